@@ -1,0 +1,3 @@
+from rrs_program.cli import main
+
+main()

@@ -1,0 +1,30 @@
+"""Failures that the user can mend. The command line prints each as one line."""
+
+from importlib.util import find_spec
+
+
+class RRSError(Exception):
+    """A failure whose message names the cause."""
+
+
+class InputError(RRSError, ValueError):
+    """A problem, file or setting that cannot be used as given."""
+
+
+class ContextError(InputError):
+    """A prompt that leaves the model no room to reply."""
+
+
+class EngineError(RRSError):
+    """The model could not be loaded, or its server refused a request."""
+
+
+class ServerUnavailable(EngineError):
+    """The server stayed unreachable, or kept failing, through every retry."""
+
+
+def require(extra: str, *modules: str) -> None:
+    """Say which extra to install when one of `modules` is missing."""
+    for module in modules:
+        if find_spec(module) is None:
+            raise RRSError(f"{module} is missing: install the '{extra}' extra (in a clone: pip install '.[{extra}]')")
