@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from rrs_program.cli.data import data
 from rrs_program.cli.terminal import plain
 from rrs_program.errors import RRSError
 
@@ -19,6 +20,9 @@ app = typer.Typer(
 @app.callback()
 def _commands() -> None:
     pass
+
+
+app.command()(data)
 
 
 def main() -> None:

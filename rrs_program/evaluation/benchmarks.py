@@ -1,0 +1,73 @@
+"""The benchmarks that have a name. To add one, add an entry to `BENCHMARKS`."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+
+def as_given(cell: Any) -> Any:
+    """The cell itself, out of a list that holds nothing else."""
+    return cell[0] if isinstance(cell, list) and len(cell) == 1 else cell
+
+
+def first_listed(cell: Any) -> Any:
+    return cell[0] if isinstance(cell, list) and cell else cell
+
+
+def after_hashes(cell: Any) -> Any:
+    return cell.rpartition("####")[2] if isinstance(cell, str) else cell
+
+
+def last_box(solution: str) -> str | None:
+    """What the last `\\boxed{...}` of a worked solution holds."""
+    if not (boxes := list(re.finditer(r"\\boxed\s*\{", solution))):
+        return None
+    rest, depth = solution[boxes[-1].end() :], 1
+    for token in re.finditer(r"\\.|[{}]", rest):
+        depth += {"{": 1, "}": -1}.get(token[0], 0)
+        if not depth:
+            return rest[: token.start()]
+    return None
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """Where a benchmark is on the Hub, and how its gold cell becomes the gold answer."""
+
+    name: str
+    hub: str | None = None
+    split: str | None = None
+    config: str | None = None
+    gold: Callable[[Any], Any] = as_given
+    aliases: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()  # Columns that its grading needs.
+
+
+BENCHMARKS = (
+    Benchmark("aime24", "HuggingFaceH4/aime_2024", "train", aliases=("aime2024",)),
+    Benchmark("amc23", "math-ai/amc23", "test", aliases=("amc2023",)),
+    Benchmark("minerva_math", "math-ai/minervamath", "test", aliases=("minerva",)),
+    Benchmark("math500", "HuggingFaceH4/MATH-500", "test"),
+    Benchmark(
+        "olympiadbench",
+        "Hothan/OlympiadBench",
+        "train",
+        "OE_TO_maths_en_COMP",
+        gold=first_listed,
+        aliases=("olympiad",),
+        extras=("error", "unit"),
+    ),
+    Benchmark("gsm8k", "openai/gsm8k", "test", "main", gold=after_hashes),
+    Benchmark("livecodebench", "lighteval/code_generation_lite", "test", "release_v1", aliases=("lcb",)),
+    Benchmark("practice"),
+)
+
+
+def find_benchmark(name: str) -> Benchmark | None:
+    """The benchmark with this name or Hub id, whatever the letter case and punctuation."""
+    spelled = re.sub(r"[\s_-]", "", name).lower()
+    for benchmark in BENCHMARKS:
+        if spelled in (benchmark.name.replace("_", ""), *benchmark.aliases) or name == benchmark.hub:
+            return benchmark
+    return None

@@ -1,0 +1,81 @@
+"""Turn a SOURCE into rows: a benchmark's name, `NAME=PATH`, a file, a dataset's folder or a Hub id."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from rrs_program.errors import InputError, require
+from rrs_program.evaluation.benchmarks import BENCHMARKS, Benchmark, find_benchmark
+from rrs_program.evaluation.practice import practice_rows
+from rrs_program.evaluation.tables import SUFFIXES, Row, read_rows, tidy
+
+_NAMES = ", ".join(benchmark.name for benchmark in BENCHMARKS)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A benchmark, named or the user's own, and the local path that stands in for the Hub, if any."""
+
+    benchmark: Benchmark
+    path: Path | None = None
+
+    def __str__(self) -> str:
+        return str(self.path or self.benchmark.hub or self.benchmark.name)
+
+    def rows(
+        self, columns: Collection[str], *, split: str | None, config: str | None, encoding: str | None
+    ) -> Iterator[tuple[int, Row]]:
+        if self.path.is_dir() if self.path else self.benchmark.hub:
+            config = config or (None if self.path else self.benchmark.config)
+            return tidy(enumerate(_dataset(str(self), config, split, self.benchmark.split), 1), columns)
+        if split or config:
+            raise InputError(f"{self} has no splits or configs; --split and --config are for Hub datasets")
+        return read_rows(self.path, columns, encoding=encoding) if self.path else enumerate(practice_rows(), 1)
+
+
+def find_source(source: str | Path) -> Source:
+    text = str(source)
+    # A name wins over a folder of that name, which is likely to be a run's output.
+    if isinstance(source, str) and (benchmark := find_benchmark(text)):
+        return Source(benchmark)
+    if text and (path := _path(text)).exists():
+        known = find_benchmark(path.stem)
+        return Source(known if known and known.hub else Benchmark(path.stem or path.resolve().name), path)
+    name, equals, location = text.partition("=")
+    if equals and "/" not in name:
+        if not (benchmark := find_benchmark(name)):
+            raise InputError(f"{name!r} is not a benchmark ({_NAMES}); give your own file without NAME=")
+        if not location or not _path(location).exists():
+            raise InputError(f"{location or text}: no such file")
+        return Source(benchmark, _path(location))
+    if text.lower().endswith((*SUFFIXES, ".xlsx", ".xls", ".gz")) or isinstance(source, Path):
+        raise InputError(f"{text}: no such file")
+    if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", text):
+        return Source(Benchmark(text, hub=text))
+    raise InputError(f"{text!r} is not a file, a Hub dataset (owner/name) or a benchmark ({_NAMES})")
+
+
+def _path(text: str) -> Path:
+    # The shell does not expand the tilde in NAME=~/file.
+    return Path(text).expanduser() if text.startswith("~/") else Path(text)
+
+
+def _dataset(location: str, config: str | None, split: str | None, usual_split: str | None) -> Iterator[Row]:
+    require("eval", "datasets")
+    import datasets
+
+    try:
+        splits = datasets.load_dataset(location, config)
+    except Exception as error:  # The Hub's client, the builders and Arrow share no base class.
+        raise InputError(
+            f"cannot load {location}: {str(error.__cause__ or error)[:400]} (for a local copy, give its file or NAME=PATH)"
+        ) from error
+    if split is None:
+        split = next(iter(splits)) if len(splits) == 1 else usual_split or "test"
+    if split not in splits:
+        raise InputError(f"{location} has no split {split!r}; choose with --split from: {', '.join(splits)}")
+    dataset = splits[split]
+    # Decoding a picture needs libraries that no text problem does.
+    media = [name for name, feature in dataset.features.items() if isinstance(feature, datasets.Image | datasets.Audio)]
+    yield from dataset.remove_columns(media)
