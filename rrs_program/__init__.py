@@ -13,6 +13,7 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 # Names load on first use, so that `rrs --help` does not pay for DSPy.
 _HOMES = {
     "RRSError": "errors",
+    "connect": "engines.connect",
     "load_problems": "evaluation.problems",
 }
 __all__ = list(_HOMES)

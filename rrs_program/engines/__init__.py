@@ -1,0 +1,1 @@
+"""Engines: each turns a transcript into its continuation."""

@@ -1,0 +1,64 @@
+"""One event loop on one thread. Engines do their I/O on it, and synchronous callers borrow it.
+
+So the cycle is written once, as a coroutine, and every thread of a program shares one connection pool.
+"""
+
+import asyncio
+import contextvars
+import os
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+_starting = threading.Lock()
+
+
+@cache
+def _start() -> tuple[asyncio.AbstractEventLoop, ThreadPoolExecutor]:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="rrs-loop", daemon=True).start()
+    # DSPy prepares each async request on the loop's small default pool, so slow verifiers get a pool of their own.
+    return loop, ThreadPoolExecutor(max_workers=256, thread_name_prefix="rrs")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start.cache_clear)
+
+
+def loop() -> asyncio.AbstractEventLoop:
+    with _starting:
+        return _start()[0]
+
+
+def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+    """Start a coroutine on the shared loop, with the caller's context variables (DSPy's settings, MLflow's span)."""
+    return asyncio.run_coroutine_threadsafe(coroutine, loop())
+
+
+def run(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Wait for a coroutine from synchronous code. An interrupt cancels it, which aborts its requests."""
+    if threading.current_thread().name == "rrs-loop":
+        coroutine.close()
+        raise RuntimeError("a synchronous RRS call from a callback or coroutine that RRS runs would hang: use acall")
+    future = submit(coroutine)
+    try:
+        return future.result()
+    finally:
+        future.cancel()
+
+
+async def hop(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Await a coroutine on the shared loop, from any loop."""
+    if asyncio.get_running_loop() is loop():
+        return await coroutine
+    return await asyncio.wrap_future(submit(coroutine))
+
+
+async def in_thread(function: Callable[..., T], *args: Any) -> T:
+    """Await blocking code, which keeps the caller's context variables."""
+    with _starting:
+        pool = _start()[1]
+    return await asyncio.get_running_loop().run_in_executor(pool, contextvars.copy_context().run, function, *args)

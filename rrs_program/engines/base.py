@@ -1,0 +1,69 @@
+"""What an engine must do, and the plain records that it takes and gives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass, field
+from typing import Any
+
+from rrs_program.engines.template import Template
+
+
+@dataclass(frozen=True)
+class Job:
+    """A prompt to continue, and how to sample."""
+
+    text: str
+    """The templated prompt, for an engine whose `takes_ids` is false."""
+    ids: bytes
+    """The prompt as packed token ids, for an engine whose `takes_ids` is true."""
+    max_tokens: int
+    temperature: float = 1.0
+    top_p: float = 1.0
+    top_k: int | None = None
+    stop: tuple[str, ...] = ()
+    seed: int | None = None
+    extra: dict[str, Any] = field(default_factory=dict)
+    """Further sampling parameters, by the engine's own names."""
+    route: str = ""
+    live: bool = False
+    """Whether someone reads the text as it comes."""
+
+
+@dataclass(frozen=True)
+class Completion:
+    """All that has been generated for a job so far."""
+
+    text: str = ""
+    """Without the end token or the stop string."""
+    ids: bytes = b""
+    """Packed token ids: without the end token, but with the tokens of the stop string."""
+    prompt_tokens: int = 0
+    cached_tokens: int | None = None
+    completion_tokens: int = 0
+    """Counts the end token too."""
+    finish_reason: str | None = None
+    """`stop`, `length` or `loop`; None while more is to come."""
+    stopped_on: str = ""
+    """The stop string that ended it, if `ids` holds it."""
+
+
+class Engine(ABC):
+    """A model that continues prompts. Its constructor connects, or raises `EngineError`."""
+
+    name: str
+    model: str
+    template: Template | None
+    """None for a chat endpoint, which cannot continue raw text."""
+    takes_ids = True
+    context: int | None = None
+    """The most tokens that a prompt and its continuation may have together."""
+    capacity: int | None = None
+    """The tokens that the KV cache holds over all requests."""
+
+    @abstractmethod
+    def generate(self, job: Job) -> AsyncGenerator[Completion, None]:
+        """Yield the growing completion: every few tokens for a live job, else every few hundred, and when it ends.
+
+        It runs on the shared loop of `rrs_program.background`, and must not block it. Closing or cancelling the
+        generator aborts the work. Failures are `dspy.lm15` errors, of which DSPy retries the transient ones.
+        """

@@ -1,0 +1,205 @@
+"""Present an engine to `dspy.LM`, which adds retries, caching, callbacks, history and usage tracking."""
+
+import asyncio
+import queue
+from base64 import b64decode, b64encode
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import aclosing
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any, Self
+
+from dspy import lm15
+
+from rrs_program import background
+from rrs_program.engines import registry
+from rrs_program.engines.base import Completion, Engine, Job
+from rrs_program.engines.litellm import LiteLLMEngine
+from rrs_program.engines.repetition import is_looping
+from rrs_program.transcript import END_THINK, THINK, Turn, split_thought
+
+EXTENSION = "rrs_transcript"
+"""The request extension that holds a transcript to continue. Requests without it are ordinary chat."""
+PROGRESS: ContextVar[list[Completion] | None] = ContextVar("rrs_progress", default=None)
+"""Receives the latest completion, so that a caller who aborts a request can count what it had cost."""
+
+_CHAT_TOKENS = 32768
+_Emit = Callable[[Any], None]
+
+
+class _Bridge:
+    def __init__(self, options: dict[str, Any], engine: Engine | None = None):
+        self.options = options
+        self._engine = engine
+
+    @property
+    def engine(self) -> Engine:
+        # A loaded program connects when it first runs.
+        self._engine = self._engine or registry.reopen(**self.options)
+        return self._engine
+
+    def dump_state(self) -> dict[str, Any]:
+        return {name: value for name, value in self.options.items() if name != "api_key"}
+
+    @classmethod
+    def load_state(cls, state: dict[str, Any]) -> Self:
+        return cls(state)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.dump_state(),)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self  # Optimisers copy programs freely; the connection and the weights are shared.
+
+    async def ready(self) -> Engine:
+        return self._engine or await background.in_thread(lambda: self.engine)
+
+    async def _respond(self, request: lm15.Request, emit: _Emit | None = None) -> lm15.Response:
+        engine = await self.ready()
+        extensions = dict(request.config.extensions or {})
+        transcript = extensions.pop(EXTENSION, None)
+        if isinstance(engine, LiteLLMEngine) and not transcript:
+            return await engine.chat(request, emit)
+        assert engine.template is not None
+        job = _job(engine, request, transcript, extensions, live=emit is not None)
+        # A phase reads the raw text. Other predictors must not find a draft answer in the thinking.
+        opens = engine.template.opens_thought
+        deltas = _Deltas(emit)
+        progress = PROGRESS.get() or [Completion()]
+        async with aclosing(engine.generate(job)) as completions:
+            async for completion in completions:
+                progress[0] = completion
+                if completion.finish_reason != "stop" and is_looping(completion.text):
+                    completion = replace(completion, finish_reason="loop")
+                    break
+                if emit and not completion.finish_reason:
+                    text = completion.text.rstrip("\ufffd")  # Half a character.
+                    deltas.show(*(("", text) if transcript else _separate(_whole_tags(text), opens, finished=False)))
+        finished = completion.finish_reason == "stop"
+        thought, reply = ("", completion.text) if transcript else _separate(completion.text, opens, finished)
+        deltas.show(thought, reply)
+        return lm15.Response(
+            id=None,
+            model=request.model,
+            message=lm15.Message.assistant([*([lm15.ThinkingPart(thought)] if thought else []), lm15.TextPart(reply)]),
+            finish_reason="stop" if finished else "length",
+            usage=lm15.Usage(
+                input_tokens=completion.prompt_tokens,
+                output_tokens=completion.completion_tokens,
+                cache_read_tokens=completion.cached_tokens,
+            ),
+            provider_data={
+                "ids": b64encode(completion.ids).decode(),
+                "finish_reason": completion.finish_reason,
+                "stopped_on": completion.stopped_on,
+            },
+        )
+
+    async def _events(self, request: lm15.Request, put: _Emit) -> None:
+        try:
+            put(lm15.StreamStartEvent(model=request.model))
+            response = await self._respond(request, lambda delta: put(lm15.StreamDeltaEvent(delta)))
+            put(lm15.StreamEndEvent(response.finish_reason, response.usage, response.provider_data))
+        finally:
+            put(None)
+
+
+class SyncBridge(_Bridge):
+    def complete(self, request: lm15.Request) -> lm15.Response:
+        return background.run(self._respond(request))
+
+    def stream(self, request: lm15.Request) -> Iterator[Any]:
+        events: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        work = background.submit(self._events(request, events.put))
+        try:
+            yield from iter(events.get, None)
+            work.result()
+        finally:
+            work.cancel()
+
+
+class AsyncBridge(_Bridge):
+    async def complete(self, request: lm15.Request) -> lm15.Response:
+        return await background.hop(self._respond(request))
+
+    async def stream(self, request: lm15.Request) -> AsyncIterator[Any]:
+        events: asyncio.Queue[Any] = asyncio.Queue()
+        caller = asyncio.get_running_loop()
+
+        def put(event: Any) -> None:
+            if not caller.is_closed():
+                caller.call_soon_threadsafe(events.put_nowait, event)
+
+        work = background.submit(self._events(request, put))
+        try:
+            while (event := await events.get()) is not None:
+                yield event
+            await asyncio.wrap_future(work)
+        finally:
+            work.cancel()
+
+
+def _job(engine: Engine, request: lm15.Request, transcript: Any, extra: dict[str, Any], live: bool) -> Job:
+    assert engine.template is not None
+    config = request.config
+    max_tokens = config.max_tokens or _CHAT_TOKENS
+    if transcript:
+        text, ids, route = transcript["text"], b64decode(transcript["ids"]), transcript["route"]
+    else:
+        text, route = engine.template.render(_turns(request)), ""
+        ids = engine.template.encode(text)
+        if engine.context:
+            max_tokens = min(max_tokens, engine.context - len(ids) // 4)
+            if max_tokens < 1:
+                raise lm15.ContextLengthError(f"the prompt's {len(ids) // 4} tokens fill the context of {engine.context}")
+    penalties = {"frequency_penalty": config.frequency_penalty, "presence_penalty": config.presence_penalty}
+    return Job(
+        text=text,
+        ids=ids,
+        max_tokens=max_tokens,
+        temperature=1.0 if config.temperature is None else config.temperature,
+        top_p=config.top_p or 1.0,
+        top_k=config.top_k,
+        stop=config.stop,
+        seed=config.seed,
+        extra=extra | {name: value for name, value in penalties.items() if value is not None},
+        route=route,
+        live=live,
+    )
+
+
+def _turns(request: lm15.Request) -> list[Turn]:
+    turns = [Turn("system", request.system)] if isinstance(request.system, str) else []
+    for message in request.messages:
+        if request.tools or any(part.type not in ("text", "thinking") for part in message.parts):
+            raise lm15.UnsupportedFeatureError("this engine takes text only: use the litellm engine for tools or media")
+        turns.append(Turn(message.role, "".join(part.text for part in message.parts if part.type == "text")))
+    return turns
+
+
+def _separate(text: str, opens: bool, finished: bool) -> tuple[str, str]:
+    thought, reply, in_thought = split_thought(text, opens)
+    # A model that ends without closing its thought has answered inside it.
+    return thought, (thought if in_thought and finished else reply).lstrip()
+
+
+def _whole_tags(text: str) -> str:
+    """The text without the start of a thinking tag that is still being written."""
+    start = text.rfind("<", -len(END_THINK))
+    partial = start >= 0 and any(tag.startswith(text[start:]) and tag != text[start:] for tag in (THINK, END_THINK))
+    return text[:start] if partial else text
+
+
+class _Deltas:
+    """Turns a growing thought and reply into the pieces that are new."""
+
+    def __init__(self, emit: _Emit | None):
+        self.emit, self.thought, self.reply = emit, 0, 0
+
+    def show(self, thought: str, reply: str) -> None:
+        if self.emit and len(thought) > self.thought:
+            self.emit(lm15.ThinkingDelta(thought[self.thought :], part_index=0))
+            self.thought = len(thought)
+        if self.emit and len(reply) > self.reply:
+            self.emit(lm15.TextDelta(reply[self.reply :], part_index=1))
+            self.reply = len(reply)

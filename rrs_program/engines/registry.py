@@ -1,0 +1,43 @@
+"""The engines by name."""
+
+import threading
+from typing import Any
+from weakref import WeakValueDictionary
+
+from rrs_program.engines.base import Engine
+from rrs_program.errors import InputError, require
+
+DEFAULT_MODEL = "deepseek-ai/DeepSeek-R1-Distill-Qwen-1.5B"
+NAMES = ("sglang", "local", "litellm", "litellm-chat")
+
+_open: WeakValueDictionary[str, Engine] = WeakValueDictionary()
+_opening = threading.Lock()
+
+
+def open_engine(engine: str, model: str | None, url: str | None, **options: Any) -> Engine:
+    if engine == "sglang":
+        from rrs_program.engines.sglang import SGLangEngine
+
+        if not url:
+            raise InputError("the sglang engine needs the server's URL; `rrs serve` starts one")
+        return SGLangEngine(model, url, **options)
+    if engine == "local":
+        if url:
+            raise InputError("the local engine runs in this process and takes no URL")
+        require("local", "torch", "accelerate")
+        from rrs_program.engines.local import LocalEngine
+
+        return LocalEngine(model or DEFAULT_MODEL, chat_template=options.get("chat_template"))
+    if engine in ("litellm", "litellm-chat"):
+        from rrs_program.engines.litellm import LiteLLMEngine
+
+        return LiteLLMEngine(model, url, chat=engine == "litellm-chat", **options)
+    raise InputError(f"there is no engine {engine!r}: choose from {', '.join(NAMES)}")
+
+
+def reopen(**options: Any) -> Engine:
+    """Open a saved engine, once for all the predictors that were saved with it."""
+    key = repr(sorted(options.items()))
+    with _opening:
+        engine = _open[key] = _open.get(key) or open_engine(**options)
+    return engine

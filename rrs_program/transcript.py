@@ -1,0 +1,98 @@
+"""The append-only transcript, and the record of each request that grew it."""
+
+from array import array
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+THINK, END_THINK = "<think>", "</think>"
+# Placed inside a control token that is only quoted, so that no tokenizer reads it as one. It is invisible, and
+# engines that take token ids drop it and cut the text there instead.
+BREAK = "\u2060\u2060"
+
+
+class Turn(NamedTuple):
+    role: str
+    text: str
+
+
+@dataclass(frozen=True, repr=False)
+class Transcript:
+    """All that the model has seen and written on one path. Growing it makes a new one, so forks share it safely."""
+
+    turns: tuple[Turn, ...]
+    """The opening messages; for a chat endpoint, every turn since as well."""
+    route: str
+    """Names the path's draft, so that a router keeps its requests on one worker."""
+    text: str = ""
+    """The templated text, for engines that continue raw text."""
+    ids: bytes = b""
+    """The same as packed token ids, for engines that take them."""
+    opening: int = 0
+    """The characters of `text` that come before the first reply."""
+    length: int = 0
+    """Its size in tokens."""
+    spent: int = 0
+    """The tokens of it that the model generated."""
+    thinks: bool = False
+    """Whether the model has been seen to think."""
+    in_thought: bool = False
+    """Whether it ends inside a thought."""
+    stopped_on: str = ""
+    """The stop string that it ends on, written by the model itself."""
+
+    def __repr__(self) -> str:
+        return f"Transcript({self.length} tokens, {self.spent} generated)"
+
+
+@dataclass(frozen=True)
+class Step:
+    """One request to the model."""
+
+    phase: str
+    """`initial`, `critique` or `revise`."""
+    cue: str
+    """The text that RRS added to the transcript for this request."""
+    text: str
+    """The text that the model generated, with its thinking."""
+    prompt_tokens: int
+    cached_tokens: int | None
+    """The prompt tokens that the engine found cached, by its own count; None if it gives no count."""
+    completion_tokens: int
+    finish_reason: str
+    """`stop`, `length`, `loop` (stopped for repeating itself) or `aborted` (no longer needed)."""
+    forced: bool = False
+    """Whether this is the short request that forces an answer out of the step before."""
+    fork: int = 0
+    round: int = 0
+    reusable_tokens: int = 0
+    """The prompt tokens that an earlier request had already computed."""
+    key: str = ""
+    """Identifies the request, so that methods which send the same one can share its reply."""
+
+
+def pack(ids: Iterable[int]) -> bytes:
+    """Token ids as bytes, which DSPy's request checks, hashing and joining handle in one step, not one an id."""
+    return array("I", ids).tobytes()
+
+
+def unpack(packed: bytes) -> list[int]:
+    return array("I", packed).tolist()
+
+
+def split_thought(text: str, in_thought: bool = False) -> tuple[str, str, bool]:
+    """Split generated text into its thinking and its reply, and say whether it ends inside the thought."""
+    before, closed, after = text.partition(END_THINK)
+    thought = before.lstrip()
+    if closed:
+        return thought.removeprefix(THINK), after, False
+    if in_thought or thought.startswith(THINK):
+        return thought.removeprefix(THINK), "", True
+    return "", text, False
+
+
+def excerpt(text: str, limit: int = 1500) -> str:
+    """The start and the end of a long text."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 3]}\n[... {len(text) - limit} characters left out ...]\n{text[limit // 3 - limit :]}"
