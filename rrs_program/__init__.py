@@ -15,6 +15,7 @@ _HOMES = {
     "RRSError": "errors",
     "connect": "engines.connect",
     "load_problems": "evaluation.problems",
+    "metric": "evaluation.grading",
 }
 __all__ = list(_HOMES)
 

@@ -7,12 +7,25 @@ This runs on every phase's output, so each function takes time linear in the tex
 """
 
 import re
+from itertools import pairwise
 from typing import NamedTuple
+
+from rrs_program.answers.math_prose import corrected_answer, is_finished, stated_answer
 
 _THINKING_OPENS = re.compile(r"<think(?:ing)?>|<\|begin_of_thought\|>|\[THINK\]")
 _THINKING_CLOSES = re.compile(r"</think(?:ing)?>|<\|end_of_thought\|>|\[/THINK\]")
 _BRACES = re.compile(r"(\\(?:boxed|fbox|framebox)\s*+\{)|\\[\\{}]|[{}]")
-_FENCE = re.compile(r"([ \t]*+)(`{3,}+|~{3,}+)([^`]*+)")
+_MARKUP = re.compile(r"<[|｜][\w▁]{1,30}[|｜]>|</s>|</?answer>")
+
+# What may stand between two boxes of one answer, and what shows that the second replaces or restates the first.
+_LONGEST_GAP = 80
+_LISTS = re.compile(r"\b(?:and|or)\b|(?<!\\)[,;]|\n *+(?:[-*•]|\d[.)]) ")
+_ONLY_SPACE = re.compile(r"(?:[ $]|\\q?quad|\\[(),; ])*+")
+_NEW_THOUGHT = re.compile(
+    r"(?i)(?<!\d)[.!?](?!\d)|\\approx|\b(?:no|not|wait|but|actually|instead|rather|sorry|oops|mean|should|so|thus|hence|"
+    r"therefore|then|which|giv\w+|get|final|answer|correct\w*|wrong|now|approximately|equivalently|simplif\w+)\b"
+)
+_FENCE = re.compile(r"(?P<indent>[ \t]*+)(?P<prose>[^`]*+)(?P<ticks>`{3,}+) *+(?P<language>[\w+#-]*+)[ \t]*+")
 
 
 class _Box(NamedTuple):
@@ -33,11 +46,24 @@ def last_box(text: str) -> str | None:
     return boxes[-1].content if boxes else None
 
 
-def extract_answer(text: str) -> str | None:
-    """The last box after the thinking, or else an answer stated in words. A stray number is no answer."""
-    reply = after_thinking(text)
-    stated = re.findall(r"(?i)final answer(?: is|:)[*: ]*([^\n]{1,200})", reply)
-    return last_box(reply) or (stated[-1].strip(" .*$") or None if stated else None)
+def extract_answer(text: str, *, cut_off: bool = False) -> str | None:
+    """The last box after the thinking, or else an answer stated in words. A stray number is no answer.
+
+    Pass `cut_off` when the text is known to have hit a token limit: its last sentence is then no conclusion.
+    """
+    reply = _MARKUP.sub("", after_thinking(text)).rstrip()
+    if boxes := _boxes(reply):
+        return corrected_answer(reply[boxes[-1].end :]) or _joined(reply, boxes)
+    if answer := stated_answer(reply, cut_off=cut_off):
+        return answer
+    # Reasoning models announce the answer as they stop thinking. That stands when the write-up is then cut short.
+    *thoughts, rest = _THINKING_CLOSES.split(text)
+    if thoughts and not _THINKING_OPENS.search(rest) and (cut_off or not is_finished(reply)):
+        ending = thoughts[-1][-400:]
+        start = ending.lower().rfind("final answer")
+        if start >= 0 and (boxes := _boxes(ending[start:])):
+            return _joined(ending[start:], boxes)
+    return None
 
 
 def extract_code(text: str) -> str | None:
@@ -49,10 +75,15 @@ def extract_code(text: str) -> str | None:
         fence = _FENCE.fullmatch(line)
         if opening is None:
             opening, block = fence, []
-        elif fence and fence[2].startswith(opening[2]) and not fence[3].strip():
-            program, opening = "\n".join(block), None
+        elif not fence or len(fence["ticks"]) < len(opening["ticks"]):
+            block.append(line.removeprefix(opening["indent"]))
+        elif fence["language"]:
+            # The block before was never closed.
+            opening, block = fence, []
         else:
-            block.append(line.removeprefix(opening[1]))
+            if fence["prose"]:
+                block.append((fence["indent"] + fence["prose"]).removeprefix(opening["indent"]))
+            program, opening = "\n".join(block), None
     return program if program and program.strip() else None
 
 
@@ -68,3 +99,18 @@ def _boxes(text: str) -> list[_Box]:
             if opening[1] and not (boxes and boxes[-1].start > opening.start()):
                 boxes.append(_Box(opening.start(), token.end(), text[opening.end() : token.start()].strip()))
     return [box for box in boxes if box.content]
+
+
+def _joined(text: str, boxes: list[_Box]) -> str:
+    """The last box, with those just before it that belong to the same answer."""
+    parts = [boxes[-1].content]
+    for later, earlier in pairwise(reversed(boxes)):
+        gap = text[earlier.end : later.start]
+        if len(gap) > _LONGEST_GAP or _NEW_THOUGHT.search(gap):
+            break
+        listed = _LISTS.search(gap)
+        if not listed and not _ONLY_SPACE.fullmatch(gap):
+            break
+        if listed or earlier.content != later.content:
+            parts.append(earlier.content)
+    return ", ".join(reversed(parts))

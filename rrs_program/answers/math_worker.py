@@ -26,14 +26,21 @@ def main(lifeline: int) -> None:
         if ceiling == resource.RLIM_INFINITY or ceiling > MEMORY:
             resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
 
+    from rrs_program.answers.math_plain import Tolerance
     from rrs_program.answers.math_structure import same_answer
 
     # The parser builds its tables on first use, which should not count against an answer.
-    same_answer(r"\frac{\sqrt{2}}{2} x^{2}+\sin(\pi y)", r"(x-1)/2", 0, 0)
+    same_answer(r"\frac{\sqrt{2}}{2} x^{2}+\sin(\pi y)", r"(x-1)/2", Tolerance())
     print("ready", flush=True)
     for line in sys.stdin:
         signal.setitimer(signal.ITIMER_PROF, SECONDS)
-        same = same_answer(*json.loads(line))
+        answer, gold, *tolerance = json.loads(line)
+        try:
+            same = same_answer(answer, gold, Tolerance(*tolerance))
+        except MemoryError:
+            return
+        except Exception:  # SymPy raises all sorts on nonsense, and nonsense is a wrong answer.
+            same = False
         signal.setitimer(signal.ITIMER_PROF, 0)
         print(json.dumps(same), flush=True)
 

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from rrs_program.cli.data import data
+from rrs_program.cli.grade import grade
 from rrs_program.cli.terminal import plain
 from rrs_program.errors import RRSError
 
@@ -23,6 +24,7 @@ def _commands() -> None:
 
 
 app.command()(data)
+app.command()(grade)
 
 
 def main() -> None:

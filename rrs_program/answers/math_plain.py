@@ -1,0 +1,47 @@
+"""The comparisons that need no algebra: the same text, two numbers, two words."""
+
+import re
+from fractions import Fraction
+from typing import NamedTuple
+
+from rrs_program.answers.math_text import number, squeezed, words
+from rrs_program.answers.math_units import conflict, split_unit
+
+# A decimal this long is a binary float that was printed, so its last digits are noise.
+_PRINTED_FLOAT = re.compile(r"\.0*[1-9]\d{13,}")
+
+
+class Tolerance(NamedTuple):
+    relative: float = 0.0
+    absolute: float = 0.0
+
+    def around(self, gold: Fraction) -> Fraction:
+        # Through text, so that 0.1 is a tenth and a value on the boundary is inside.
+        return max(Fraction(str(self.relative)) * abs(gold), Fraction(str(self.absolute)))
+
+    def allowing_for(self, *texts: str) -> "Tolerance":
+        printed = any(_PRINTED_FLOAT.search(text) for text in texts)
+        return self._replace(relative=max(self.relative, 1e-14)) if printed else self
+
+
+def plainly_same(answer: str, gold: str, tolerance: Tolerance) -> bool | None:
+    """Compare two tidied answers. None means that it takes more than this to tell."""
+    if not answer or not gold:
+        return False
+    if squeezed(answer) == squeezed(gold):
+        return True
+    (answer_value, answer_unit), (gold_value, gold_unit) = split_unit(answer), split_unit(gold)
+    given, wanted = number(answer_value), number(gold_value)
+    if given is not None and wanted is not None:
+        if conflict(answer_unit, gold_unit):
+            return False
+        # With a sign on one side only, 25% may stand for 25 or for 0.25.
+        readings = [given]
+        if (answer_unit == "%") != (gold_unit == "%"):
+            readings.append(given / 100 if answer_unit == "%" else given * 100)
+        allowed = tolerance.allowing_for(answer, gold).around(wanted)
+        return any(abs(reading - wanted) <= allowed for reading in readings)
+    said, meant = words(answer), words(gold)
+    if (said or given is not None) and (meant or wanted is not None):
+        return said == meant
+    return None

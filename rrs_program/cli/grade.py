@@ -1,0 +1,71 @@
+"""`rrs grade`: grade recorded outputs."""
+
+import json
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rrs_program.cli import source_options as options
+from rrs_program.cli.terminal import err, out, plain
+from rrs_program.errors import InputError
+
+
+def grade(
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE",
+            help="A table with a model's `output` in each row, and either `gold` (with an optional `benchmark`) or "
+            "`problem_id`.",
+        ),
+    ],
+    problems: Annotated[
+        str | None, typer.Option("--problems", metavar="SOURCE", help="Where to look up `problem_id`. Code needs this.")
+    ] = None,
+    tolerance: Annotated[
+        float | None,
+        typer.Option("--tolerance", metavar="X", help="Relative: 0.01 is 1%. Default: the benchmark's own rule."),
+    ] = None,
+    no_sandbox: Annotated[
+        bool, typer.Option("--no-sandbox", help="Run generated code unconfined, with all of your access.")
+    ] = False,
+    release: options.Release = None,
+    encoding: options.Encoding = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each row.")] = False,
+) -> None:
+    """Grade recorded outputs, of mathematics or of code."""
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from rrs_program.evaluation.problems import load_problems
+    from rrs_program.evaluation.recorded import grade_recorded, read_recorded
+
+    if tolerance is not None and not 0 <= tolerance < 1:
+        raise InputError(f"--tolerance is a fraction from 0 to below 1 (0.01 is 1%), not {tolerance:g}")
+    records = read_recorded(file, load_problems(problems, release=release) if problems else None, encoding=encoding)
+    results = grade_recorded(records, tolerance=tolerance, sandbox=not no_sandbox)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
+        graded = list(progress.track(results, total=len(records), description="Grading"))
+    if as_json:
+        for result in graded:
+            print(json.dumps(result))
+    else:
+        _summarise(graded)
+
+
+def _summarise(results: list[dict[str, Any]]) -> None:
+    from rich.table import Column, Table
+
+    groups = defaultdict(list)
+    for result in results:
+        groups[result["benchmark"] or "(unnamed)"].append(result)
+    figures = (Column(name, justify="right") for name in ("Rows", "Correct", "Accuracy"))
+    table = Table(Column("Benchmark", overflow="fold"), *figures, "The rest", box=None, pad_edge=False)
+    for name, group in [*groups.items(), *[("all", results)] * (len(groups) > 1)]:
+        failures = Counter(result["verdict"] for result in group if not result["correct"])
+        correct = len(group) - failures.total()
+        rest = ", ".join(f"{count:,} {verdict.replace('_', ' ')}" for verdict, count in failures.most_common())
+        table.add_row(plain(name), f"{len(group):,}", f"{correct:,}", f"{correct / len(group):.1%}", rest)
+    out.print(table)
