@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import rrs_program  # noqa: F401  (switches the libraries' calls home off before any of them is imported)
+from tests import servers
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -26,3 +27,15 @@ def pytest_runtest_makereport():
 @pytest.fixture(scope="session")
 def shared():
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def sglang_url():
+    """One real SGLang server for the whole run. RRS_TEST_URL names one that `tests/sglang_cpu/serve` has started."""
+    if url := os.environ.get("RRS_TEST_URL"):
+        yield url
+    elif servers.UNSUPPORTED:
+        pytest.skip(servers.UNSUPPORTED)
+    else:
+        with servers.sglang_server() as server:
+            yield server.url
