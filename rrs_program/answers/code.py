@@ -92,13 +92,13 @@ def run_tests(
 
 def require_sandbox() -> None:
     """Raise `RRSError` unless generated code can be confined here. Call it before spending tokens."""
-    from rrs_program.answers.sandbox import SandboxError
+    from rrs_program.answers.sandbox import cannot_run
 
     # Before Linux 5.14 the limit on processes counts all of the user's, and then no thread can start.
     probe = "import threading; threading.Thread(target=print, args=[input()]).start()"
     verdict = run_tests(probe, [Test("ready", "ready")], timeout=30)
     if not verdict.passed:
-        raise SandboxError(f"a correct program fails in the sandbox ({verdict.feedback.splitlines()[-1]})")
+        raise cannot_run(f"a correct program fails in the sandbox ({verdict.feedback.splitlines()[-1]})")
 
 
 def _run(program: str, test: Test, sandbox: bool, timeout: float) -> tuple[Result, str]:

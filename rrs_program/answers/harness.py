@@ -32,6 +32,10 @@ def confine(job: dict[str, Any]) -> None:
         ceiling = resource.getrlimit(kind)[1]
         value = wanted if ceiling == resource.RLIM_INFINITY else min(wanted, ceiling)
         resource.setrlimit(kind, (value, value))
+    if sys.platform == "linux":
+        # The limit is for each process. Should several together exhaust the machine, they are the first to go.
+        with open("/proc/self/oom_score_adj", "w") as score:  # noqa: PTH123  (pathlib would slow every start)
+            score.write("1000")
     if user := job["user"]:
         for stream in (0, 1, 2):
             os.fchmod(stream, 0o666)  # Opening /dev/stdin checks the pipe's permissions again.
@@ -90,7 +94,7 @@ def run(job: dict[str, Any], channel: int) -> None:
         exec(compile(program, FILENAME, "exec"), vars(module))
         if function:
             result = call(vars(module), function, arguments)
-            with open(channel, "wb") as stream:
+            with os.fdopen(channel, "wb") as stream:
                 stream.write(result.encode(errors="backslashreplace"))
     except Exception as error:
         crash(error)
@@ -98,7 +102,7 @@ def run(job: dict[str, Any], channel: int) -> None:
 
 def main() -> None:
     source, channel = map(int, sys.argv[1:])
-    with open(source, "rb") as stream:
+    with os.fdopen(source, "rb") as stream:
         job = json.load(stream)
     # This process is the sandbox's first, whose end ends all the others. It stays out of the program's hands.
     if child := os.fork():

@@ -33,15 +33,10 @@ _ENVIRONMENT = {"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1", "MALLOC_AREN
 _CORES = threading.Semaphore(len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1)
 
 
-class SandboxError(RRSError):
-    """The program could not be started, which says nothing about the program."""
-
-    def __init__(self, cause: str, sandbox: bool = True) -> None:
-        advice = "; mend bubblewrap, or pass --no-sandbox to run it unconfined, with your own rights"
-        super().__init__(f"cannot run generated code: {cause}{advice if sandbox else ''}")
-
-    def __reduce__(self) -> tuple:
-        return RRSError, self.args
+def cannot_run(cause: str, sandbox: bool = True) -> RRSError:
+    """A failure to start the program, which says nothing about the program."""
+    advice = "; mend bubblewrap, or pass --no-sandbox to run the code unconfined, with your own rights"
+    return RRSError(f"cannot run generated code: {cause}{advice if sandbox else ''}")
 
 
 @dataclass(frozen=True)
@@ -83,7 +78,7 @@ def execute(program: str, stdin: str, function: str | None, *, sandbox: bool, ti
         channel_end.close()
         stopped, stdout, stderr, report = _watch(process, channel, stdin.encode(errors="replace"), timeout, output)
     if not report.startswith(harness.READY):
-        raise SandboxError(_text(stderr).strip().rpartition("\n")[2] or "the interpreter did not start", sandbox)
+        raise cannot_run(_text(stderr).strip().rpartition("\n")[2] or "the interpreter did not start", sandbox)
     return Run(stopped, process.returncode, _text(stdout), _text(stderr), _text(report[len(harness.READY) :]))
 
 
@@ -111,8 +106,10 @@ def _packages() -> list[Path]:
 @cache
 def _is_root() -> bool:
     """Whether this is a root that can become another user. It has to: the kernel limits no process count of root's."""
+    if sys.platform != "linux" or os.geteuid():
+        return False
     ranges = [map(int, line.split()) for line in Path("/proc/self/uid_map").read_text().splitlines()]
-    return os.geteuid() == 0 and any(first <= _NOBODY < first + count for first, _, count in ranges)
+    return any(first <= _NOBODY < first + count for first, _, count in ranges)
 
 
 @cache
@@ -156,7 +153,7 @@ def _start(stack: ExitStack, command: list[str], descriptors: list[int], folder:
 
 def _start_confined(stack: ExitStack, command: list[str], descriptors: list[int]) -> subprocess.Popen[bytes]:
     if not (bwrap := shutil.which("bwrap")):
-        raise SandboxError("bubblewrap (bwrap) is not installed")
+        raise cannot_run("bubblewrap (bwrap) is not installed")
     (info, info_end), (gate_end, gate) = _pipe(stack), _pipe(stack)
     options = ["--unshare-all", "--unshare-user", "--as-pid-1", "--die-with-parent", "--hostname", "sandbox"]
     options += ["--cap-drop", "ALL", "--info-fd", str(info_end.fileno())]
@@ -174,7 +171,7 @@ def _start_confined(stack: ExitStack, command: list[str], descriptors: list[int]
                 for table in ("uid_map", "gid_map"):
                     Path(f"/proc/{first}/{table}").write_text(f"0 0 1\n{_NOBODY} {_NOBODY} 1\n")
             except OSError as error:
-                raise SandboxError(f"root cannot hand the sandbox to another user ({error.strerror})") from error
+                raise cannot_run(f"root cannot hand the sandbox to another user ({error.strerror})") from error
             gate.write(b"go")
     return process
 

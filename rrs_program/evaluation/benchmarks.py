@@ -7,7 +7,9 @@ from typing import Any
 
 
 def as_given(cell: Any) -> Any:
-    """The cell itself, out of a list that holds nothing else."""
+    """The cell itself: out of a list that holds nothing else, or after a last line's `####` as in GSM8K."""
+    if isinstance(cell, str) and "\n####" in cell and "\n" not in after_hashes(cell).strip():
+        return after_hashes(cell)
     return cell[0] if isinstance(cell, list) and len(cell) == 1 else cell
 
 
@@ -42,6 +44,7 @@ class Benchmark:
     gold: Callable[[Any], Any] = as_given
     aliases: tuple[str, ...] = ()
     extras: tuple[str, ...] = ()  # Columns that its grading needs.
+    own: bool = False  # The user's, so its layout is not known beforehand.
 
 
 BENCHMARKS = (

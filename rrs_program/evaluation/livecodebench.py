@@ -23,10 +23,10 @@ TESTS = "public_test_cases"  # The column that makes a row a coding problem.
 RELEASES = {
     1: (400, date(2024, 3, 2)),
     2: (511, date(2024, 5, 25)),
-    3: (612, date(2024, 8, 4)),
-    4: (713, date(2024, 9, 28)),
+    3: (612, date(2024, 8, 10)),
+    4: (713, date(2024, 10, 5)),
     5: (880, date(2025, 1, 4)),
-    6: (1055, date(2025, 4, 30)),
+    6: (1055, date(2025, 4, 6)),
 }
 MAX_UNPACKED = 1 << 30  # Bytes of one problem's private tests.
 _FRAMING = {"PROTO", "FRAME", "MEMOIZE", "PUT", "BINPUT", "LONG_BINPUT", "STOP"}

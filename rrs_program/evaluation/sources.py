@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from rrs_program.errors import InputError, require
 from rrs_program.evaluation.benchmarks import BENCHMARKS, Benchmark, find_benchmark
@@ -41,7 +42,7 @@ def find_source(source: str | Path) -> Source:
         return Source(benchmark)
     if text and (path := _path(text)).exists():
         known = find_benchmark(path.stem)
-        return Source(known if known and known.hub else Benchmark(path.stem or path.resolve().name), path)
+        return Source(known if known and known.hub else Benchmark(path.stem or path.resolve().name, own=True), path)
     name, equals, location = text.partition("=")
     if equals and "/" not in name:
         if not (benchmark := find_benchmark(name)):
@@ -52,7 +53,7 @@ def find_source(source: str | Path) -> Source:
     if text.lower().endswith((*SUFFIXES, ".xlsx", ".xls", ".gz")) or isinstance(source, Path):
         raise InputError(f"{text}: no such file")
     if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", text):
-        return Source(Benchmark(text, hub=text))
+        return Source(Benchmark(text, hub=text, own=True))
     raise InputError(f"{text!r} is not a file, a Hub dataset (owner/name) or a benchmark ({_NAMES})")
 
 
@@ -65,17 +66,26 @@ def _dataset(location: str, config: str | None, split: str | None, usual_split: 
     require("eval", "datasets")
     import datasets
 
-    try:
-        splits = datasets.load_dataset(location, config)
-    except Exception as error:  # The Hub's client, the builders and Arrow share no base class.
-        raise InputError(
-            f"cannot load {location}: {str(error.__cause__ or error)[:400]} (for a local copy, give its file or NAME=PATH)"
-        ) from error
+    splits = _load(location, config)
     if split is None:
         split = next(iter(splits)) if len(splits) == 1 else usual_split or "test"
     if split not in splits:
         raise InputError(f"{location} has no split {split!r}; choose with --split from: {', '.join(splits)}")
     dataset = splits[split]
+    if dataset.info.builder_name == "csv":
+        # Its types were guessed, which loses `007` and `NA`. Now that the columns are known, ask for text.
+        text = datasets.Features({name: datasets.Value("string") for name in dataset.column_names})
+        dataset = _load(location, config, features=text, keep_default_na=False)[split]
     # Decoding a picture needs libraries that no text problem does.
     media = [name for name, feature in dataset.features.items() if isinstance(feature, datasets.Image | datasets.Audio)]
     yield from dataset.remove_columns(media)
+
+
+def _load(location: str, config: str | None, **options: Any) -> Any:
+    import datasets
+
+    try:
+        return datasets.load_dataset(location, config, **options)
+    except Exception as error:  # The Hub's client, the builders and Arrow share no base class.
+        cause = str(error.__cause__ or error)[:400]
+        raise InputError(f"cannot load {location}: {cause} (for a local copy, give its file or NAME=PATH)") from error

@@ -1,6 +1,6 @@
 """Read a user's table, however it was saved, with text kept as text.
 
-`datasets` and pandas infer types, which turns `007` into 7 and `NA` into nothing, so the parsers here are the plain ones.
+`datasets` and pandas infer types, which turns `007` into 7 and `NA` into nothing, so the parsers are the plain ones.
 """
 
 import csv
@@ -131,14 +131,14 @@ def _json(stream: TextIO, wanted: frozenset[str]) -> Iterator[tuple[int, Any]]:
         return row
 
     decoder = json.JSONDecoder(parse_int=str, parse_float=str, object_pairs_hook=unique)
-    lines = ((number, line) for number, line in enumerate(_lines(stream), 1) if not line.isspace() and line)
+    lines = ((number, line) for number, line in enumerate(_lines(stream), 1) if line.strip())
     first = True
     for number, line in lines:
         try:
             value = decoder.decode(line)
         except json.JSONDecodeError as error:
             if not first or line[error.pos :].strip():
-                raise InputError(f"line {number} is not valid JSON: {error.msg} (column {error.colno})") from error
+                raise _not_json(number, error) from error
             yield from _document(decoder, "\n" * (number - 1) + line + stream.read(MAX_TEXT), wanted)
             return
         records = _records(value, wanted)
@@ -156,10 +156,15 @@ def _document(decoder: json.JSONDecoder, text: str, wanted: frozenset[str]) -> I
         try:
             value, position = decoder.raw_decode(text, start.start())
         except json.JSONDecodeError as error:
-            raise InputError(f"line {error.lineno} is not valid JSON: {error.msg} (column {error.colno})") from error
+            raise _not_json(error.lineno, error) from error
         records = _records(value, wanted)
         rows += [value] if records is None else records
     return enumerate(rows, 1)
+
+
+def _not_json(line: int, error: json.JSONDecodeError) -> InputError:
+    near = error.doc[max(error.pos - 15, 0) : error.pos + 15].strip()
+    return InputError(f"line {line} is not valid JSON: {error.msg} (column {error.colno}, near {near!r})")
 
 
 def _records(value: Any, wanted: frozenset[str]) -> list[Any] | None:
@@ -200,7 +205,8 @@ def _delimited(stream: TextIO, wanted: frozenset[str]) -> Iterator[tuple[int, Ro
                     f"row {number} has {len(cells)} cells under {len(header)} column names; "
                     f"put a cell that holds {separator!r} in double quotes"
                 )
-            if cells[: len(header)] != header:  # Tables that were joined end to end repeat it.
+            # Tables that were joined end to end repeat the header, and one copied from a chat ends with a fence.
+            if cells[: len(header)] != header and cells != ["```"]:
                 yield number, dict(zip(header, chain(cells, [""] * len(header)), strict=False))
     except csv.Error as error:
         raise InputError(

@@ -1,0 +1,126 @@
+"""Which columns of a table hold the problem, the gold answer and the id, and what their cells must be."""
+
+import json
+import logging
+import re
+from itertools import islice
+from typing import Any
+
+from rrs_program.errors import InputError
+from rrs_program.evaluation import livecodebench
+from rrs_program.evaluation.benchmarks import last_box
+from rrs_program.evaluation.sources import Source
+from rrs_program.evaluation.tables import Row, column_key, is_blank
+
+# The usual names of each column. Of those that a table has, the earliest is used.
+USUAL = {
+    "problem": ("problem", "question", "question_content", "problem_statement", "prompt", "query", "input"),
+    "gold": (
+        *("gold", "gold_answer", "final_answer", "correct_answer", "expected_answer", "ground_truth"),
+        *("answer", "target", "expected", "solution"),
+    ),
+    "id": ("id", "problem_id", "question_id", "unique_id", "task_id", "idx"),
+}
+_PARTS_OF_A_PROBLEM = ("choices", "options", "context", "passage")
+# What a spreadsheet leaves of 1/2 once it has taken it for a date, or of -x+1 once it has taken it for a formula.
+_MANGLED = re.compile(r"\d\d?-(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)|#(NAME\?|VALUE!|REF!|DIV/0!|N/A)")
+_FOOTER = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+# 2,5 and 1.234,5 with a decimal comma, and an accountant's (3.25) and 3.25-. A comma before three digits is thousands.
+_REGIONAL = re.compile(r"-?\d+([.\s]\d{3})*,(\d\d?|\d{4,})|-?(0|\d+([.\s]\d{3})+),\d{3}|\(\d+(\.\d+)?\)|\d+(\.\d+)?-")
+_log = logging.getLogger(__name__)
+
+
+def column_names(**chosen: str | None) -> dict[str, tuple[str, ...]]:
+    """For each role, the name that the user chose, or else the usual ones."""
+    return {role: (column_key(name),) if name else USUAL[role] for role, name in chosen.items()}
+
+
+class Layout:
+    """A table's columns as its first row has them. It reads each row into a problem's fields."""
+
+    def __init__(self, source: Source, names: dict[str, tuple[str, ...]], number: int, row: Row) -> None:
+        self.benchmark, self.first_number, self.first_keys = source.benchmark, number, set(row)
+        self.coding = livecodebench.TESTS in row or source.benchmark.name == "livecodebench"
+        self.names = {role: group for role, group in names.items() if not (self.coding and role == "gold")}
+        self.columns = self._find(row)
+        self.warned: set[str] = set()
+        has = ", ".join(repr(name[:40]) for name in islice(row, 20))
+        if self.coding and livecodebench.TESTS not in row:
+            raise InputError(f"{source}: row {number} has no {livecodebench.TESTS!r} column, only: {has}")
+        for role, group in self.names.items():
+            if role not in self.columns and group is not USUAL["id"]:
+                raise InputError(
+                    f"{source}: row {number} has no {role} column; name one with --{role}-column from: {has} "
+                    f"(looked for {', '.join(group)})"
+                )
+
+    def read(self, row: Row, index: int, where: str) -> dict[str, Any]:
+        try:
+            # JSON rows can differ, and a name that only later rows have would otherwise be passed over.
+            if row.keys() != self.first_keys:
+                for role, name in self._find(row).items():
+                    if name not in self.first_keys:
+                        raise InputError(f"has the {role} column {name!r}, which row {self.first_number} lacks")
+            fields = self._fields(row, index)
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from error
+        if self.benchmark.own:
+            self._warn_of_doubts(row, fields["gold"] or "", where)
+        return fields
+
+    def _find(self, row: Row) -> dict[str, str]:
+        present = {role: [name for name in group if name in row] for role, group in self.names.items()}
+        return {role: names[0] for role, names in present.items() if names}
+
+    def _fields(self, row: Row, index: int) -> dict[str, Any]:
+        problem = _cell(row, self.columns["problem"])
+        if _FOOTER.fullmatch(problem):
+            raise InputError(f"{problem!r} is a spreadsheet's total, not a problem; delete the row")
+        identifier = _cell(row, self.columns["id"]) if "id" in self.columns else str(index)
+        fields = {"id": identifier, "benchmark": self.benchmark.name}
+        if self.coding:
+            return {**fields, "kind": "code", "gold": None, **livecodebench.code_fields(problem, row)}
+        extras = {name: None if is_blank(row.get(name)) else _cell(row, name) for name in self.benchmark.extras}
+        return {**fields, "kind": "math", "problem": problem, "gold": self._gold(row), **extras}
+
+    def _gold(self, row: Row) -> str:
+        column = self.columns["gold"]
+        gold = _text(self.benchmark.gold(row.get(column)), f"the gold answer in {column!r}")
+        if column == "solution" and (boxed := last_box(gold)) is not None:
+            gold = _text(boxed, "the box in 'solution'")
+        elif column == "solution" and "\n" in gold:
+            raise InputError("the worked 'solution' has no \\boxed{} answer; name the answers with --gold-column")
+        if _MANGLED.fullmatch(gold):
+            raise InputError(f"a spreadsheet has turned the gold answer into {gold!r}; retype it in a text cell")
+        return gold
+
+    def _warn_of_doubts(self, row: Row, gold: str, where: str) -> None:
+        """Say, once for each kind, where a user's own table can be read in another way too."""
+        doubts = {}
+        if _REGIONAL.fullmatch(gold):
+            doubts["number"] = (
+                f"the gold answer {gold!r} is graded as typed; if it is one number, write it like -1234.5"
+            )
+        for role in ("problem", "gold"):
+            used = self.columns.get(role, "")
+            for other in self.names.get(role, ()):
+                if other != "solution" and not is_blank(row.get(other)) and row[other] != row[used]:
+                    doubts[role] = f"the {role} is read from {used!r}, not {other!r}; --{role}-column chooses"
+        for name in _PARTS_OF_A_PROBLEM:
+            if not is_blank(row.get(name)) and name not in self.columns.values():
+                doubts[name] = f"the model will not see {name!r}; put it in {self.columns['problem']!r} if it should"
+        for kind in sorted(doubts.keys() - self.warned):
+            self.warned.add(kind)
+            _log.warning("%s: %s", where, doubts[kind])
+
+
+def _cell(row: Row, column: str) -> str:
+    return _text(row.get(column), repr(column))
+
+
+def _text(cell: Any, what: str) -> str:
+    if is_blank(cell) or cell == []:
+        raise InputError(f"{what} is empty or missing")
+    if isinstance(cell, list | dict | bytes):
+        raise InputError(f"{what} is a {type(cell).__name__}, not one piece of text")
+    return json.dumps(cell) if isinstance(cell, bool) else str(cell).strip()
