@@ -14,7 +14,8 @@ from rrs_program.answers.math_prose import corrected_answer, is_finished, stated
 
 _THINKING_OPENS = re.compile(r"<think(?:ing)?>|<\|begin_of_thought\|>|\[THINK\]")
 _THINKING_CLOSES = re.compile(r"</think(?:ing)?>|<\|end_of_thought\|>|\[/THINK\]")
-_BRACES = re.compile(r"(\\(?:boxed|fbox|framebox)\s*+\{)|\\[\\{}]|[{}]")
+_BRACES = re.compile(r"(\\\\?(?:boxed|fbox|framebox)\s*+\{)|\\[\\{}]|[{}]")
+_BRACELESS_BOX = re.compile(r"\\boxed ++(-?\d++(?:\.\d++)?)")
 _MARKUP = re.compile(r"<[|｜][\w▁]{1,30}[|｜]>|</s>|</?answer>")
 
 # What may stand between two boxes of one answer, and what shows that the second replaces or restates the first.
@@ -52,12 +53,13 @@ def extract_answer(text: str, *, cut_off: bool = False) -> str | None:
     Pass `cut_off` when the text is known to have hit a token limit: its last sentence is then no conclusion.
     """
     reply = _MARKUP.sub("", after_thinking(text)).rstrip()
+    reply = _BRACELESS_BOX.sub(r"\\boxed{\1}", reply)
     if boxes := _boxes(reply):
         return corrected_answer(reply[boxes[-1].end :]) or _joined(reply, boxes)
-    if answer := stated_answer(reply, cut_off=cut_off):
+    *thoughts, rest = _THINKING_CLOSES.split(text)
+    if answer := stated_answer(reply, cut_off=cut_off, written_up=bool(thoughts)):
         return answer
     # Reasoning models announce the answer as they stop thinking. That stands when the write-up is then cut short.
-    *thoughts, rest = _THINKING_CLOSES.split(text)
     if thoughts and not _THINKING_OPENS.search(rest) and (cut_off or not is_finished(reply)):
         ending = thoughts[-1][-400:]
         start = ending.lower().rfind("final answer")

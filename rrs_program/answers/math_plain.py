@@ -9,6 +9,8 @@ from rrs_program.answers.math_units import conflict, split_unit
 
 # A decimal this long is a binary float that was printed, so its last digits are noise.
 _PRINTED_FLOAT = re.compile(r"\.0*[1-9]\d{13,}")
+# Against a gold answer that is a plain number, the K of "300 K" is a unit. Anywhere else it is a symbol.
+_LETTER_UNIT = re.compile(r"([-\d.,]+(?: ?\\times 10\^\{-?\d+\})?) ([msgJKNVWL])")
 
 
 class Tolerance(NamedTuple):
@@ -32,6 +34,8 @@ def plainly_same(answer: str, gold: str, tolerance: Tolerance) -> bool | None:
         return True
     (answer_value, answer_unit), (gold_value, gold_unit) = split_unit(answer), split_unit(gold)
     given, wanted = number(answer_value), number(gold_value)
+    if given is None and wanted is not None and (spaced := _LETTER_UNIT.fullmatch(answer)):
+        given, answer_unit = number(spaced[1]), spaced[2]
     if given is not None and wanted is not None:
         if conflict(answer_unit, gold_unit):
             return False

@@ -20,6 +20,8 @@ MAX_WORKERS = min(os.cpu_count() or 1, 8)
 
 class _Worker:
     def __init__(self) -> None:
+        if sys.platform == "win32":
+            raise RRSError("comparing expressions needs Linux or macOS; on Windows, run RRS under WSL")
         # Nothing is ever written to this pipe. It closes when this process dies, and that ends the worker.
         lifeline, held = os.pipe()
         self._lifeline = os.fdopen(held, "wb", buffering=0)
@@ -120,4 +122,5 @@ class Pool:
 
 pool = Pool()
 atexit.register(pool.close)
-os.register_at_fork(after_in_child=pool.disown)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=pool.disown)

@@ -4,6 +4,7 @@ Only short windows of a reply are read closely, which keeps the work linear in i
 """
 
 import re
+from itertools import chain, takewhile
 
 _WINDOW = 1200
 _ANNOUNCEMENT = re.compile(
@@ -16,21 +17,24 @@ _DOUBT = re.compile(
     r"(?i)\?|^\W*(?:wait|but|hmm+|however|alternatively|maybe|perhaps|suppose|assume|if|next|now|first|then|try|no\b,)\b"
     r"|\b(?:let me(?! know)|let's|let us|we need|I need|not sure|not the answer|wrong|incorrect|contradiction|fails)\b"
 )
-_CONCLUDES = re.compile(r"(?i)\b(?:therefore|thus|hence|in conclusion|in summary|consequently|confident|answer)\b")
+_CONCLUDES = re.compile(
+    r"(?i)^so,? (?!we\b|I\b)|\b(?:therefore|thus|hence|in conclusion|in summary|consequently|confident|answer)\b"
+)
 _SUMS_UP = re.compile(r"(?i)^\W*(?:so|the|finally)\b|\bindeed\b")
 _AFFIRMS = re.compile(r"(?i)\bthat(?:'s| is) (?:the|my) (?:\w+ )?answer")
 _DENIES = re.compile(r"(?i)\b(?:not|never|than|cannot|impossible)\b|n't")
 _LINK = re.compile(
-    r"(?i)(?:\b(?:is|are|be|was|were|equals?|equal to|has|have|get|gives|by|at|with|that)|:)[\s:*]*"
-    r"(?:(?:indeed|approximately|about|exactly|therefore|thus|simply|just|still|also|option|choice)[\s,*]+)*$"
+    r"(?i)(?:\b(?:is|are|be|was|were|equals?|equal to|has|have|get|gives|by|at|with|that|(?:simplifies|rounds|reduces) to|(?:re)?written as)|:)[\s:*]*"
+    r"(?:(?:indeed|approximately|about|exactly|definitely|clearly|therefore|thus|simply|just|still|also|option|choice)[\s,*]+)*$"
 )
 _PRAISE = re.compile(r"(?i)[\s*]*(?:is|as) (?:indeed )?the (?:correct|right|final|answer)")
 _FILLER = re.compile(
-    r"(?i)(?:[\s:*_]|(?:indeed|approximately|about|exactly|therefore|thus|simply|option|choice)\b,?)*+"
+    r"(?i)(?:[\s:*_]|(?:indeed|approximately|about|exactly|definitely|clearly|therefore|thus|simply|option|choice)\b,?)*+"
 )
 _NO_ANSWER = re.compile(
     r"(?i)\b(?:not|correct|right|wrong|incorrect|follows|below|above|same|unique|consistent|reasonable|unclear|"
-    r"unknown|is|are|be|to|in|that|it|this|going|probably|likely|something|given|different)\b|^(?:the|an)$"
+    r"unknown|is|are|be|to|in|for|so|that|it|this|going|probably|likely|something|given|different)\b|^(?:the|an)$|:"
+    r"|^(?:and|or|then)\b"
 )
 
 # Each span of LaTeX is swapped for one private-use character, so that its dots and words end no sentence.
@@ -38,6 +42,7 @@ _MATH = re.compile(
     r"\$\$(.+?)\$\$|\\\[(.+?)\\\]|\\\((.+?)\\\)|(?<!\\)\$(?!\d[\d,.]* [a-z]{2})((?:\\.|[^$\n\\])+)\$(?!\d)", re.DOTALL
 )
 _SPAN = "\ue000-\uefff"
+_BULLET = re.compile(r"\n *(?:\d{1,2}[.)]|[-*•]) +")
 _SENTENCE_END = re.compile(r"(?<=[.?。])\s+|(?<=[a-z]!)\s+|(?<![:,\s])(?<!\bis)(?<!\bare)[ \t]*\n\s*")
 _TERM = (
     r"(?:\\[a-zA-Z]+|(?:sqrt|pi|[a-zA-Z])(?![a-zA-Z'’])|\.(?=\d)|(?<=[\w)])[,:*](?=[\d(-])|"
@@ -62,11 +67,15 @@ def corrected_answer(after_box: str) -> str | None:
         return None
     sentences, spans = _read(after_box[finals[-1].end() :][:_WINDOW])
     value = sentences[0].strip(" .:*\n") if sentences else ""
-    return _restore(value, spans) if _VALUE.fullmatch(value) and re.search(rf"[\d{_SPAN}]", value) else None
+    alone = len(sentences) == 1 or not re.search(rf"[\d{_SPAN}]", "".join(sentences[1:]))
+    return _restore(value, spans) if alone and _VALUE.fullmatch(value) and re.search(rf"[\d{_SPAN}]", value) else None
 
 
-def stated_answer(reply: str, *, cut_off: bool = False) -> str | None:
-    """What the reply announces as its answer, or else what its closing sentences conclude."""
+def stated_answer(reply: str, *, cut_off: bool = False, written_up: bool = False) -> str | None:
+    """What the reply announces as its answer, or else what its closing sentences conclude.
+
+    A reply that is `written_up` after the thinking needs no "therefore" before its last result.
+    """
     announcements = list(_ANNOUNCEMENT.finditer(reply))[-3:]
     closing = not cut_off and is_finished(reply)
     for match in reversed(announcements):
@@ -82,11 +91,15 @@ def stated_answer(reply: str, *, cut_off: bool = False) -> str | None:
             continue
         elif len(sentences) > 1 and not closing:
             continue
-        if answer := _announced(sentences[0], in_words=bool(match["final"]) or not match["plural"]):
+        if _BULLET.match(rest.lstrip(" *:").replace("\n\n", "\n", 1)):
+            # The first line of a list is only part of the answer.
+            if items := list(takewhile(_VALUE.fullmatch, (sentence.strip(".*") for sentence in sentences))):
+                return _restore(", ".join(items), spans)
+        elif answer := _announced(sentences[0], in_words=bool(match["final"]) or not match["plural"]):
             return _restore(answer, spans)
     if not cut_off and len(reply) < _WINDOW and (value := _bare(reply)):
         return value
-    return _concluded(reply) if closing else None
+    return _concluded(reply, written_up) if closing else None
 
 
 def _bare(text: str) -> str | None:
@@ -98,7 +111,7 @@ def _bare(text: str) -> str | None:
 
 def _announced(sentence: str, *, in_words: bool) -> str | None:
     """The value or the few words with which `sentence` begins."""
-    sentence = _FILLER.sub("", sentence, count=1).rstrip(" .*_。")
+    sentence = _FILLER.sub("", re.sub(r"^[a-z ]*(?:follows|following|below):", "", sentence), count=1).rstrip(" .*_。")
     if value := _VALUE.match(sentence):
         rest = sentence[value.end() :]
         # "5 apples or 6" must not pass for 5.
@@ -109,35 +122,36 @@ def _announced(sentence: str, *, in_words: bool) -> str | None:
     return None
 
 
-def _concluded(reply: str) -> str | None:
+def _concluded(reply: str, written_up: bool) -> str | None:
     """The value of the last sentence that has one, if it reads as a conclusion and only a sign-off follows."""
     tail = reply[-_WINDOW:]
     # A window that began inside a formula would pair the dollar signs wrongly.
     sentences, spans = _read(tail if tail == reply else tail.split("\n\n", 1)[-1])
+    closing = list(takewhile(lambda sentence: not _DOUBT.search(sentence), reversed(sentences[-4:])))
+    found = [[value for value in _VALUE.finditer(text) if _is_value(_restore(value[0], spans))] for text in closing]
+    for value in chain.from_iterable(map(reversed, found)):
+        if _PRAISE.match(value.string, value.end()) and not _DENIES.search(value.string[: value.start()]):
+            return _restore(value[0], spans)
     affirmed = False
-    for sentence in reversed(sentences[-4:]):
-        if _DOUBT.search(sentence):
-            return None
-        if values := [value for value in _VALUE.finditer(sentence) if _is_value(_restore(value[0], spans))]:
-            value = _restore(_last_clause(values[-1][0]), spans)
-            return value if _is_conclusion(sentence, values, "=" in value, affirmed) else None
+    for sentence, values in zip(closing, found, strict=True):
+        if values:
+            answer = _restore(_last_clause(values[-1][0]), spans)
+            concludes = affirmed or bool(_CONCLUDES.search(sentence))
+            return answer if _is_result(values, "=" in answer, concludes, written_up) else None
         affirmed |= bool(_AFFIRMS.search(sentence))
     return None
 
 
-def _is_conclusion(sentence: str, values: list[re.Match[str]], is_equation: bool, affirmed: bool) -> bool:
-    """Whether `sentence` puts the last of its values forward as the result."""
-    before, after = sentence[: values[-1].start()], sentence[values[-1].end() :]
+def _is_result(values: list[re.Match[str]], is_equation: bool, concludes: bool, written_up: bool) -> bool:
+    """Whether a sentence puts the last of its values forward as the result."""
+    sentence = values[-1].string
+    before, after = sentence[: values[-1].start()], re.split(", (?:which|where) ", sentence[values[-1].end() :])[0]
     if _DENIES.search(before[-24:] + " " + after[:24]) or (len(values) > 1 and re.search(r"\bor\b", sentence)):
-        return False
-    if _PRAISE.match(after):
-        return True
-    concludes = affirmed or bool(_CONCLUDES.search(sentence))
-    if not concludes and not _SUMS_UP.search(sentence):
         return False
     if (concludes and len(values) == 1) or (before.endswith("**") and "**" in after):
         return True
-    return (is_equation or bool(_LINK.search(before[-60:]))) and len(after.split()) <= 4
+    linked = is_equation or _LINK.search(before[-60:])
+    return bool(linked and (concludes or written_up or _SUMS_UP.search(sentence))) and len(after.split()) <= 4
 
 
 def _last_clause(value: str) -> str:
@@ -147,7 +161,7 @@ def _last_clause(value: str) -> str:
 
 
 def _is_value(text: str) -> bool:
-    return bool(re.search(r"[\dπ∞=]|\\(?:frac|sqrt|pi)|\w ?[-+/^] ?\w|^\([A-J]\)$", text))
+    return bool(re.search(r"[\dπ∞=]|\\(?:frac|sqrt|pi)|\w ?[-+/^] ?\w|^\([A-J]\)$", re.sub(r"_\{?\d+", "", text)))
 
 
 def _read(window: str) -> tuple[list[str], list[str]]:
@@ -159,7 +173,7 @@ def _read(window: str) -> tuple[list[str], list[str]]:
         spans.append(span.rstrip(".,"))
         return chr(0xE000 + len(spans) - 1) + ("." if span.endswith(".") else "")
 
-    text = _MATH.sub(lift, re.sub(f"[{_SPAN}]", "", window))
+    text = _BULLET.sub("\n", _MATH.sub(lift, re.sub(f"[{_SPAN}]", "", window)))
     sentences = [" ".join(sentence.split()) for sentence in _SENTENCE_END.split(text)]
     return [sentence for sentence in sentences if sentence.strip("*:_ ")], spans
 

@@ -16,11 +16,12 @@ _CONNECTIVE = re.compile(r"\\text\{[ ,]*(?:and|or) *\}|\b(?:and|or)\b")
 _REMARK = re.compile(
     r"[ ,(]*(?:\\text\{[ ,(]*)?(?:\bfor (?:all|every)\b[^=<>]*|\\forall[^=<>]*"
     r"|\b(?:where|for)\b[^=<>]{0,40}\b(?:integers?|constants?)[ .})]*)$"
-    r"|[ ,(]*\\text\{[ ,(]*(?:for|if|provided) ?\}[^=<>,]*\\ne\b[^=<>,]*$"
+    r"|[ ,(]*\\text\{[ ,(]*(?:for|if|provided) ?\}(?:[^=<>,]*\\ne\b[^=<>,]*| ?[a-z] ?(?:>|\\ge) ?0\)?)$"
     r"|(?:,|\\text\{ ?(?:where|for) ?\}) ?[a-zA-Z] ?\\in ?\\mathbb\{[ZR]\}$"
 )
 _CHOICE = re.compile(r"(?:\( ?([A-J]) ?\)|([A-J])[).:]) ?(?![-+*/^=,]|and\b|or\b)(\S.*)")
 _MATRIX = re.compile(r"[(\[]? ?\\begin\{([pb]?matrix|array)\}(?:\{[lcr]+\})?(.*)\\end\{\1\} ?[)\]]?")
+_STACKED = re.compile(r"\\begin\{(cases|array)\}(?:\{[lcr]\})?([^&]*)\\end\{\1\}")
 _NAME = re.compile(
     r"(?:\\angle ?[A-Z][\w{} ]*|(?P<letter>[a-zA-Z]|\\[a-zA-Z]+)(?P<index> ?_ ?(?:\w|\{.*\}))?"
     r" ?(?:\((?P<argument>[a-zA-Z, ]+)\))?|\([a-zA-Z, ]+\))"
@@ -95,7 +96,9 @@ def _same_region(answer: str, gold: str, tolerance: Tolerance) -> bool | None:
 def _items(text: str) -> list[str]:
     """The members of a list or a set, with each plus-or-minus written out."""
     text = re.sub(r"^(?:[a-zA-Z]|\([a-zA-Z, ]+\)) ?(?:\\in|=) ?(?=\\\{)", "", text)
-    if (inner := enclosed(text)) and inner[0] == r"\{":
+    if stacked := _STACKED.fullmatch(text):
+        text = stacked[2]
+    elif (inner := enclosed(text)) and inner[0] == r"\{":
         text = inner[1]
     items = [item for item in split(_CONNECTIVE.sub(",", text), "[,;⏎]") if item]
     return list(chain.from_iterable(map(_both_signs, items)))

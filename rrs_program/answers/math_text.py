@@ -77,6 +77,9 @@ _COUNTING = "zero one two three four five six seven eight nine ten eleven twelve
 def tidy(text: str) -> str:
     """One spelling for what differs only in typesetting."""
     text = text.strip().translate(_SPELLINGS)
+    if r"\begin" not in text:
+        # Outside a matrix, a doubled backslash before a command was escaped once too often.
+        text = re.sub(r"\\\\(?=[a-z]{2})", r"\\", text)
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)  # type: ignore[call-overload]
     return ungroup(text.strip(" ⏎").rstrip(" .,;"))

@@ -57,7 +57,13 @@ def same_relation(answer: list[str], gold: list[str]) -> bool:
     sides = [_parse(side) for side in (*answer[::2], *gold[::2])]
     if answer[1] != gold[1] or not all(isinstance(side, sympy.Expr) and not side.is_Matrix for side in sides):
         return False
-    pairs = list(_samples(sides[0] - sides[1], sides[2] - sides[3]))
+    given, wanted = sides[0] - sides[1], sides[2] - sides[3]
+    # A differential equation may be divided through by anything, so both are solved for the highest derivative.
+    derivatives = [symbol for symbol in wanted.free_symbols if _spelling(symbol).endswith("'")]
+    if derivatives and gold[1] == "=":
+        highest = max(derivatives, key=lambda symbol: (_spelling(symbol).count("'"), symbol.name))
+        given, wanted = given / given.diff(highest), wanted / wanted.diff(highest)
+    pairs = list(_samples(given, wanted))
     if len(pairs) < 2 or any(first == 0 or second == 0 for first, second in pairs):
         return False
     scale, *others = (first / second for first, second in pairs)
@@ -128,9 +134,15 @@ def _variable(match: re.Match[str]) -> str:
     if not match["symbol"] or match[0] == "e":
         return match[0]
     name = re.sub(r"\\text|\\var|[\\{} ]", "", match[0])
+    name = name.replace("(0)", "_0")
     # A constant of integration is written in either case.
     name = re.sub(r"^C(?=(?:_\d)?$)", "c", name)
     return rf"\variable{{{name if len(name) == 1 else 'v' + name.encode().hex()}}}"
+
+
+def _spelling(symbol: Any) -> str:
+    """The inverse of `_variable`, which must give the parser a name of letters and digits."""
+    return bytes.fromhex(symbol.name[1:]).decode() if re.fullmatch("v(?:[0-9a-f]{2})+", symbol.name) else symbol.name
 
 
 def _samples(first: Any, second: Any) -> Iterator[tuple[Any, Any]]:

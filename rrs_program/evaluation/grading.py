@@ -85,10 +85,10 @@ def metric(
 
 def _is_bare(text: str) -> bool:
     """Whether `text` is an answer by itself, with at most a unit or a connective: no sentence."""
+    if re.fullmatch(r"\W{0,2}\d[\d,./]*(?: [a-z]+){1,3}", text):
+        return True
     prose = re.findall(r"[^\W\d_]{3,}", re.sub(r"\\text\w*\{[^{}]*\}|\\[a-zA-Z]+|\b(?:and|sqrt)\b", " ", text))
-    return (
-        (bool(text) and not prose and "\n" not in text) or bool(re.fullmatch(r"\W{0,2}\d[\d,./]*(?: [a-z]+){1,3}", text))
-    )
+    return bool(text) and not prose and "\n" not in text
 
 
 def _as_text(value: Any) -> str:

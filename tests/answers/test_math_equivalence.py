@@ -1,4 +1,4 @@
-"""Model-labelled pairs, written as `answer | gold`. Each kind has pairs that must meet and near misses that must not."""
+"""Model-labelled pairs, written as `answer | gold`. Each kind has its near misses."""
 
 import pytest
 
@@ -90,6 +90,10 @@ f(n) = n + 22 | $f(x)=x+22$
 f(x) = 2x \text{ for all } x \in \mathbb{R} | $f(x)=2 x$
 m = n^2-n-1 | $m_{\max }=n^{2}-n-1$
 \dot{x} = kx - a | \frac{d x}{d t}=k x-a
+\dot{v} = -\frac{b}{m} v + \frac{f}{m} | m \frac{d v}{d t}+b v=f
+1 - e^{-at} \text{ for } t > 0 | 1-e^{-a t}
+12^{\text{th}}\text{ grade} | 12
+\begin{cases} x = 1 \\ y = 2 \end{cases} | (1, 2)
 y' + ry = r x(t) | y^{\prime}+r y-r x(t)=0
 -2 \text{ and } 1 | 1,-2
 x = 1 \text{ or } x = -2 | 1,-2
@@ -154,6 +158,8 @@ DIFFERENT = r"""
 0 | I(0)
 x | \lvert x \rvert
 y | y'
+\dot{v} = b v + f | m \frac{d v}{d t}+b v=f
+xy = x | y = 1
 E_1 | E_2
 n/2 | \lfloor n/2 \rfloor
 \lceil n/2 \rceil | \lfloor n/2 \rfloor
@@ -236,6 +242,8 @@ def test_an_answer_may_say_more_than_the_gold_but_not_less():
     assert equivalent("2x + z = 1", "1")
     assert not equivalent("1", "2x + z = 1")
     assert not equivalent("-2", "-2,-2")
+    assert equivalent("300 K", "300")
+    assert not equivalent("6", "6 m")
 
 
 def test_absolute_error():
