@@ -12,7 +12,11 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 # Names load on first use, so that `rrs --help` does not pay for DSPy.
 _HOMES = {
+    "Check": "join",
     "RRSError": "errors",
+    "RRSModule": "module",
+    "Reflection": "reflection",
+    "Step": "transcript",
     "connect": "engines.connect",
     "load_problems": "evaluation.problems",
     "metric": "evaluation.grading",

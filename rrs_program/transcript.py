@@ -24,6 +24,8 @@ class Transcript:
     """The opening messages; for a chat endpoint, every turn since as well."""
     route: str
     """Names the path's draft, so that a router keeps its requests on one worker."""
+    budget: int = 0
+    """The tokens that the model may generate on this path, within its context."""
     text: str = ""
     """The templated text, for engines that continue raw text."""
     ids: bytes = b""
@@ -34,6 +36,8 @@ class Transcript:
     """Its size in tokens."""
     spent: int = 0
     """The tokens of it that the model generated."""
+    reusable: int = 0
+    """The tokens of it that the engine has computed before."""
     thinks: bool = False
     """Whether the model has been seen to think."""
     in_thought: bool = False
@@ -69,6 +73,15 @@ class Step:
     """The prompt tokens that an earlier request had already computed."""
     key: str = ""
     """Identifies the request, so that methods which send the same one can share its reply."""
+
+    @property
+    def title(self) -> str:
+        return title(self.phase, self.fork, self.round) + (", forced" if self.forced else "")
+
+
+def title(phase: str, fork: int = 0, round: int = 0) -> str:
+    name = {"initial": "Draft", "critique": "Critique", "revise": "Revision"}[phase]
+    return name + (f", round {round + 1}" if round else "") + (f", fork {fork + 1}" if fork else "")
 
 
 def pack(ids: Iterable[int]) -> bytes:

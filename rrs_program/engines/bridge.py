@@ -151,7 +151,9 @@ def _job(engine: Engine, request: lm15.Request, transcript: Any, extra: dict[str
         if engine.context:
             max_tokens = min(max_tokens, engine.context - len(ids) // 4)
             if max_tokens < 1:
-                raise lm15.ContextLengthError(f"the prompt's {len(ids) // 4} tokens fill the context of {engine.context}")
+                raise lm15.ContextLengthError(
+                    f"the prompt's {len(ids) // 4} tokens fill the context of {engine.context}"
+                )
     penalties = {"frequency_penalty": config.frequency_penalty, "presence_penalty": config.presence_penalty}
     return Job(
         text=text,

@@ -1,0 +1,84 @@
+"""HTTP to a model's server, with failures named so that DSPy retries the transient ones."""
+
+import atexit
+import json
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache
+from typing import Any
+
+import aiohttp
+from dspy import lm15
+
+from rrs_program import background
+from rrs_program.errors import EngineError, ServerUnavailable
+
+
+@cache
+def _session(_loop: object) -> aiohttp.ClientSession:
+    # No limit on connections: the server's scheduler should see every request. Idle ones are dropped before
+    # SGLang's own 5 s, so that none is reused just as the server closes it.
+    session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4))
+    owner = os.getpid()
+    atexit.register(lambda: os.getpid() == owner and background.submit(session.close()).result(5))
+    return session
+
+
+class Server:
+    def __init__(self, url: str, api_key: str | None, timeout: float):
+        self.url = (url if "://" in url else f"http://{url}").rstrip("/")
+        self.timeout = timeout
+        self._headers = {"Content-Type": "application/json"}
+        if key := api_key or os.environ.get("RRS_API_KEY"):
+            self._headers["Authorization"] = f"Bearer {key}"
+
+    @asynccontextmanager
+    async def request(
+        self, path: str, body: bytes | None = None, headers: dict[str, str] | None = None, timeout: float | None = None
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Leaving the block early closes the connection, which aborts the server's work."""
+        silence = timeout or self.timeout
+        try:
+            async with _session(background.loop()).request(
+                "GET" if body is None else "POST",
+                self.url + path,
+                data=body,
+                headers=self._headers | (headers or {}),
+                timeout=aiohttp.ClientTimeout(sock_connect=min(silence, 30), sock_read=silence),
+            ) as response:
+                if response.status != 200:
+                    raise refusal(response.status, await response.text(errors="replace"))
+                yield response
+        except aiohttp.SocketTimeoutError as error:
+            raise lm15.TimeoutError(f"the server at {self.url} sent nothing for {silence:g} s") from error
+        except aiohttp.ClientError as error:
+            raise lm15.TransportError(f"cannot reach the server at {self.url}: {error}") from error
+
+    def describe(self, path: str, timeout: float = 30) -> dict[str, Any]:
+        """What the server says about itself at `path`: nothing, if it has no such page."""
+
+        async def get() -> Any:
+            async with self.request(path, timeout=timeout) as response:
+                return json.loads(await response.read())
+
+        try:
+            page = background.run(get())
+        except (lm15.InvalidRequestError, ValueError):
+            return {}
+        except lm15.AuthError as error:
+            raise EngineError(f"the server at {self.url} wants a valid API key: set RRS_API_KEY") from error
+        except lm15.LM15Error as error:
+            raise ServerUnavailable(error.message) from error
+        return page if isinstance(page, dict) else {}
+
+
+def refusal(status: int, text: str) -> lm15.ProviderError:
+    kind: type[lm15.ProviderError] = lm15.InvalidRequestError
+    if status >= 500 or status == 408:
+        kind = lm15.ServerError
+    elif status == 429:
+        kind = lm15.RateLimitError
+    elif status in (401, 403):
+        kind = lm15.AuthError
+    return kind(f"the server answered {status}: {text[:500]}", status=status)

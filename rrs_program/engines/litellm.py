@@ -1,0 +1,142 @@
+"""Other servers and hosted models, through litellm: raw completions where they exist, else chat turns."""
+
+import logging
+import os
+from collections.abc import AsyncGenerator, Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from dspy import lm15
+from dspy.clients.engines import AsyncLiteLLMEngine
+from dspy.clients.engines.litellm_errors import litellm_errors
+
+from rrs_program.engines.base import Completion, Engine, Job
+from rrs_program.engines.http import Server
+from rrs_program.engines.template import Template
+from rrs_program.errors import EngineError, InputError
+from rrs_program.transcript import split_thought
+
+logger = logging.getLogger(__name__)
+
+# Providers whose servers take a prompt as it stands at /v1/completions.
+_RAW = ("hosted_vllm", "openai", "text-completion-openai", "llamafile", "lm_studio")
+_LEG = 2048  # Tokens a request, so that a loop is noticed early.
+
+
+class LiteLLMEngine(Engine):
+    name = "litellm"
+    takes_ids = False
+
+    def __init__(
+        self,
+        model: str | None,
+        url: str | None,
+        *,
+        chat: bool = False,
+        api_key: str | None = None,
+        timeout: float = 3600.0,
+        chat_template: str | None = None,
+    ):
+        import litellm
+
+        litellm.suppress_debug_info = True
+        provider, _, name = (model or "").partition("/")
+        if provider not in litellm.provider_list:
+            if not url:
+                raise InputError(f"the litellm engine needs a server's URL, or a model as provider/name, not {model!r}")
+            provider, name = "hosted_vllm", model or ""
+        self._client: dict[str, Any] = {"timeout": timeout, "api_key": api_key or os.environ.get("RRS_API_KEY")}
+        self.template = None
+        if url and provider in _RAW:
+            url = Server(url, api_key, timeout).url
+            url = url if urlsplit(url).path else url + "/v1"
+            name, source = self._find(name, Server(url, api_key, timeout))
+            if not chat:
+                self.template = _template(source, chat_template)
+        self._client["api_base"] = url
+        self._client = {key: value for key, value in self._client.items() if value}
+        self._name, self.model = name, f"{provider}/{name}"
+        self._chat = AsyncLiteLLMEngine(wire_model=self.model, **self._client)
+
+    def _find(self, name: str, server: Server) -> tuple[str, str]:
+        """The model's name on the server, and where its tokenizer may be."""
+        cards = server.describe("/models").get("data") or []
+        if not cards and not name:
+            raise EngineError(f"the server at {server.url} lists no model: name one")
+        # A server may list the folder in Hugging Face's cache that a model's id stands for.
+        folder = f"models--{name.replace('/', '--')}/"
+        card = next((card for card in cards if not name or name == card["id"] or folder in card["id"]), None)
+        if card is None:
+            if cards and not Path(name).is_dir():
+                raise EngineError(f"the server runs {', '.join(card['id'] for card in cards[:5])}, not {name}")
+            card = {**cards[0], "root": name} if cards else {"id": name}
+        self.context = card.get("max_model_len") and card["max_model_len"] - 16  # Its count may differ from ours.
+        return card["id"], name if folder in card["id"] else card.get("root") or card["id"]
+
+    async def generate(self, job: Job) -> AsyncGenerator[Completion, None]:
+        import litellm
+
+        assert self.template is not None
+        done = Completion()
+        while not done.finish_reason:
+            left = job.max_tokens - done.completion_tokens
+            with litellm_errors(model=self.model):
+                reply = await litellm.atext_completion(
+                    model=f"text-completion-openai/{self._name}",
+                    prompt=self.template.for_text_server(job.text) + done.text,
+                    max_tokens=min(left, _LEG),
+                    temperature=job.temperature,
+                    top_p=job.top_p,
+                    stop=list(job.stop) or None,
+                    seed=job.seed,
+                    max_retries=0,
+                    extra_body={"skip_special_tokens": False} | ({"top_k": job.top_k} if job.top_k else {}) | job.extra,
+                    **{"api_key": os.environ.get("HOSTED_VLLM_API_KEY", "none")} | self._client,
+                )
+            choice, usage = reply.choices[0], reply.usage
+            if choice.finish_reason == "abort":
+                raise lm15.ServerError("the server aborted the request")
+            if not done.completion_tokens:
+                cached = getattr(usage.prompt_tokens_details, "cached_tokens", None)
+                done = Completion(prompt_tokens=usage.prompt_tokens, cached_tokens=cached)
+            cut = choice.finish_reason == "length"
+            done = replace(
+                done,
+                text=done.text + (choice.text or ""),
+                completion_tokens=done.completion_tokens + usage.completion_tokens,
+                finish_reason="stop" if not cut else None if left > usage.completion_tokens >= _LEG else "length",
+            )
+            yield done
+
+    async def chat(self, request: lm15.Request, emit: Callable[[Any], None] | None) -> lm15.Response:
+        """A chat request, with the thinking apart from the reply whether or not the server parses it."""
+        response = await self._chat.complete(request)
+        thought = "".join(part.text for part in response.message.parts if part.type == "thinking")
+        reply = "".join(part.text for part in response.message.parts if part.type == "text")
+        finished = response.finish_reason != "length"
+        others = [part for part in response.message.parts if part.type not in ("text", "thinking")]
+        if not thought:
+            thought, reply, _ = split_thought(
+                reply, not finished and bool(self.template and self.template.opens_thought)
+            )
+            if not thought and not emit:
+                return response
+        elif reply and not emit:
+            return response  # As it came, with any signature that the provider wants back.
+        reply = (reply or (thought if finished and not others else "")).lstrip()
+        if emit:
+            # Held until now: without a parser, only the closing tag shows that text was thinking.
+            emit(lm15.ThinkingDelta(thought, part_index=0))
+            emit(lm15.TextDelta(reply, part_index=1))
+        parts = [lm15.ThinkingPart(thought), lm15.TextPart(reply), *others]
+        return replace(response, message=lm15.Message.assistant(parts))
+
+
+def _template(source: str, chat_template: str | None) -> Template | None:
+    try:
+        return Template.load(source, chat_template)
+    except EngineError:
+        logger.warning("No chat template was found for %s, so the phases go as chat turns.", source)
+        return None

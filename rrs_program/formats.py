@@ -1,0 +1,166 @@
+"""How an answer is asked for, forced and read: in a box, in a code fence, or in one tag a field."""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from enum import Enum
+from typing import Any, Literal, get_args, get_origin
+
+import dspy
+from dspy.adapters.utils import annotation_allows_none, parse_value
+from pydantic import TypeAdapter
+from pydantic.fields import FieldInfo
+
+from rrs_program.answers.extract import extract_answer, extract_code
+
+Values = dict[str, Any]
+
+
+class Format(ABC):
+    noun = "answer"
+    request: str
+    """Asks for the answer."""
+    lead: str
+    """Starts the answer for a model that has not given one."""
+    stop: tuple[str, ...] = ()
+    """Ends a forced answer."""
+    reserve: int
+    """The most tokens that a forced answer needs."""
+
+    @abstractmethod
+    def read(self, reply: str) -> Values | None:
+        """The output fields, typed; None if the reply does not give them."""
+
+    @property
+    def demand(self) -> str:
+        """Takes the place of `lead` where the model's reply cannot be started for it."""
+        return self.request
+
+    def write(self, values: Values) -> str:
+        """The answer as the model should give it, for demonstrations."""
+        return "\n".join(f"<{name}>{value}</{name}>" for name, value in values.items())
+
+
+def format_for(outputs: dict[str, FieldInfo]) -> Format:
+    if len(outputs) == 1:
+        ((name, field),) = outputs.items()
+        kind = field.annotation
+        if isinstance(kind, type) and issubclass(kind, dspy.Code):
+            return Fenced(name, kind)
+        if kind in (int, float, bool) or _choices(kind) or (kind is str and name in ("answer", "final_answer")):
+            return Boxed(name, field)
+    return Tagged(outputs)
+
+
+class Boxed(Format):
+    lead = "**Final Answer:** \\boxed{"
+    stop = ("\n",)
+    reserve = 64
+
+    def __init__(self, name: str, field: FieldInfo):
+        self.name, self.field, self.tagged = name, field, Tagged({name: field})
+        about = _describe(name, field)
+        self.request = "Put your final answer within \\boxed{}." + (f" The answer: {about}." if about else "")
+
+    def read(self, reply: str) -> Values | None:
+        answer = extract_answer(reply)
+        if answer is None:
+            return self.tagged.read(reply)
+        if self.field.annotation is not str:
+            answer = re.sub(r"\\(?:text|textbf|mathrm|mathbf)\s*\{([^{}]*)\}", r"\1", answer).strip("$ .")
+        if self.field.annotation in (int, float):
+            answer = re.sub(r"(?<=\d)(?:,|\{,\}|,\\!|\\,)(?=\d{3}\b)|\\[$%]", "", answer)
+            if fraction := re.fullmatch(r"(-?)\\[dt]?frac\{(\d{1,30})\}\{([1-9]\d{0,30})\}", answer):
+                answer = f"{fraction[1]}{int(fraction[2]) / int(fraction[3])}"
+        return _typed({self.name: answer}, {self.name: self.field})
+
+    def write(self, values: Values) -> str:
+        return f"\\boxed{{{values[self.name]}}}"
+
+
+class Fenced(Format):
+    stop = ("\n```\n",)
+    reserve = 1024
+
+    def __init__(self, name: str, kind: type[dspy.Code]):
+        self.name, self.kind = name, kind
+        language = kind.language.lower()
+        self.request = f"End with the whole program in one ```{language} code block."
+        self.lead = f"The whole program:\n\n```{language}\n"
+
+    def read(self, reply: str) -> Values | None:
+        program = extract_code(reply)
+        # Validation would look for a fence again, and find one in a string of the program.
+        return None if program is None else {self.name: self.kind.model_construct(code=program)}
+
+    def write(self, values: Values) -> str:
+        return f"{self.lead}{values[self.name]}\n```"
+
+
+class Tagged(Format):
+    def __init__(self, outputs: dict[str, FieldInfo]):
+        self.outputs = outputs
+        lines = [f"<{name}>{_describe(name, field) or '...'}</{name}>" for name, field in outputs.items()]
+        self.request = "End with your final answer in exactly this form:\n" + "\n".join(lines)
+        self.lead = f"Final answer:\n<{next(iter(outputs))}>"
+        self.stop = (f"</{list(outputs)[-1]}>",)
+        self.reserve = 256 * len(outputs)
+
+    def read(self, reply: str) -> Values | None:
+        found: Values = {}
+        for name in self.outputs:
+            end = reply.rfind(f"</{name}>")
+            if end >= 0 and (start := reply.rfind(f"<{name}>", 0, end)) >= 0:
+                found[name] = reply[start + len(name) + 2 : end].strip()
+        if not found:
+            # Many models answer a request for fields with a JSON object, whatever form was asked for.
+            with suppress(ValueError, RecursionError):
+                found = json.loads(reply[reply.index("{") : reply.rindex("}") + 1])
+        return _typed(found, self.outputs) if found.keys() & self.outputs.keys() else None
+
+
+def _choices(kind: Any) -> list[Any]:
+    if get_origin(kind) is Literal:
+        return list(get_args(kind))
+    return list(kind) if isinstance(kind, type) and issubclass(kind, Enum) else []
+
+
+def _spelt(choice: Any) -> str:
+    return str(choice.value if isinstance(choice, Enum) else choice)
+
+
+def _describe(name: str, field: FieldInfo) -> str:
+    kind = field.annotation
+    extra: Any = field.json_schema_extra
+    simple: dict[Any, str] = {str: "", int: "an integer", float: "a decimal number", bool: "True or False"}
+    if kind in simple:
+        shape = simple[kind]
+    elif choices := _choices(kind):
+        shape = "one of " + ", ".join(map(_spelt, choices))
+    elif isinstance(kind, type) and issubclass(kind, dspy.Code | dspy.Reasoning):
+        shape = f"{kind.language} code" if issubclass(kind, dspy.Code) else ""
+    else:
+        shape = "JSON with the schema " + json.dumps(TypeAdapter(kind).json_schema(), ensure_ascii=False)
+    about = extra["desc"] if extra["desc"] != f"${{{name}}}" else ""
+    return "; ".join(filter(None, (about.rstrip("."), shape, extra.get("constraints"))))
+
+
+def _typed(found: Values, outputs: dict[str, FieldInfo]) -> Values | None:
+    values: Values = {}
+    for name, field in outputs.items():
+        if name not in found:
+            if field.is_required() and not annotation_allows_none(field.annotation):
+                return None
+            values[name] = None if field.is_required() else field.get_default(call_default_factory=True)
+            continue
+        text = found[name]
+        if text in ("", "..."):
+            return None
+        choices = [choice for choice in _choices(field.annotation) if _spelt(choice).lower() == str(text).lower()]
+        try:
+            value = choices[0] if len(choices) == 1 else parse_value(text, field.annotation)
+            values[name] = TypeAdapter(field.rebuild_annotation()).validate_python(value) if field.metadata else value
+        except (ValueError, TypeError, RecursionError):
+            return None
+    return values

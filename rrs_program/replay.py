@@ -1,0 +1,69 @@
+"""Let several programs share the replies to identical requests.
+
+Methods are paired by running each as it would run alone, under one `Replay`: the draft that they all ask for is
+generated once. A `Replay` filled from a stored run is how a resume, or a compile, regenerates nothing.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from rrs_program.engines.base import Completion
+from rrs_program.transcript import Step
+
+
+class Replay:
+    """The replies for one sample of one problem. Use it on one event loop."""
+
+    def __init__(
+        self,
+        name: str,
+        known: dict[str, Completion] | None = None,
+        keep: Callable[[Step, Completion], None] | None = None,
+    ):
+        self.name, self.known, self.keep = name, known or {}, keep
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._failures: dict[str, Exception] = {}
+
+    async def get(self, key: str, make: Callable[[], Awaitable[tuple[Step, Completion]]]) -> Completion:
+        earlier = self._failures.get(key)
+        async with self._locks[key]:
+            if key not in self.known:
+                # Those who waited for a request share its failure; whoever comes later tries afresh.
+                if (failure := self._failures.get(key)) is not earlier and failure is not None:
+                    raise failure
+                try:
+                    step, completion = await make()
+                except Exception as error:
+                    self._failures[key] = error
+                    raise
+                if self.keep:
+                    self.keep(step, completion)
+                self.known[key] = completion
+        return self.known[key]
+
+    @contextmanager
+    def share(self) -> Iterator["Share"]:
+        """Send the phases' requests made in this block through the replay."""
+        token = SHARE.set(share := Share(self))
+        try:
+            yield share
+        finally:
+            SHARE.reset(token)
+
+
+@dataclass
+class Share:
+    """One program's use of a replay."""
+
+    replay: Replay
+    logs: list[list[Step]] = field(default_factory=list)
+    """Its steps, a list for each phase."""
+    generated: int = 0
+    """The tokens of the requests that it was the first to make."""
+
+
+SHARE: ContextVar[Share | None] = ContextVar("rrs_share", default=None)

@@ -1,0 +1,72 @@
+"""How a cycle runs. Plain values only, so that they can be saved with the wording."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from rrs_program.errors import InputError
+
+FORMAT_VERSION = 1
+FOCUSES = {
+    "logic": "Look above all for a step that does not follow from those before it.",
+    "calculation": "Look above all for a slip in the arithmetic or algebra: do each calculation again.",
+    "constraints": "Look above all for a condition of the problem that was misread or not used.",
+    "omissions": "Look above all for a case or a step that was left out.",
+}
+
+
+class Settings(BaseModel):
+    """The options of `RRSModule`, which describes each."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    budget: int = Field(8192, ge=16)
+    shares: tuple[Annotated[float, Field(gt=0)], Annotated[float, Field(gt=0)], Annotated[float, Field(gt=0)]] = (
+        0.7,
+        0.1,
+        0.2,
+    )
+    placement: Literal["inline", "turn"] = "inline"
+    reopen_thinking: bool = True
+    cycle: Literal["full", "critique-only", "direct-revision"] = "full"
+    forks: int = Field(1, ge=1, le=256)
+    focus: tuple[str, ...] = ()
+    rounds: int = Field(1, ge=1, le=64)
+    adaptive: bool = False
+    max_votes: int = Field(8, ge=2, le=256)
+    total_budget: int | None = None
+
+    @field_validator("shares")
+    @classmethod
+    def _as_fractions(cls, shares: tuple[float, ...]) -> tuple[float, ...]:
+        return tuple(round(share / sum(shares), 9) for share in shares)
+
+    @field_validator("focus", mode="before")
+    @classmethod
+    def _one_or_all(cls, focus: Any) -> Any:
+        return tuple(FOCUSES) if focus is True else (focus,) if isinstance(focus, str) else focus or ()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.total_budget is not None and self.total_budget < self.budget:
+            raise ValueError(f"total_budget ({self.total_budget}) is below the budget of one path ({self.budget})")
+        if self.adaptive and self.cycle != "full":
+            raise ValueError("adaptive needs the full cycle")
+        return self
+
+    def updated(self, **changes: Any) -> "Settings":
+        try:
+            return Settings(**self.model_dump() | changes)
+        except ValidationError as error:
+            first = error.errors()[0]
+            name = f"{first['loc'][0]}={changes.get(str(first['loc'][0]))!r}: " if first["loc"] else ""
+            raise InputError(name + first["msg"].removeprefix("Value error, ")) from None
+
+    def marks(self, round: int) -> tuple[float, float]:
+        """The fractions of the budget by which a round's critique and its revision must end.
+
+        They count from the start of the path, so whatever a phase leaves rolls forward.
+        """
+        draft, critique, revision = self.shares
+        start = draft + round * (critique + revision) / self.rounds
+        return start + critique / self.rounds, start + (critique + revision) / self.rounds

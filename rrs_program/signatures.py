@@ -1,0 +1,41 @@
+"""The three phases. Their instructions are the wording that optimisers rewrite.
+
+They do not depend on the user's signature, whose instructions and inputs make up `problem`. So a wording carries over
+to any task, and no optimiser can overwrite what the user asked for. Markers and answer format are added apart.
+"""
+
+import dspy
+
+
+class InitialReasoning(dspy.Signature):
+    """Please reason step by step."""
+
+    problem: str = dspy.InputField(desc="the task, with the user's own instructions")
+    draft: str = dspy.OutputField(desc="a first solution")
+    initial_answer: str = dspy.OutputField(desc="the answer that the draft reaches")
+
+
+class SelfDiagnosis(dspy.Signature):
+    """Check the work above against the problem: each step, each calculation, each condition. Name the first real \
+error, if there is one. Do not write a new solution yet."""
+
+    problem: str = dspy.InputField(desc="the task, with the user's own instructions")
+    draft: str = dspy.InputField(desc="the model's own solution so far; the instructions follow it directly")
+    critique: str = dspy.OutputField(desc="the errors in the draft, if any")
+
+
+class SelfCorrection(dspy.Signature):
+    """Now write the corrected solution. Mend every real error, and keep what was right."""
+
+    problem: str = dspy.InputField(desc="the task, with the user's own instructions")
+    draft: str = dspy.InputField(desc="the model's own solution so far")
+    critique: str = dspy.InputField(desc="the model's own critique; the instructions follow it directly")
+    revision: str = dspy.OutputField(desc="the corrected solution")
+    answer: str = dspy.OutputField(desc="the final answer")
+
+
+def wording(signature: type[dspy.Signature]) -> str:
+    """A signature's instructions, without the sentence that DSPy makes up when there are none."""
+    inputs, outputs = (", ".join(f"`{n}`" for n in side) for side in (signature.input_fields, signature.output_fields))
+    text: str = signature.instructions.strip()
+    return "" if text == f"Given the fields {inputs}, produce the fields {outputs}." else text
