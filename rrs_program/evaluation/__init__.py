@@ -1,0 +1,1 @@
+"""Problems, methods, the runner and its store, and the statistics that compare methods."""

@@ -1,0 +1,149 @@
+"""The lines of a run folder. `docs/formats.md` describes them for users."""
+
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+FORMAT_VERSION = 1
+
+
+class Key(NamedTuple):
+    benchmark: str
+    problem_id: str
+    sample: int
+    method: str
+    variant: str | None
+
+
+def arm_name(method: str, variant: str | None) -> str:
+    return f"{method}:{variant}" if variant else method
+
+
+class Record(BaseModel):
+    # Fields that a later release adds survive a rewrite.
+    model_config = ConfigDict(extra="allow")
+
+
+class Arm(Record):
+    """One method with one wording."""
+
+    method: str
+    variant: str | None = None
+    definition: dict[str, Any] = {}
+    """Its wording and settings. The same name with another definition would be another experiment."""
+    planned: dict[str, int] = {}
+    """By benchmark, how many results have been asked for."""
+
+    @property
+    def name(self) -> str:
+        return arm_name(self.method, self.variant)
+
+
+class RunInfo(Record):
+    """`run.json`."""
+
+    format_version: int = FORMAT_VERSION
+    rrs_version: str = ""
+    settings: dict[str, Any] = {}
+    """`model`, `engine`, `budget`, `shares`, `seed`, `temperature`, `top_p`, `tolerance` and so on."""
+    data_hash: str = ""
+    sources: dict[str, dict[str, Any]] = {}
+    """By benchmark: `source` and `options` as given, where they are known."""
+    arms: list[Arm] = []
+    thinking_lengths: dict[str, int] = {}
+    """By benchmark, the mean thinking length that `alpha1` works from."""
+    mlflow: dict[str, Any] = {}
+    """`tracking_uri`, `run_id`, and `children` by benchmark and arm."""
+
+
+class Problem(Record):
+    """A line of `problems.jsonl`."""
+
+    benchmark: str
+    problem_id: str
+    problem: str
+    kind: str = "math"
+    gold: str | None = None
+    error: str | None = None
+    unit: str | None = None
+    fingerprint: str = ""
+
+
+class Request(Record):
+    """A line of `transcripts.jsonl`: one request, stored once however many methods share it."""
+
+    benchmark: str
+    problem_id: str
+    sample: int
+    key: str
+    phase: str
+    cue: str
+    text: str
+    ids: str = ""
+    """The generated token ids as 32-bit integers, in zlib and base64."""
+    prompt_tokens: int
+    cached_tokens: int | None = None
+    reusable_tokens: int = 0
+    completion_tokens: int
+    finish_reason: str
+    stopped_on: str = ""
+
+
+class StepRecord(Record):
+    """A step of a result. Its text is the first `characters` of the request with the same `key`."""
+
+    key: str
+    phase: str
+    fork: int = 0
+    round: int = 0
+    forced: bool = False
+    prompt_tokens: int
+    cached_tokens: int | None = None
+    reusable_tokens: int = 0
+    completion_tokens: int
+    finish_reason: str
+    characters: int
+
+
+class Result(Record):
+    """A line of `results.jsonl`."""
+
+    benchmark: str
+    problem_id: str
+    sample: int
+    method: str
+    variant: str | None = None
+    answer: str | None = None
+    correct: bool | None = None
+    """None for an error."""
+    status: str = "ok"
+    """`ok` or `error`."""
+    finish_reason: str | None = None
+    """Of the last request that was not a forced answer: `stop`, `length` or `loop`."""
+    tokens: int = 0
+    """All the tokens that the method would have generated alone."""
+    grade: str | None = None
+    """The grader's word, such as `wrong_answer` or `time_limit`."""
+    initial_answer: str | None = None
+    initial_correct: bool | None = None
+    """Whether A0 was right. None for a method that does not reflect."""
+    draft_cut_off: bool | None = None
+    """Whether the method's own first draft hit its limit, or looped."""
+    draft_digest: str = ""
+    """Equal for samples whose drafts are the same text."""
+    critique_sound: bool | None = None
+    """The first critique's verdict on A0, if it gave one: True for "correct"."""
+    untraced_tokens: int = 0
+    """The part of `tokens` that a user's method generated outside RRS's phases."""
+    stopped: str = ""
+    notes: list[str] = []
+    error: str | None = None
+    steps: list[StepRecord] = []
+
+    @property
+    def key(self) -> Key:
+        return Key(self.benchmark, self.problem_id, self.sample, self.method, self.variant)
+
+    @property
+    def arm(self) -> str:
+        return arm_name(self.method, self.variant)
