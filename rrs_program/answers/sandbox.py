@@ -29,7 +29,7 @@ _NOBODY = 65534
 _STARTUP = 60.0
 _LIBRARIES = ("/usr/lib", "/usr/lib64", "/usr/local/lib", "/lib", "/lib64", "/etc/ld.so.cache", "/etc/alternatives")
 _ENVIRONMENT = {"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "1"}
-# The time limit is on the clock, so more programs than cores would time each other out.
+# More programs than cores would only slow each other down, and multiply the memory at stake.
 _CORES = threading.Semaphore(len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1)
 
 
@@ -189,6 +189,16 @@ def _kill_sandbox(process: subprocess.Popen[bytes], first: int) -> None:
             process.wait(5)
 
 
+def _queued(pid: int) -> float:
+    """The most seconds that any thread under `pid` has waited for a core, where the kernel tells."""
+    waits = [0.0]
+    with suppress(OSError):  # A thread may end while it is read.
+        for task in Path(f"/proc/{pid}/task").iterdir():
+            waits.append(int((task / "schedstat").read_text().split()[1]) / 1e9)
+            waits += map(_queued, map(int, (task / "children").read_text().split()))
+    return max(waits)
+
+
 def _watch(
     process: subprocess.Popen[bytes], channel: FileIO, stdin: bytes, timeout: float, output: int
 ) -> tuple[str | None, bytes, bytes, bytes]:
@@ -196,7 +206,7 @@ def _watch(
     assert process.stdin and process.stdout and process.stderr
     streams = {stream.fileno(): bytearray() for stream in (process.stdout, process.stderr, channel)}
     report, unsent = streams[channel.fileno()], memoryview(stdin)
-    deadline, stopped = time.monotonic() + _STARTUP, None
+    deadline, excused, stopped = time.monotonic() + _STARTUP, 0.0, None
     os.set_blocking(process.stdin.fileno(), False)
     with selectors.DefaultSelector() as selector:
         selector.register(process.stdin, selectors.EVENT_WRITE)
@@ -224,7 +234,10 @@ def _watch(
                     selector.unregister(key.fd)
             if any(len(data) > output for data in streams.values()):
                 stopped = "output_limit"
-            elif not ended and time.monotonic() > deadline:
-                stopped = "time_limit"
+            elif not ended and (late := time.monotonic() - deadline) > -0.2:
+                # Waiting for a core is excused, within reason, so that a busy machine fails no right program.
+                # The count is taken early and kept, because it vanishes as the program ends.
+                excused = max(excused, min(_queued(process.pid), 4 * timeout))
+                stopped = "time_limit" if late > excused else None
     stdout, stderr, _ = streams.values()
     return stopped, bytes(stdout), bytes(stderr), bytes(report)

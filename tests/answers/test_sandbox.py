@@ -164,3 +164,10 @@ def test_a_missing_or_broken_sandbox_is_an_error_and_no_verdict(cause, tmp_path,
         with pytest.raises(RRSError, match=f"{cause}.*--no-sandbox"):
             attempt()
     assert run_tests("print('done')", DONE, sandbox=False).passed
+
+
+@pytest.mark.parametrize(("queued", "status"), [(0, "time_limit"), (60, "passed")])
+def test_waiting_for_a_core_is_not_the_programs_time(monkeypatch, queued, status):
+    monkeypatch.setattr("rrs_program.answers.sandbox._queued", lambda pid: queued)
+    assert run_tests("import time\ntime.sleep(2)\nprint('done')", DONE, timeout=1).status == status
+    assert run_tests("import time\ntime.sleep(30)", DONE, timeout=0.1).status == "time_limit"
