@@ -1,0 +1,112 @@
+"""The local engine as the event loop sees it: check a job, hand it to the scheduler, pass on its progress."""
+
+import asyncio
+import logging
+import weakref
+from collections.abc import AsyncGenerator
+from functools import cache
+
+import torch
+from dspy import lm15
+
+from rrs_program.engines.base import Completion, Engine, Job
+from rrs_program.engines.local.model import Model
+from rrs_program.engines.local.request import EXTRAS, Request
+from rrs_program.engines.local.scheduler import Scheduler
+from rrs_program.engines.template import Template
+from rrs_program.errors import EngineError
+from rrs_program.transcript import unpack
+
+logger = logging.getLogger(__name__)
+
+
+class LocalEngine(Engine):
+    """Runs a model on CUDA, MPS or the CPU, whichever comes first.
+
+    Args:
+        model: A Hugging Face id or a folder.
+        chat_template: Jinja source that replaces the model's own template.
+        dtype: By default the checkpoint's own, or float32 on a device that is slow at 16 bits.
+        capacity: The tokens that the KV cache may hold. By default they take a share of the free memory.
+    """
+
+    name = "local"
+    template: Template
+    context: int
+    capacity: int
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        chat_template: str | None = None,
+        dtype: torch.dtype | None = None,
+        capacity: int | None = None,
+    ):
+        self.model = model
+        self.template = Template.load(model, chat_template)
+        loaded = Model(model, dtype)
+        self.capacity = capacity or loaded.affordable_tokens()
+        if self.capacity < 2:
+            raise EngineError(f"{model} leaves no memory for its KV cache: use a smaller model")
+        self.context = min(loaded.context or self.capacity, self.capacity)
+        self._vocabulary = loaded.vocabulary
+        self._end_tokens = frozenset({*loaded.end_tokens, self.template.tokenizer.eos_token_id} - {None})
+        self._scheduler = Scheduler(loaded, self.capacity)
+        # This runs at exit too, where a thread that is still inside torch would abort the process.
+        weakref.finalize(self, self._scheduler.close)
+        if loaded.device.type == "cuda":
+            _mention_server()
+
+    async def generate(self, job: Job) -> AsyncGenerator[Completion, None]:
+        prompt = unpack(job.ids)
+        self._check(job, prompt)
+        loop = asyncio.get_running_loop()
+        updates: asyncio.Queue[Completion | Exception] = asyncio.Queue()
+
+        def report(update: Completion | Exception) -> None:
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(updates.put_nowait, update)
+
+        request = Request(job, prompt, self._end_tokens, self.template.decode, report)
+        self._scheduler.submit(request)
+        try:
+            while True:
+                update = await updates.get()
+                if isinstance(update, Exception):
+                    raise update
+                # Each snapshot holds all that came before, so a slow reader needs only the latest.
+                if updates.empty():
+                    yield update
+                if update.finish_reason:
+                    return
+        finally:
+            request.over = True
+
+    def _check(self, job: Job, prompt: list[int]) -> None:
+        """Refuse a bad job here, where it cannot fail the batch that it would join."""
+        if unknown := sorted(job.extra.keys() - EXTRAS.keys()):
+            raise lm15.UnsupportedFeatureError(
+                f"the local engine has no parameter {', '.join(unknown)}: it takes temperature, top_p, top_k, stop, "
+                f"seed, max_tokens, {', '.join(EXTRAS)}"
+            )
+        for name, (lowest, highest) in EXTRAS.items():
+            value = job.extra.get(name, lowest)
+            if not isinstance(value, int | float) or not lowest <= value <= highest:
+                raise lm15.InvalidRequestError(f"{name} must be from {lowest} to {highest}, not {value!r}")
+        if not (job.temperature >= 0 and 0 < job.top_p <= 1 and job.max_tokens >= 1):
+            raise lm15.InvalidRequestError(
+                "temperature must be 0 or more, top_p above 0 and at most 1, and max_tokens 1 or more, not "
+                f"{job.temperature}, {job.top_p} and {job.max_tokens}"
+            )
+        if not prompt or max(prompt) >= self._vocabulary:
+            raise lm15.InvalidRequestError(f"the prompt is empty, or holds tokens that {self.model} does not have")
+        if len(prompt) + job.max_tokens > self.context:
+            raise lm15.ContextLengthError(
+                f"a prompt of {len(prompt)} tokens and {job.max_tokens} more exceed the context of {self.context}"
+            )
+
+
+@cache
+def _mention_server() -> None:
+    logger.warning("The model runs in this process. On a GPU the fast path is `rrs serve`, and then --url.")

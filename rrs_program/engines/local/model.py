@@ -1,0 +1,138 @@
+"""Load a transformers model on the best device, and run it on the new tokens of many sequences at once."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import accumulate
+from typing import Any
+
+import psutil
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from transformers import AttentionInterface, AutoConfig, AutoModelForCausalLM
+from transformers.utils import logging as transformers_logging
+
+from rrs_program.engines.local.attention import Batch, Span
+from rrs_program.engines.local.packing import cpu_has_bfloat16, pack_weights
+from rrs_program.errors import EngineError
+
+_ATTENTION = "rrs"
+_LAYER_TYPES = {"full_attention", "sliding_attention"}
+# Not cuDNN's kernel, which builds a new plan for each length of the keys, and so for each token.
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+
+def _attend(module: Any, *states: Any, rrs_attention: Any, **options: Any) -> tuple[torch.Tensor, None]:
+    # The fourth state is the mask, which transformers does not make for an attention function that is not its own.
+    return rrs_attention(module.layer_idx, *states[:3], **options), None
+
+
+AttentionInterface.register(_ATTENTION, _attend)
+
+
+class Model:
+    """The weights, and what the scheduler must know about them."""
+
+    def __init__(self, name: str, dtype: torch.dtype | None = None):
+        self.name = name
+        self.device = torch.device(
+            "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+        )
+        self.network = self._load(dtype or ("auto" if self._has_bfloat16() else torch.float32))
+        config = self.network.config.get_text_config()
+        self.context: int | None = getattr(config, "max_position_embeddings", None)
+        self.vocabulary: int = self.network.get_input_embeddings().num_embeddings
+        ends = (self.network.generation_config.eos_token_id, getattr(config, "eos_token_id", None))
+        self.end_tokens = {token for end in ends for token in (end if isinstance(end, list) else [end])} - {None}
+        self._layers: int = config.num_hidden_layers
+        self._key = self._probe()
+
+    def _has_bfloat16(self) -> bool:
+        if self.device.type == "cuda":
+            return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+        return self.device.type == "mps" or cpu_has_bfloat16()
+
+    def _load(self, dtype: Any) -> Any:
+        try:
+            config = AutoConfig.from_pretrained(self.name)
+            if set(getattr(config.get_text_config(), "layer_types", None) or ()) - _LAYER_TYPES:
+                raise self._unsupported()
+            with _bars_on_terminals_only():
+                network = AutoModelForCausalLM.from_pretrained(self.name, dtype=dtype, device_map=self.device)
+        except EngineError:
+            raise
+        except Exception as error:  # The Hub, safetensors, quantisers and the device each raise kinds of their own.
+            cause = str(error).strip().partition("\n")[0]
+            raise EngineError(f"cannot load the model {self.name!r}: {cause}") from error
+        if not network.is_backend_compatible():
+            raise self._unsupported()
+        network.set_attn_implementation(_ATTENTION)
+        if self.device.type == "cpu" and network.dtype == torch.bfloat16 and cpu_has_bfloat16():
+            pack_weights(network)
+        return network
+
+    def _unsupported(self) -> EngineError:
+        return EngineError(
+            f"the local engine runs models with plain or sliding attention, such as Qwen2, Qwen3 and Llama, and "
+            f"{self.name} is not one: serve it with `rrs serve`, or any OpenAI-compatible server, and give its URL"
+        )
+
+    @torch.inference_mode()
+    def _probe(self) -> torch.Tensor:
+        """Run one token to see a layer's key, and that each layer asks only for what `Batch` computes."""
+        keys = {}
+
+        def record(layer: int, query: Any, key: Any, value: Any, **options: Any) -> torch.Tensor:
+            if key.shape != value.shape or any(options.get(name) is not None for name in ("softcap", "s_aux")):
+                raise self._unsupported()
+            keys[layer] = key
+            return query.transpose(1, 2)
+
+        self.network(input_ids=torch.tensor([[0]], device=self.device), use_cache=False, rrs_attention=record)
+        if len(keys) != self._layers or len({key.shape for key in keys.values()}) != 1:
+            raise self._unsupported()
+        return keys[0]
+
+    def affordable_tokens(self) -> int:
+        """The tokens of KV cache that fit in a share of the memory that the weights have left."""
+        if self.device.type == "cuda":
+            # Under half, because a sequence exists twice while it is copied, and activations need room too.
+            memory = 0.45 * torch.cuda.mem_get_info(self.device)[0]
+        else:
+            memory = 0.25 * psutil.virtual_memory().available  # Other programs share it.
+        return int(memory / (self._layers * 2 * self._key.nbytes))
+
+    def allocate(self, tokens: int) -> torch.Tensor:
+        """Room for one sequence's keys and values: (layer, key or value, head, token, width)."""
+        _, heads, _, width = self._key.shape
+        return self._key.new_empty(self._layers, 2, heads, tokens, width)
+
+    def forward(self, spans: Sequence[Span]) -> torch.Tensor:
+        """Store the spans' keys and values, and give the logits that follow each span.
+
+        The spans lie end to end in one row, so there is no padding, and the weights are read once for them all.
+        """
+        tokens = [token for span in spans for token in span.tokens]
+        positions = [position for span in spans for position in range(span.start, span.end)]
+        last = [end - 1 for end in accumulate(len(span.tokens) for span in spans)]
+        with sdpa_kernel(_KERNELS):
+            output = self.network(
+                input_ids=torch.tensor([tokens], device=self.device),
+                position_ids=torch.tensor([positions], device=self.device),
+                logits_to_keep=torch.tensor(last, device=self.device),
+                use_cache=False,
+                rrs_attention=Batch(spans).attend,
+            )
+        return output.logits[0]
+
+
+@contextmanager
+def _bars_on_terminals_only() -> Iterator[None]:
+    def make_bar(factory: Any, args: Any, options: dict[str, Any]) -> Any:
+        return factory(*args, **options | {"disable": not sys.stderr.isatty(), "leave": False})
+
+    previous = transformers_logging.set_tqdm_hook(make_bar)
+    try:
+        yield
+    finally:
+        transformers_logging.set_tqdm_hook(previous)

@@ -1,0 +1,126 @@
+"""Continuous batching on one thread: requests join and leave between the steps of the model."""
+
+import queue
+import threading
+
+import torch
+from dspy import lm15
+
+from rrs_program.engines.local.attention import Span
+from rrs_program.engines.local.model import Model
+from rrs_program.engines.local.prefixes import Entry, PrefixCache
+from rrs_program.engines.local.request import Request
+from rrs_program.engines.local.sampling import sample
+
+_MAX_RUNNING = 64
+# Prompts go through in pieces, which bounds a step's memory, and how long an abort or an exit waits for it.
+_PREFILL_TOKENS = {"cpu": 256, "mps": 256, "cuda": 1024}
+
+
+class Scheduler:
+    def __init__(self, model: Model, capacity: int):
+        self._model = model
+        self._cache = PrefixCache(capacity, model.allocate)
+        self._inbox: queue.SimpleQueue[Request | None] = queue.SimpleQueue()
+        self._waiting: list[Request] = []
+        self._running: dict[Request, Entry] = {}
+        self._closed = False
+        self._thread = threading.Thread(target=self._serve, name="rrs-local", daemon=True)
+        self._thread.start()
+
+    def submit(self, request: Request) -> None:
+        if self._closed or not self._thread.is_alive():
+            raise lm15.ConfigurationError("the local engine has stopped; a forked process must connect for itself")
+        self._inbox.put(request)
+
+    def close(self) -> None:
+        self._closed = True
+        self._inbox.put(None)
+        if threading.current_thread() is not self._thread:
+            self._thread.join()
+
+    @torch.inference_mode()
+    def _serve(self) -> None:
+        while self._receive():
+            try:
+                self._retire()
+                self._admit()
+                if self._running:
+                    self._step()
+            except Exception as error:
+                self._fail(list(self._running), error)
+        for request in [*self._waiting, *self._running]:
+            request.fail(lm15.ConfigurationError("the local engine has stopped"))
+
+    def _receive(self) -> bool:
+        """Take in new requests, and wait for one when idle. False once closed."""
+        while not (self._waiting or self._running) or not self._inbox.empty():
+            if (request := self._inbox.get()) is None:
+                return False
+            self._waiting.append(request)
+        return True
+
+    def _retire(self) -> None:
+        self._waiting = [request for request in self._waiting if not request.over]
+        for request in [request for request in self._running if request.over]:
+            self._cache.close(self._running.pop(request))
+
+    def _admit(self) -> None:
+        for request in list(self._waiting):
+            # In order of arrival, so that short requests cannot starve a long one.
+            if len(self._running) == _MAX_RUNNING or not self._cache.has_room(request.room):
+                return
+            if self._cache.is_coming(request.prompt):
+                continue
+            self._waiting.remove(request)
+            try:
+                self._running[request] = self._cache.open(request.prompt, request.room)
+                request.cached_tokens = self._running[request].computed
+            except Exception as error:
+                self._fail([request], error)
+
+    def _step(self) -> None:
+        spans: dict[Request, Span] = {}
+        allowance = piece = _PREFILL_TOKENS[self._model.device.type]
+        for request, entry in self._running.items():
+            # A prompt's last token goes alone, as it will when the prompt is cached, so that both round alike.
+            size = max(1, min(entry.length - entry.computed - 1, piece))
+            if size > 1:
+                # Pieces are whole or wait, so that a prompt is cut in the same places in any batch.
+                if size > allowance:
+                    continue
+                allowance -= size
+            spans[request] = Span(entry.ids[entry.computed :][:size].tolist(), entry.computed, entry.states)
+        logits = self._model.forward(list(spans.values()))
+        ready: dict[int, Request] = {}
+        for row, (request, span) in enumerate(spans.items()):
+            entry = self._running[request]
+            entry.computed = span.end
+            if entry.computed == entry.length:
+                ready[row] = request
+        if not ready:
+            return
+        for request, token in zip(ready.values(), sample(logits[list(ready)], list(ready.values())), strict=True):
+            if token < logits.shape[1]:
+                self._running[request].append(token)
+                request.add(token)
+            else:
+                self._fail([request], FloatingPointError(f"its logits overflowed in {logits.dtype}"))
+
+    def _fail(self, requests: list[Request], error: Exception) -> None:
+        cause = str(error).strip().partition("\n")[0]
+        # Only CUDA has a class for it.
+        out_of_memory = isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
+            words in cause for words in ("out of memory", "can't allocate memory")
+        )
+        if out_of_memory:
+            self._cache.drop_finished()
+        for request in requests:
+            if request in self._running:
+                self._cache.drop(self._running.pop(request))
+            # DSPy retries a ServerError, which may then fit. The error is not chained, for its frames hold tensors.
+            request.fail(
+                lm15.ServerError(f"{self._model.name} ran out of memory; lower the budget or the concurrency: {cause}")
+                if out_of_memory
+                else lm15.ProviderError(f"{self._model.name} failed: {type(error).__name__}: {cause}")
+            )
