@@ -6,6 +6,7 @@ import typer
 
 from rrs_program.cli.data import data
 from rrs_program.cli.grade import grade
+from rrs_program.cli.serve import PASS_FLAGS_ON, serve
 from rrs_program.cli.terminal import plain
 from rrs_program.errors import RRSError
 
@@ -23,6 +24,7 @@ def _commands() -> None:
     pass
 
 
+app.command(context_settings=PASS_FLAGS_ON)(serve)
 app.command()(data)
 app.command()(grade)
 
