@@ -1,4 +1,4 @@
-"""The Python environment that SGLang runs in. It is apart from RRS's own, because SGLang's pins conflict with DSPy's."""
+"""The Python environment that SGLang runs in. It is not RRS's own, because SGLang's pins conflict with DSPy's."""
 
 import os
 import shutil
