@@ -11,6 +11,9 @@ from rrs_program.errors import InputError
 from rrs_program.formats import Boxed, Values, format_for
 from rrs_program.signatures import wording
 
+MATHEMATICS = "problem -> answer"
+CODE = dspy.Signature({"problem": (str, dspy.InputField()), "answer": (dspy.Code, dspy.OutputField())})
+
 
 class Task:
     def __init__(self, signature: str | type[dspy.Signature]):

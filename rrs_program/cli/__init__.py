@@ -1,5 +1,7 @@
 """The `rrs` command. Each command's file imports its heavy libraries inside the function."""
 
+import logging
+import os
 import sys
 
 import typer
@@ -7,7 +9,8 @@ import typer
 from rrs_program.cli.data import data
 from rrs_program.cli.grade import grade
 from rrs_program.cli.serve import PASS_FLAGS_ON, serve
-from rrs_program.cli.terminal import plain
+from rrs_program.cli.solve import solve
+from rrs_program.cli.terminal import Warnings, plain
 from rrs_program.errors import RRSError
 
 app = typer.Typer(
@@ -25,13 +28,23 @@ def _commands() -> None:
 
 
 app.command(context_settings=PASS_FLAGS_ON)(serve)
+app.command()(solve)
 app.command()(data)
 app.command()(grade)
 
 
 def main() -> None:
+    # Libraries' notices about their own set-up would bury the one line that matters.
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
+    logging.getLogger("rrs_program").addHandler(Warnings())
     try:
         app()
-    except (RRSError, OSError) as error:
-        print("rrs: " + plain(" ".join(str(error).split())), file=sys.stderr)
+    except Exception as error:
+        dspy_errors = sys.modules.get("dspy.utils.exceptions")
+        if not isinstance(error, (RRSError, OSError, *([dspy_errors.LMError] if dspy_errors else []))):
+            raise
+        message = " ".join([str(error), *getattr(error, "__notes__", [])])
+        print("rrs: " + plain(" ".join(message.split())), file=sys.stderr)
         sys.exit(1)

@@ -1,0 +1,113 @@
+"""`rrs solve`: one problem, streamed by phase."""
+
+import json
+import sys
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rrs_program.cli import model_options as options
+from rrs_program.cli.terminal import out, plain
+from rrs_program.errors import InputError
+
+if TYPE_CHECKING:
+    from rrs_program.reflection import Reflection
+
+
+def solve(
+    problem: Annotated[str, typer.Argument(metavar="PROBLEM", help="The problem; - reads standard input.")],
+    model: options.Model = None,
+    url: options.Url = None,
+    engine: options.EngineName = None,
+    budget: options.Budget = None,
+    seed: options.Seed = None,
+    variant: options.Variant = None,
+    forks: options.Forks = None,
+    rounds: options.Rounds = None,
+    adaptive: Annotated[
+        bool | None, typer.Option("--adaptive/--no-adaptive", help="Spend tokens only while the answer is in doubt.")
+    ] = None,
+    focus: options.Focus = None,
+    total_budget: options.TotalBudget = None,
+    shares: options.Shares = None,
+    placement: options.Placement = None,
+    reopen_thinking: options.Reopen = None,
+    code: Annotated[bool, typer.Option("--code", help="Ask for a Python program, not a boxed answer.")] = False,
+    temperature: options.Temperature = 0.6,
+    top_p: options.TopP = 0.95,
+    timeout: options.Timeout = 3600,
+    as_json: options.AsJson = False,
+) -> None:
+    """Draft, criticise and revise one problem."""
+    flags = dict(locals())
+    if problem == "-":
+        try:
+            problem = sys.stdin.buffer.read().decode("utf-8-sig").strip()
+        except UnicodeDecodeError as error:
+            raise InputError(f"standard input is not UTF-8, near byte {error.start}") from None
+    if not problem.strip():
+        raise InputError("the problem is empty")
+    cycle = options.cycle_options(flags)
+
+    import dspy
+
+    from rrs_program import background
+    from rrs_program.task import CODE, MATHEMATICS
+    from rrs_program.variants import load_variant
+
+    module = load_variant(variant, CODE if code else MATHEMATICS, **cycle)
+    with dspy.context(lm=options.connected(flags), send_stream=None if as_json else _Screen()):
+        reflection = background.run(module.acall(problem=problem)).reflection
+    if as_json:
+        totals = {"tokens": reflection.tokens, "cached_tokens": reflection.cached_tokens}
+        print(json.dumps(asdict(reflection) | totals, default=str))
+    else:
+        _summarise(reflection)
+
+
+class _Screen:
+    """Shows the first branch as it is written. The others would interleave with it, and are summed up after."""
+
+    def __init__(self) -> None:
+        self.at: tuple[Any, ...] = ()
+
+    async def send(self, chunk: Any) -> None:
+        from rrs_program.transcript import title
+
+        if not isinstance(chunk, dict) or chunk["fork"]:
+            return
+        at = (chunk["round"], chunk["phase"], chunk["step"])
+        if at[:2] != self.at[:2]:
+            out.print("\n" if self.at else "", end="")
+            out.rule(title(chunk["phase"], round=chunk["round"]), align="left")
+        if at != self.at and (self.at or chunk["step"]):
+            out.out(plain(chunk["cue"] if chunk["step"] else chunk["cue"].lstrip()), end="", style="dim")
+        self.at = at
+        delta = chunk["choices"][0]["delta"]
+        out.out(plain(delta.get("reasoning_content") or delta.get("content") or ""), end="")
+
+
+def _summarise(reflection: "Reflection") -> None:
+    def shown(answer: Any) -> str:
+        return "(none)" if answer is None else ("\n" if "\n" in str(answer) else "") + str(answer)
+
+    out.print()
+    out.rule("Result", align="left")
+    lines = [f"Note: {note}." for note in reflection.notes]
+    if len(reflection.branches) > 1:
+        for branch in reflection.branches:
+            said = "failed" if branch.error else shown(branch.answer)
+            lines.append(f"Round {branch.round + 1}, fork {branch.fork + 1} ({branch.kind}): {said}")
+    prompts = sum(step.prompt_tokens for step in reflection.steps)
+    counted = any(step.cached_tokens is not None for step in reflection.steps)
+    cached = (
+        f"{reflection.cached_tokens:,} of {prompts:,} prompt tokens cached" if counted else "no count of cached ones"
+    )
+    lines += [
+        f"Initial answer (A0): {shown(reflection.initial_answer)}",
+        f"Final answer (A1):   {shown(reflection.answer)}",
+        f"{'Changed' if reflection.changed else 'Unchanged'}; {reflection.stopped}.",
+        f"Tokens: {reflection.tokens:,} generated, {cached}.",
+    ]
+    out.out(plain("\n".join(lines)))

@@ -1,0 +1,211 @@
+"""The only file that knows MLflow. It takes plain records, and no failure of it may cost a result."""
+
+import logging
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import wraps
+from hashlib import sha256
+from importlib.metadata import version
+from pathlib import Path
+from time import time
+from typing import Any, ParamSpec, TypeVar
+
+from rrs_program.errors import InputError, require
+
+logger = logging.getLogger(__name__)
+P, T = ParamSpec("P"), TypeVar("T")
+
+
+def _guarded(function: Callable[P, T]) -> Callable[P, T | None]:
+    """Turn a failure into one warning, and leave MLflow alone from then on."""
+
+    @wraps(function)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> T | None:
+        tracker: Any = args[0]
+        if tracker.enabled:
+            try:
+                return function(*args, **kwargs)
+            except Exception as error:
+                tracker.enabled = False
+                cause = " ".join(str(error).split())[:300]
+                logger.warning("MLflow tracking failed, and is off for the rest of this command: %s", cause)
+        return None
+
+    return guarded
+
+
+class Tracker:
+    """A parent run and its children. They are found again by their tags, so a resume continues them."""
+
+    def __init__(self, enabled: bool = True, remembered: Mapping[str, Any] | None = None):
+        if enabled:
+            require("eval", "mlflow")
+        self.enabled = enabled
+        self.state = dict(remembered or {})
+        """`tracking_uri` and `run_id`: what to remember."""
+
+    @_guarded
+    def start(self, identity: str, name: str, params: Mapping[str, Any], experiment: str | None = None) -> None:
+        self.client, uri = _client(self.state.get("tracking_uri"))
+        experiment = experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or self.state.get("experiment") or "rrs"
+        found = self.client.get_experiment_by_name(experiment)
+        # The tag opens MLflow's UI on runs, not on traces.
+        tags = {"mlflow.experimentKind": "custom_model_development"}
+        self.experiment = found.experiment_id if found else self.client.create_experiment(experiment, tags=tags)
+        self.identity = identity
+        self.run_id = self._run("", name, params, {})
+        self.client.update_run(self.run_id, status="RUNNING")
+        self.state = {"tracking_uri": re.sub(r"//[^/@]+@", "//", uri), "experiment": experiment, "run_id": self.run_id}
+
+    @_guarded
+    def child(
+        self, name: str, params: Mapping[str, Any], metrics: Mapping[str, float], files: Mapping[str, Any] | None = None
+    ) -> None:
+        run_id = self._run(name, name, params, {"mlflow.parentRunId": self.run_id})
+        self._log(run_id, metrics, files or {})
+        self.client.set_terminated(run_id)
+
+    @_guarded
+    def log(self, metrics: Mapping[str, float], files: Mapping[str, Any] | None = None, step: int = 0) -> None:
+        self._log(self.run_id, metrics, files or {}, step)
+
+    @_guarded
+    def finish(self, status: str, note: str = "") -> None:
+        if note:
+            self.client.set_tag(self.run_id, "mlflow.note.content", note)
+        self.client.set_terminated(self.run_id, status)
+
+    @contextmanager
+    def tracing(self, wanted: bool) -> Iterator[None]:
+        """Record a trace of each cycle, with a span for each phase."""
+        started = wanted and self._trace(True)
+        try:
+            yield
+        finally:
+            if started:
+                self._trace(False)
+
+    @_guarded
+    def register(self, name: str, text: str, alias: str, message: str) -> str:
+        """Put a wording in the prompt registry, unless that very text is there. Returns its URI."""
+        versions = self.client.search_prompt_versions(name) if self.client.get_prompt(name) else []
+        prompt = next((prompt for prompt in versions if prompt.template == text), None)
+        prompt = prompt or self.client.register_prompt(name, text, commit_message=message)
+        self.client.set_prompt_alias(name, alias, prompt.version)
+        self.client.link_prompt_version_to_run(self.run_id, prompt)
+        return f"prompts:/{name}/{prompt.version}"
+
+    @_guarded
+    def log_program(self, program: Any) -> str:
+        """Log a DSPy program as a model, with the settings of the current `dspy.context`. Returns its URI."""
+        import mlflow.dspy
+
+        with self._active():
+            requirements = [f"{package}=={version(package)}" for package in ("dspy", "rrs-program")]
+            info = mlflow.dspy.log_model(program, name="rrs", pip_requirements=requirements)
+        return str(info.model_uri)
+
+    @_guarded
+    def attach(self, path: Path) -> None:
+        _client(self.state["tracking_uri"])[0].log_artifact(self.state["run_id"], str(path))
+
+    @_guarded
+    def _trace(self, on: bool) -> bool:
+        import mlflow.dspy
+
+        if on:
+            self._tracing = self._active()
+            self._tracing.__enter__()
+        mlflow.dspy.autolog(disable=not on, silent=True)
+        if not on:
+            mlflow.flush_trace_async_logging()
+            self._tracing.__exit__(None, None, None)
+        return True
+
+    @contextmanager
+    def _active(self) -> Iterator[None]:
+        """For the parts of MLflow that work only on its global state."""
+        import mlflow
+
+        before = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
+        mlflow.set_tracking_uri(self.client.tracking_uri)
+        try:
+            mlflow.set_experiment(experiment_id=self.experiment)
+            with mlflow.start_run(run_id=self.run_id, nested=mlflow.active_run() is not None):
+                yield
+        finally:
+            mlflow.set_tracking_uri(before)
+
+    def _run(self, part: str, name: str, params: Mapping[str, Any], tags: Mapping[str, str]) -> str:
+        from mlflow.entities import Param
+
+        identity = sha256(f"{self.identity}/{part}".encode()).hexdigest()[:32]
+        found = self.client.search_runs([self.experiment], f"tags.`rrs.identity` = '{identity}'")
+        run = (
+            found[0]
+            if found
+            else self.client.create_run(self.experiment, tags={**tags, "rrs.identity": identity}, run_name=name)
+        )
+        # MLflow refuses to change a parameter.
+        fresh = [Param(key, str(value)[:6000]) for key, value in params.items() if key not in run.data.params]
+        self.client.log_batch(run.info.run_id, params=fresh)
+        return str(run.info.run_id)
+
+    def _log(self, run_id: str, metrics: Mapping[str, float], files: Mapping[str, Any], step: int = 0) -> None:
+        """A file is a path, a text, or a table as a list of rows."""
+        from mlflow.entities import Metric
+
+        now = int(time() * 1000)
+        self.client.log_batch(run_id, metrics=[Metric(key, value, now, step) for key, value in metrics.items()])
+        for name, content in files.items():
+            if isinstance(content, Path):
+                self.client.log_artifact(run_id, str(content))
+            elif isinstance(content, str):
+                self.client.log_text(run_id, content, name)
+            elif content:
+                # `log_table` appends, so the old rows are cleared first.
+                self.client.log_dict(run_id, {"columns": list(content[0]), "data": []}, name)
+                self.client.log_table(run_id, {key: [row.get(key) for row in content] for key in content[0]}, name)
+
+
+def log_file(state: Mapping[str, Any], path: Path) -> None:
+    """Add a file to the run that a `Tracker` left behind, if there is one."""
+    uri = state.get("tracking_uri", "")
+    # A folder that came from another machine names a database that is not here.
+    if state.get("run_id") and not (uri.startswith("sqlite:///") and not Path(uri[10:]).exists()):
+        Tracker(remembered=state).attach(path)
+
+
+def load_prompt(uri: str) -> str:
+    require("eval", "mlflow")
+    from mlflow.exceptions import MlflowException
+
+    try:
+        return str(_client(None, create=False)[0].load_prompt(uri, cache_ttl_seconds=0).template)
+    except MlflowException as error:
+        raise InputError(f"cannot load {uri} from MLflow: {error.message}") from error
+
+
+def _client(remembered: str | None, create: bool = True) -> tuple[Any, str]:
+    # By default MLflow waits minutes for a server that is down.
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    import mlflow
+
+    uri = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else remembered or "sqlite:///mlflow.db"
+    if uri.startswith("sqlite:///") and "?" not in uri:
+        path = Path(uri[10:]).resolve()
+        uri = f"sqlite:///{path}"
+        if not path.exists() and not create:
+            raise InputError(f"there is no MLflow store at {path}: set MLFLOW_TRACKING_URI")
+        if not path.exists():
+            # Creating the tables takes seconds, and a database left half made never opens again.
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=path.parent, prefix=".mlflow-") as folder:
+                mlflow.MlflowClient(f"sqlite:///{folder}/new.db").search_experiments()
+                if not path.exists():
+                    Path(folder, "new.db").rename(path)
+    return mlflow.MlflowClient(uri, uri), uri

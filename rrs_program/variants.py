@@ -1,0 +1,106 @@
+"""Wordings as files: DSPy's own save format, holding nothing but wording and settings."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import dspy
+from pydantic import BaseModel, ValidationError
+
+from rrs_program import tracking
+from rrs_program.errors import InputError
+from rrs_program.module import RRSModule
+from rrs_program.settings import FORMAT_VERSION
+from rrs_program.signatures import wording
+from rrs_program.task import MATHEMATICS
+
+REGISTRY = "prompts:/"
+_LARGEST = 10 << 20
+
+
+class _Signature(BaseModel):
+    instructions: str
+
+
+class _Own(BaseModel):
+    format_version: int = FORMAT_VERSION
+    settings: dict[str, Any] = {}
+
+
+class _Predictor(BaseModel):
+    signature: _Signature
+    demos: list[dict[str, Any]] = []
+    rrs: _Own = _Own()
+
+
+class _Variant(BaseModel):
+    """What is read from a variant. Any LM that was saved beside the wording is passed over."""
+
+    initial: _Predictor
+    critique: _Predictor
+    revise: _Predictor
+
+
+def load_variant(
+    source: str | Path | None, signature: str | type[dspy.Signature] | RRSModule = MATHEMATICS, **options: Any
+) -> RRSModule:
+    """A module with the wording and settings of a file, or of `prompts:/name@alias` in MLflow's registry.
+
+        rrs = load_variant("signatures/terse.json", "question -> answer: int", forks=4)
+
+    `signature` may be a module, which is copied. `options` are those of `RRSModule`, and override the variant's.
+    With no source, the wording is the default.
+    """
+    module = signature.deepcopy() if isinstance(signature, RRSModule) else RRSModule(signature)
+    if source is None:
+        return module.with_options(**options)
+    try:
+        variant = _Variant.model_validate_json(_read(str(source)))
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = " ".join([".".join(map(str, first["loc"])), first["msg"]]).strip()
+        raise InputError(f"{source} is not a wording variant ({cause})") from None
+    for name, predictor in module.named_predictors():
+        saved = getattr(variant, name)
+        predictor.signature = predictor.signature.with_instructions(saved.signature.instructions)
+        predictor.demos = saved.demos
+    if variant.initial.rrs.format_version > FORMAT_VERSION:
+        raise InputError(f"{source} has format {variant.initial.rrs.format_version}, from a newer RRS: upgrade")
+    return module.with_options(**variant.initial.rrs.settings | options)
+
+
+def variant_text(module: RRSModule) -> str:
+    """The module's wording, and those of its settings that are not the defaults. `RRSModule.load` reads it too."""
+    state: dict[str, Any] = {}
+    for name, predictor in module.named_predictors():
+        bare = predictor.deepcopy()
+        bare.lm, bare.traces, bare.train = None, [], []
+        state[name] = bare.dump_state()
+        state[name]["signature"]["instructions"] = wording(predictor.signature)
+    state["initial"]["rrs"]["settings"] = module.settings.model_dump(mode="json", exclude_defaults=True)
+    state["metadata"] = {"dependency_versions": {}}
+    # MLflow's registry would read {{x}} in the wording as a variable. JSON reads this spelling back as it was.
+    return json.dumps(state, indent=2, ensure_ascii=False).replace("{{", "{\\u007b")
+
+
+def wording_of(module: RRSModule) -> dict[str, str]:
+    return {name: wording(predictor.signature) for name, predictor in module.named_predictors()}
+
+
+def variant_name(source: str | Path) -> str:
+    return str(source).removeprefix(REGISTRY) if str(source).startswith(REGISTRY) else Path(source).stem
+
+
+def _read(source: str) -> str:
+    if source.startswith(REGISTRY):
+        return tracking.load_prompt(source)
+    path = Path(source).expanduser()
+    if not path.is_file():
+        raise InputError(f"there is no variant file {source}")
+    if path.stat().st_size > _LARGEST:
+        raise InputError(f"{source} is not a wording variant: it is over {_LARGEST >> 20} MiB")
+    data = path.read_bytes()
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        raise InputError(f"{source} is not a wording variant: it is not JSON in UTF-8") from None
