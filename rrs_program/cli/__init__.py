@@ -7,7 +7,11 @@ import sys
 import typer
 
 from rrs_program.cli.data import data
+from rrs_program.cli.eval import evaluate
 from rrs_program.cli.grade import grade
+from rrs_program.cli.judge import judge
+from rrs_program.cli.ratings import ratings
+from rrs_program.cli.regrade import regrade
 from rrs_program.cli.serve import PASS_FLAGS_ON, serve
 from rrs_program.cli.solve import solve
 from rrs_program.cli.terminal import Warnings, plain
@@ -31,6 +35,10 @@ app.command(context_settings=PASS_FLAGS_ON)(serve)
 app.command()(solve)
 app.command()(data)
 app.command()(grade)
+app.command()(judge)
+app.add_typer(ratings, name="ratings")
+app.command("eval")(evaluate)
+app.command()(regrade)
 
 
 def main() -> None:

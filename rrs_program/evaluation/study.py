@@ -38,7 +38,17 @@ def study_tables(run: Run) -> list[StudyTable]:
         return []
     study = Study(run, [*judges.values(), *raters.values()])
     tables = [table for judge, said in judges.items() for table in study.judge_tables(judge, said)]
-    return tables + ([study.people(raters), study.agreement(raters, judges)] if raters else [])
+    return tables + study.people_tables(raters, judges)
+
+
+def judge_tables(run: Run, judge: str) -> list[StudyTable]:
+    said = verdicts.judgements(run).get(judge)
+    return Study(run, [said]).judge_tables(judge, said) if said else []
+
+
+def people_tables(run: Run) -> list[StudyTable]:
+    raters = verdicts.ratings(run)
+    return Study(run, raters.values()).people_tables(raters, verdicts.judgements(run))
 
 
 class Study:
@@ -119,7 +129,15 @@ class Study:
         ]
         return [table for table in tables if table.rows]
 
-    def people(self, raters: dict[str, dict[str, Rating]]) -> StudyTable:
+    def people_tables(
+        self, raters: dict[str, dict[str, Rating]], judges: dict[str, dict[str, Judgement]]
+    ) -> list[StudyTable]:
+        if not raters:
+            return []
+        agreement = self._agreement(raters, judges)
+        return [self._people(raters), *[agreement] * bool(agreement.rows)]
+
+    def _people(self, raters: dict[str, dict[str, Rating]]) -> StudyTable:
         # Only the sampled results, or a method added later would be rated just where it copies another.
         sampled = {(key, entry.digest) for entry in verdicts.key_entries(self.run) for key in entry.results}
         rows = []
@@ -143,7 +161,7 @@ class Study:
             rows,
         )
 
-    def agreement(self, raters: dict[str, dict[str, Rating]], judges: dict[str, dict[str, Judgement]]) -> StudyTable:
+    def _agreement(self, raters: dict[str, dict[str, Rating]], judges: dict[str, dict[str, Judgement]]) -> StudyTable:
         people = [(name, {digest: line.values for digest, line in said.items()}) for name, said in raters.items()]
         others = [
             (f"{name} (model-labelled)", {digest: line.values for digest, line in said.items()})

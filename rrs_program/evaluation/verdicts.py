@@ -35,7 +35,7 @@ class Judgement(About):
 
     judge: str
     status: Literal["ok", "unreadable", "too_long"]
-    values: Values = {}
+    values: Values
     reply: str = ""
     """The judge's reasons; for an unreadable verdict, what it wrote."""
     left_out: int = 0
@@ -54,7 +54,7 @@ class Rating(About):
 
     rater: str
     item: str
-    values: Values = {}
+    values: Values
     comment: str = ""
     sheet: str = ""
 

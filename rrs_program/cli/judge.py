@@ -1,0 +1,95 @@
+"""`rrs judge`: have a model rate a run's reasoning."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rrs_program.cli import model_options as options
+from rrs_program.cli.study_tables import print_tables
+from rrs_program.cli.terminal import err, out, plain
+from rrs_program.errors import InputError, RRSError, require
+
+
+def judge(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `rrs eval` wrote.")],
+    model: Annotated[
+        str | None,
+        typer.Option("--model", metavar="NAME", help="The judge; for litellm, provider/name. Default: the server's."),
+    ] = None,
+    url: options.Url = None,
+    engine: options.EngineName = None,
+    limit: Annotated[
+        int | None, typer.Option("--limit", min=1, metavar="N", help="Only the first N problems of each benchmark.")
+    ] = None,
+    concurrency: Annotated[int, typer.Option("--concurrency", min=1, metavar="N", help="Requests at once.")] = 8,
+    max_tokens: Annotated[
+        int, typer.Option("--max-tokens", min=1, metavar="N", help="For one verdict, with the judge's thinking.")
+    ] = 4096,
+    context: Annotated[
+        int | None,
+        typer.Option(
+            "--context", min=1, metavar="N", help="The judge's context in tokens, if its server does not say."
+        ),
+    ] = None,
+    temperature: options.Temperature = 0.0,
+    timeout: options.Timeout = 3600.0,
+    again: Annotated[
+        bool, typer.Option("--again", help="Ask again where the verdict was unreadable or the text too long.")
+    ] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Have a model rate the reasoning, the critiques and the corrected errors, blind to the method."""
+    require("eval", "scipy", "sklearn")
+    from rrs_program.evaluation.store import Run
+
+    run = Run(folder)
+    if not (model or url):
+        raise InputError("name the judge: give --model, --url or both")
+
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from rrs_program.engines.connect import connect
+    from rrs_program.evaluation.judge import Judge
+    from rrs_program.evaluation.judging import judge_run
+    from rrs_program.evaluation.study import judge_tables
+
+    # Some providers refuse a temperature and a top-p together.
+    lm = connect(model, url=url, engine=engine, timeout=timeout, temperature=temperature, top_p=None)
+    rater = Judge(lm, max_tokens=max_tokens, context=context)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
+        bar = progress.add_task("Judging", total=None)
+        tally = judge_run(
+            run,
+            rater,
+            limit=limit,
+            concurrency=concurrency,
+            again=again,
+            watch=lambda tally: progress.update(bar, total=tally.to_ask, completed=tally.asked),
+        )
+
+    tables = judge_tables(run, rater.name)
+    counts = {
+        "questions": tally.questions,
+        "asked": tally.asked,
+        "readable": tally.statuses["ok"],
+        "unreadable": tally.statuses["unreadable"],
+        "too_long": tally.statuses["too_long"],
+        "unjudged": tally.unjudged,
+    }
+    if as_json:
+        print(json.dumps({"judge": rater.name, "model_labelled": True, **counts, "tables": list(map(asdict, tables))}))
+    else:
+        summary = "{questions:,} distinct questions, {asked:,} asked now: {readable:,} readable verdicts, "
+        out.print((summary + "{unreadable:,} unreadable, {too_long:,} too long for the judge.").format(**counts))
+        print_tables(tables)
+    if counts["unreadable"] > counts["readable"]:
+        advice = f"Most verdicts are unreadable; {folder / 'judgements.jsonl'} has the replies. If they are cut off, "
+        err.print(plain(advice + "raise --max-tokens and give --again; if not, use a stronger judge."))
+    if tally.errors:
+        raise RRSError(
+            f"{tally.unjudged:,} questions have no verdict; run this again to retry them: {tally.errors[-1]}"
+        )

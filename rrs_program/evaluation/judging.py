@@ -1,0 +1,115 @@
+"""Have a judge go through a run: each distinct text once, and only what it has not yet judged."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from dspy.utils.exceptions import LMAuthError, LMBillingError, LMError
+
+from rrs_program.errors import InputError
+from rrs_program.evaluation import verdicts
+from rrs_program.evaluation.blinding import Item, blinded
+from rrs_program.evaluation.jsonl import Appender
+from rrs_program.evaluation.judge import Judge
+from rrs_program.evaluation.records import Result
+from rrs_program.evaluation.store import Run
+from rrs_program.evaluation.verdicts import Judgement
+
+_FAILURES_IN_A_ROW = 16
+
+
+@dataclass
+class Tally:
+    """Counts of distinct questions."""
+
+    questions: int
+    to_ask: int
+    statuses: Counter[str]
+    """Of all the questions that have a verdict, from this pass or an earlier one."""
+    asked: int = 0
+    errors: list[str] = field(default_factory=list)
+
+    @property
+    def unjudged(self) -> int:
+        return self.questions - self.statuses.total()
+
+
+def judge_run(
+    run: Run,
+    judge: Judge,
+    *,
+    limit: int | None = None,
+    concurrency: int = 8,
+    again: bool = False,
+    watch: Callable[[Tally], None] = lambda tally: None,
+) -> Tally:
+    """`limit` takes the first problems of each benchmark. `again` repeats the questions that got no rating."""
+    results = graded_results(run, limit)
+    path = run.folder / verdicts.JUDGEMENTS
+    with verdicts.writing(path):
+        stored = verdicts.judgements(run).get(judge.name, {})
+        done = {digest: line.status for digest, line in stored.items() if line.status == "ok" or not again}
+        digests = {item.digest for _, items in blinded(run, results) for item in items.values()}
+        if not digests:
+            raise InputError(f"{run.folder} has no transcripts to judge")
+        waiting = digests - done.keys()
+        tally = Tally(len(digests), len(waiting), Counter(done[digest] for digest in digests - waiting))
+        watch(tally)
+        with closing(Appender(path)) as file:
+            asyncio.run(_work(judge, _pending(run, results, waiting), file, tally, concurrency, watch))
+    return tally
+
+
+def graded_results(run: Run, limit: int | None) -> list[Result]:
+    results = [result for result in run.results() if result.correct is not None]
+    if not results:
+        raise InputError(f"{run.folder} has no graded results: `rrs eval` makes them")
+    present = {(result.benchmark, result.problem_id) for result in results}
+    ids = defaultdict(list)
+    for problem in run.problems():
+        if (problem.benchmark, problem.problem_id) in present:
+            ids[problem.benchmark].append(problem.problem_id)
+    later = {(benchmark, name) for benchmark in ids for name in ids[benchmark][limit:]} if limit else set()
+    return [result for result in results if (result.benchmark, result.problem_id) not in later]
+
+
+def _pending(run: Run, results: list[Result], waiting: set[str]) -> Iterator[tuple[Result, Item]]:
+    # The texts are read a second time, rather than kept, because a run's transcripts may not fit in memory.
+    for result, items in blinded(run, results if waiting else []):
+        for item in items.values():
+            if item.digest in waiting:
+                waiting.remove(item.digest)
+                yield result, item
+
+
+async def _work(
+    judge: Judge,
+    pending: Iterator[tuple[Result, Item]],
+    file: Appender,
+    tally: Tally,
+    concurrency: int,
+    watch: Callable[[Tally], None],
+) -> None:
+    failures = 0
+
+    async def worker() -> None:
+        nonlocal failures
+        for result, item in pending:
+            if failures >= _FAILURES_IN_A_ROW:
+                return
+            try:
+                verdict = await judge.ask(item)
+            except LMError as error:
+                failures += _FAILURES_IN_A_ROW if isinstance(error, LMAuthError | LMBillingError) else 1
+                tally.errors.append(str(error))
+            else:
+                failures = 0
+                about = result.model_dump(include={"benchmark", "problem_id"})
+                file.add(Judgement(judge=judge.name, question=item.question, digest=item.digest, **about, **verdict))
+                tally.statuses[verdict["status"]] += 1
+            tally.asked += 1
+            watch(tally)
+
+    await asyncio.gather(*(worker() for _ in range(concurrency)))
