@@ -49,13 +49,8 @@ class Round:
         while self.running:
             await self._collect()
         ballots = [self.ballots[fork] for fork in sorted(self.ballots)][: 1 if self._copies() else None]
-
-        def count() -> Ballot:
-            for ballot in ballots:
-                self.join.add(ballot)
-            return self.join.winner()
-
-        winner = await background.in_thread(count) if len(ballots) > 1 else count()
+        decide = self.join.decide
+        winner = await background.in_thread(decide, ballots) if len(ballots) > 1 else decide(ballots)
         self.cycle.stopped = "the cycle is complete"
         if winner is self.standing and self.cycle.settings.cycle != "critique-only":
             why = "passed the verifier" if self.join.groups else "gave a readable answer"

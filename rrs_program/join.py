@@ -101,6 +101,11 @@ class Join:
             return self.standing
         return self._latest(leaders[0])
 
+    def decide(self, ballots: Sequence[Ballot]) -> Ballot:
+        for ballot in ballots:
+            self.add(ballot)
+        return self.winner()
+
     def _latest(self, group: list[Ballot]) -> Ballot:
         # A revision that agrees with the standing answer may still be the better text, or the better program.
         return next((ballot for ballot in group if ballot is not self.standing), self.standing)

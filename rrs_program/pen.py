@@ -113,7 +113,7 @@ class Pen:
                 # The endpoint did not say beforehand how much it holds.
                 tokens, self.out_of_room = tokens // 2 if tokens >= 16 else 0, True
             else:
-                self._before = self.transcript, self.text
+                self._last = self.transcript, self.text, completion
                 self._take(step, completion)
                 return completion
         return None
@@ -141,10 +141,16 @@ class Pen:
                 self.transcript, Completion(text, prompt_tokens=self.transcript.length)
             )
 
-    def shorten(self, completion: Completion, characters: int) -> None:
+    def say(self, text: str) -> None:
+        """Put words into the model's mouth, in the middle of its text."""
+        assert isinstance(self.layout, RawLayout)
+        self.text += text
+        self.add(self.layout.insert(self.transcript, text, split_thought(self.text, self._began_in_thought)[2]))
+
+    def shorten(self, characters: int) -> None:
         """Take back the last request's text beyond so many characters."""
         assert isinstance(self.layout, RawLayout)
-        self.transcript, self.text = self._before
+        self.transcript, self.text, completion = self._last
         kept, step = self.layout.shorten(completion, characters), self.steps.pop()
         self._take(replace(step, text=kept.text, completion_tokens=kept.completion_tokens, finish_reason="stop"), kept)
 

@@ -112,9 +112,10 @@ class Phase(dspy.Predict):
         body = "\n".join(filter(None, parts))
         pen.begin(pen.layout.cue(place.transcript or pen.transcript, self.marker, body, place.settings))
 
-    async def compose(self, pen: Pen, place: Place, until: int) -> None:
-        """Generate the phase's text, short of any forced answer."""
+    async def compose(self, pen: Pen, place: Place, until: int) -> int:
+        """Generate the phase's text. Returns the count of the path's tokens by which a forced answer must end."""
         await pen.write(until - self.reserve(pen, place, until - pen.transcript.spent), self.stop)
+        return until
 
     def reserve(self, pen: Pen, place: Place, tokens: int) -> int:
         """How many of a phase's tokens are kept back for a forced answer."""
@@ -129,7 +130,7 @@ class Phase(dspy.Predict):
         start = pen.transcript.spent
         until = round(pen.transcript.budget * place.mark)
         until = until if place.most is None else min(until, start + place.most)
-        await self.compose(pen, place, until)
+        until = await self.compose(pen, place, until)
         if not pen.steps:
             if place.transcript is None and pen.out_of_room:
                 raise ContextError("the problem is too long for the model's context")

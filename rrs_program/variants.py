@@ -83,7 +83,7 @@ def variant_text(module: RRSModule) -> str:
     return json.dumps(state, indent=2, ensure_ascii=False).replace("{{", "{\\u007b")
 
 
-def wording_of(module: RRSModule) -> dict[str, str]:
+def wording_of(module: dspy.Module) -> dict[str, str]:
     return {name: wording(predictor.signature) for name, predictor in module.named_predictors()}
 
 

@@ -1,6 +1,6 @@
 """The flags of every command that reads a SOURCE. Each is the `load_problems` argument of the same name."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -24,7 +24,7 @@ IdColumn = Annotated[str | None, typer.Option("--id-column", metavar="NAME", hel
 Split = Annotated[
     str | None, typer.Option("--split", metavar="NAME", help="A Hub dataset's split. Default: its only one, or test.")
 ]
-Config = Annotated[str | None, typer.Option("--config", metavar="NAME", help="A Hub dataset's config.")]
+Config = Annotated[str | None, typer.Option("--hub-config", metavar="NAME", help="A Hub dataset's config.")]
 Release = Annotated[
     str | None,
     typer.Option("--release", metavar="vN", help="LiveCodeBench v1 to v6. Default: v1 from the Hub, all of a file."),
@@ -39,3 +39,10 @@ Encoding = Annotated[
     str | None,
     typer.Option("--encoding", metavar="NAME", help="A file's encoding, if not UTF-8, UTF-16 or Windows-1252."),
 ]
+
+
+def reading(flags: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `load_problems` that were given, short of `limit`."""
+    names = ("problem_column", "gold_column", "id_column", "split", "release", "since", "until", "encoding")
+    given = {name: flags[name] for name in names} | {"config": flags["hub_config"]}
+    return {name: value for name, value in given.items() if value is not None}

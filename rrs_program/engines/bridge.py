@@ -139,6 +139,11 @@ class AsyncBridge(_Bridge):
             work.cancel()
 
 
+def engine_of(lm: Any) -> Engine | None:
+    """The engine of an LM that `connect` made; None for any other."""
+    return lm.engine.engine if isinstance(lm.engine, SyncBridge) else None
+
+
 def _job(engine: Engine, request: lm15.Request, transcript: Any, extra: dict[str, Any], live: bool) -> Job:
     assert engine.template is not None
     config = request.config

@@ -44,7 +44,6 @@ def connect(
     # DSPy's cache would hand back one sample as many, so it is off unless asked for.
     defaults: dict[str, Any] = {"temperature": 0.6, "top_p": 0.95, "cache": False, "num_retries": 4}
     return dspy.LM(
-        # The prefix keeps DSPy from applying a provider's rules to a model that only has a similar name.
         f"{opened.name}/{opened.model.lstrip('/')}",
         model_type="chat",
         engine=SyncBridge(options, opened),

@@ -44,6 +44,8 @@ class RunInfo(Record):
 
     format_version: int = FORMAT_VERSION
     rrs_version: str = ""
+    id: str = ""
+    """Random. MLflow's runs are found again by it."""
     settings: dict[str, Any] = {}
     """`model`, `engine`, `budget`, `shares`, `seed`, `temperature`, `top_p`, `tolerance` and so on."""
     data_hash: str = ""
@@ -53,7 +55,7 @@ class RunInfo(Record):
     thinking_lengths: dict[str, int] = {}
     """By benchmark, the mean thinking length that `alpha1` works from."""
     mlflow: dict[str, Any] = {}
-    """`tracking_uri`, `run_id`, and `children` by benchmark and arm."""
+    """`tracking_uri`, `experiment` and `run_id`."""
 
 
 class Problem(Record):

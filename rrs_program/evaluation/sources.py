@@ -31,7 +31,7 @@ class Source:
             config = config or (None if self.path else self.benchmark.config)
             return tidy(enumerate(_dataset(str(self), config, split, self.benchmark.split), 1), columns)
         if split or config:
-            raise InputError(f"{self} has no splits or configs; --split and --config are for Hub datasets")
+            raise InputError(f"{self} has no splits or configs; --split and --hub-config are for Hub datasets")
         return read_rows(self.path, columns, encoding=encoding) if self.path else enumerate(practice_rows(), 1)
 
 
