@@ -4,11 +4,13 @@ import re
 from fractions import Fraction
 from typing import NamedTuple
 
-from rrs_program.answers.math_text import number, squeezed, words
+from rrs_program.answers.math_text import number, squeezed, untext, words
 from rrs_program.answers.math_units import conflict, split_unit
 
 # A decimal this long is a binary float that was printed, so its last digits are noise.
 _PRINTED_FLOAT = re.compile(r"\.0*[1-9]\d{13,}")
+# Dates, ranges, telephone and version numbers: 1-5 is not 2-6.
+_LABEL = re.compile(r"\d+(?:-\d+)+|\d+(?:[/.]\d+){2,}")
 # Against a gold answer that is a plain number, the K of "300 K" is a unit. Anywhere else it is a symbol.
 _LETTER_UNIT = re.compile(r"([-\d.,]+(?: ?\\times 10\^\{-?\d+\})?) ([msgJKNVWL])")
 
@@ -32,6 +34,8 @@ def plainly_same(answer: str, gold: str, tolerance: Tolerance) -> bool | None:
         return False
     if squeezed(answer) == squeezed(gold):
         return True
+    if _LABEL.fullmatch(untext(answer)) and _LABEL.fullmatch(untext(gold)):
+        return False
     (answer_value, answer_unit), (gold_value, gold_unit) = split_unit(answer), split_unit(gold)
     given, wanted = number(answer_value), number(gold_value)
     if given is None and wanted is not None and (spaced := _LETTER_UNIT.fullmatch(answer)):

@@ -12,7 +12,7 @@ _ANNOUNCEMENT = re.compile(
     r"(?:(?:is|are|should be|must be|would be|will be)\b[*_ ]{0,4}+:?|[:：=])"
     r"|^[#* ]{0,8}+(?P<heading>final answer|answer)[* ]{0,4}+$|^####(?= {0,2}-?\$?\d[\d,.]{0,30} {0,4}$)"
 )
-_FINISHED = re.compile(r"(?:[.!。]|\\[\])]|\$|\*\*)[\"')*]?$")
+_FINISHED = re.compile(r"(?:(?<!\n\d)\.|[!。]|\\\]|\$\$|\*\*)[\"')*]?(?:\\\)|\$)?$")
 _DOUBT = re.compile(
     r"(?i)\?|^\W*(?:wait|but|hmm+|however|alternatively|maybe|perhaps|suppose|assume|if|next|now|first|then|try|no\b,)\b"
     r"|\b(?:let me(?! know)|let's|let us|we need|I need|not sure|not the answer|wrong|incorrect|contradiction|fails)\b"
@@ -24,7 +24,8 @@ _SUMS_UP = re.compile(r"(?i)^\W*(?:so|the|finally)\b|\bindeed\b")
 _AFFIRMS = re.compile(r"(?i)\bthat(?:'s| is) (?:the|my) (?:\w+ )?answer")
 _DENIES = re.compile(r"(?i)\b(?:not|never|than|cannot|impossible)\b|n't")
 _LINK = re.compile(
-    r"(?i)(?:\b(?:is|are|be|was|were|equals?|equal to|has|have|get|gives|by|at|with|that|(?:simplifies|rounds|reduces) to|(?:re)?written as)|:)[\s:*]*"
+    r"(?i)(?:\b(?:is|are|be|was|were|equals?|equal to|has|have|get|gives|by|at|with|that|"
+    r"(?:simplifies|rounds|reduces) to|(?:re)?written as)|:)[\s:*]*"
     r"(?:(?:indeed|approximately|about|exactly|definitely|clearly|therefore|thus|simply|just|still|also|option|choice)[\s,*]+)*$"
 )
 _PRAISE = re.compile(r"(?i)[\s*]*(?:is|as) (?:indeed )?the (?:correct|right|final|answer)")

@@ -53,6 +53,8 @@ def _same(answer: str, gold: str, tolerance: Tolerance) -> bool:
         return choice
     if (region := _same_region(answer, gold, tolerance)) is not None:
         return region
+    if _is_set_and_tuple(answer, gold) or _is_set_and_tuple(gold, answer):
+        return False
     answers, golds = _items(answer), _items(gold)
     if (answers, golds) == ([answer], [gold]):
         return _same_item(answer, gold, tolerance)
@@ -63,6 +65,10 @@ def _same(answer: str, gold: str, tolerance: Tolerance) -> bool:
         coordinates = _coordinates(split(golds[0], "=")[-1])
         return _in_order(answers, coordinates, tolerance) or all(_same(item, golds[0], tolerance) for item in answers)
     return _in_any_order(answers, golds, tolerance)
+
+
+def _is_set_and_tuple(first: str, second: str) -> bool:
+    return first.startswith(r"\{") and len(_items(first)) > 1 and bool(_coordinates(second))
 
 
 def _same_choice(answer: str, gold: str, tolerance: Tolerance) -> bool | None:
@@ -164,6 +170,8 @@ def _same_item(answer: str, gold: str, tolerance: Tolerance) -> bool:
         return _in_order(_coordinates(answer), _coordinates(gold), tolerance)
     if (rows := _rows(answer)) and (gold_rows := _rows(gold)):
         return len(rows) == len(gold_rows) and all(map(_in_order, rows, gold_rows, [tolerance] * len(rows)))
+    if "matrix}" in answer and "matrix}" in gold:
+        return verified(answer, gold)
     first, second = enclosed(answer), enclosed(gold)
     if first and second and first[::2] == second[::2] and "," in gold:
         return _in_order(split(first[1], ","), split(second[1], ","), tolerance)

@@ -30,11 +30,14 @@ _REWRITES = [
         (rf"\\(?:left|right|[bB]igg?[lr]?){_END}\.?|\\[,;: ]|\\q?quad{_END}|\s", " "),
         (r"\\(?:begin|end)\{(?:aligned|align\*?|gathered)\}|&(?= *=)", " "),
         (r"\\[dtc](frac|binom)", r"\\\1"),
+        (r"\\mathbf *\{(\([A-J]\))\}", r"\1"),
         (r"\\(?:mathbf|boldsymbol|bm|mathit|underline|boxed) *(?=\{)", ""),
         (r"\\(?:text(?:bf|it|rm|normal|sf|tt)?|mbox|mathrm|operatorname) *\{|\{ *\\rm ", r"\\text{"),
         (rf"\\text\{{ *({_FUNCTIONS}) *\}}", r"\\\1 "),
         (r"\\text\{([eid])\}|\\text\{ *([,;.]?) *\}", r"\1\2"),
         (rf"(?:\\(l|g)eq?(?:slant)?|\\(n)eq){_END}", r"\\\1\2e "),
+        (rf"^ *(?:\\sim{_END}|\\text\{{ *(?:approximately|about) *\}}|\\text\{{[A-Za-z ]{{3,}}: *\}})", ""),
+        (rf"\\equiv{_END}", "="),
         (r"<=", r"\\le "),
         (r">=", r"\\ge "),
         (rf"\\lt{_END}", "<"),
@@ -155,7 +158,7 @@ def words(text: str) -> str | None:
     text = untext(text).strip("\"' .!")
     if choice := re.fullmatch(r"(?i:option |choice )?\(? ?([A-Ja-j]) ?[).]?", text):
         return choice[1].lower()
-    if not re.fullmatch(r"[^\W\d_]{2,}(?:[ '][^\W\d_]+)*|(?:an?|An?) [^\W\d_]{3,}", text):
+    if not re.fullmatch(r"[^\W\d_]{2,}(?:(?:[ '-]|\. )[^\W\d_]{2,}|[ '][^\W\d_])*|(?:an?|An?) [^\W\d_]{3,}", text):
         return None
     if re.search(r"\b(?:and|or)\b", text):
         return None

@@ -35,23 +35,27 @@ _KNOWN = [
     "am",
     "pm",
     "%",
+    *("north", "south", "east", "west", "increase", "decrease", "profit gain", "loss"),
 ]
 _NAMES = {name + plural: row.split()[0] for row in _KNOWN for name in row.split() for plural in ("", "s")}
 _NAMES["ms"] = "ms"
 
 _POWER = r"(?: ?\^ ?\{[-+]?\d\})?"
 _PIECE = rf"(?:\\text\{{(?:[^{{}}]|\{{[^{{}}]*\}})*\}}|\\AA|\\mu(?= ?\\text)){_POWER}"
-_TYPESET = re.compile(rf"{_PIECE}(?: ?(?:/|\\cdot)? ?{_PIECE})*$")
+_TYPESET = re.compile(rf"{_PIECE}(?: ?+(?:/|\\cdot)?+ ?+{_PIECE})*+$")
 _PLAIN = re.compile(
     rf" (?:[A-Za-z]{{3,}}|[cmkn]m|[km]g|m[lL]|ft|in|lb|hr|[ap]\.?m|[AP]M|[kM]?(?:eV|Hz|Pa)|kJ|[a-zJN]/[a-z]+){_POWER}"
     rf"(?:[ /][A-Za-z]+{_POWER})*$"
 )
-_SIGN = re.compile(r"(?P<percent>%)$|(?P<degree>\^ ?\\circ) ?(?:[CF]|\\text\{ ?[CF] ?\})?$|\\Omega$")
+_CONSTANT = re.compile(r"(?=.*(?:\d|\\pi))(?:[^a-zA-Z\\=]|\\(?:pi|frac|sqrt|times|cdot|circ))++")
+_SIGN = re.compile(r"(?P<percent>%)$|(?P<degree>\^ ?\\circ) ?(?P<scale>[CF])?$|\\Omega$")
 _BASE = re.compile(r"\(?(\d[\dA-F.]*)\)? ?_ ?\{?(\d+)\}?")
+_MODULUS = re.compile(r"(-?\d+) ?\\pmod ?\{?(\d+)\}?")
 # These change the value that they follow, or add another, so they are never a unit.
 _NOT_A_UNIT = re.compile(
     r"\b(?:or|and|not|no|if|when|unless|except|than|least|most|more|less|fewer|plus|minus|times|over|squared|cubed|"
-    r"factorial|root|half|halves|thirds?|quarters|fourths?|fifths?|dozen|wrong|incorrect|impossible)\b"
+    r"alpha|beta|gamma|theta|lambda|omega|factorial|root|half|halves|thirds?|quarters|fourths?|fifths?|dozen|"
+    r"wrong|incorrect|impossible)\b"
     r"|(?<![-{^\d])\d|[=<>]"
 )
 
@@ -60,6 +64,8 @@ def split_unit(text: str) -> tuple[str, str]:
     """A tidied answer's value, and its unit or "". A bare letter is a symbol, never a unit."""
     if base := _BASE.fullmatch(text):
         return base[1], f"base {base[2]}"
+    if residue := _MODULUS.fullmatch(text):
+        return residue[1], f"mod {residue[2]}"
     value, unit = text, ""
     if match := _TYPESET.search(text):
         head = text[: match.start()].strip()
@@ -67,16 +73,21 @@ def split_unit(text: str) -> tuple[str, str]:
             value, unit = head, untext(match[0])
     plain = untext(value)
     match = _PLAIN.search(plain)
-    if match and number(plain[: match.start()].rstrip(" %")) is not None and not _NOT_A_UNIT.search(match[0]):
+    if match and _CONSTANT.fullmatch(plain[: match.start()]) and not _NOT_A_UNIT.search(match[0]):
         value, unit = plain[: match.start()], match[0]
     if sign := _SIGN.search(value):
         head = value[: sign.start()].strip()
         if number(head) is not None or (sign["degree"] and not re.search(r"\\(?:sin|cos|tan|cot|sec|csc|circ)", head)):
-            value, unit = head, "%" if sign["percent"] else "degree" if sign["degree"] else "ohm"
+            scale = sign["scale"] or (unit if sign["degree"] and unit in ("C", "F") else "")
+            value, unit = (
+                head,
+                f"°{scale}" if scale else "%" if sign["percent"] else "degree" if sign["degree"] else "ohm",
+            )
     unit = unit.replace(".", "").strip().casefold()
     return value, _NAMES.get(unit, unit)
 
 
 def conflict(first: str, second: str) -> bool:
     """Whether the two are plainly different units."""
-    return first != second and all(unit in _NAMES or unit.startswith("base ") for unit in (first, second))
+    known = all(unit in _NAMES or unit.startswith(("base ", "mod ")) for unit in (first, second))
+    return first != second and (known or {first, second} == {"°c", "°f"})

@@ -26,7 +26,7 @@ _LETTER = rf"(?:[a-zA-Z]|\\(?:{_GREEK})(?![a-zA-Z]))"
 _GROUP = r"\{(?:[^{}]|\{[^{}]*\})*\}"
 _SYMBOL = re.compile(
     rf"(?P<symbol>(?:\\(?:d?dot|hat|bar|vec|tilde) ?\{{{_LETTER}\}}|{_LETTER}|\\text{_GROUP})"
-    rf"'*(?: ?_ ?(?:\w|\\text{_GROUP}|\\[a-zA-Z]+|{_GROUP}))?'*(?:\([a-z0]\))?)"
+    rf"'*(?: ?_ ?(?:\w|\\text{_GROUP}|\\[a-zA-Z]+|{_GROUP}))?'*(?:\([a-z0]\)|(?<=[fgh])\(\d+\))?)"
     r"|\\(?:begin|end)\{\w+\}|\\mathbb\{\w\}|\\[a-zA-Z]+"
 )
 _BINDS_A_VARIABLE = re.compile(r"\\(?:sum|prod|int|lim)(?![a-zA-Z])")
@@ -73,7 +73,7 @@ def same_relation(answer: list[str], gold: list[str]) -> bool:
 
 
 def verified(answer: str, gold: str) -> bool:
-    """math-verify's own verdict, which can merge intervals."""
+    """math-verify's own verdict, which can merge intervals and multiply matrices."""
     return _verify(_parse(answer), _parse(gold))
 
 
@@ -89,7 +89,7 @@ def _parse(text: str) -> Any:
         return None
     if len(split(text, ",")) > 1 or re.search(r"\d \d|\\[lc]?dots|\.\.", text):
         return None
-    if re.search(r"(?<![\\a-zA-Z])[a-zA-Z]{5,}", re.sub(rf"_ ?(?:\\text)?{_GROUP}", "", text)):
+    if re.search(r"(?<![\\a-zA-Z])[a-zA-Z]{5,}", re.sub(rf"(?:_ ?(?:\\text)?|\\begin|\\end){_GROUP}", "", text)):
         return None
     config = ConversionConfig(interpret_as_mixed_fractions=False, lowercase_symbols=False)
     try:
@@ -98,7 +98,16 @@ def _parse(text: str) -> Any:
         raise
     except Exception:  # The parser raises the base class for every syntax error.
         return None
+    # In a school answer the cube root of -8 is -2.
+    parsed = parsed.replace(_is_odd_root, lambda root: (-1) ** root.exp.doit().p * (-root.base) ** root.exp)
     return parsed.xreplace({symbol: sympy.I for symbol in parsed.free_symbols if str(symbol) == "i"})
+
+
+def _is_odd_root(term: Any) -> bool:
+    if not (isinstance(term, sympy.Pow) and term.base.is_Rational and term.base.is_negative):
+        return False
+    exponent = term.exp.doit()
+    return bool(exponent.is_Rational and exponent.q > 1 and exponent.q % 2)
 
 
 def _explicit(text: str) -> str:
@@ -113,7 +122,7 @@ def _explicit(text: str) -> str:
     text = re.sub(r"\{([^{}]+)\\choose([^{}]+)\}|^([^{}]+)\\choose([^{}]+)$", r"\\binom{\1\3}{\2\4}", text)
     text = re.sub(r"(?<![\d.^_])(\d+) ?(\\frac\{\d+\}\{\d+\})", r"(\1+\2)", text)
     text = re.sub(r"\^ ?\\circ", r" \\frac{\\pi}{180}", text).replace("%", r" \cdot \frac{1}{100}")
-    text = _braced(text)
+    text = re.sub(r"(?<![\d_])(\d+) ?\(", r"\1 \\cdot (", _braced(text)).replace("⏎", r"\\")
     # Exact decimals: as floats, 0.1 + 0.2 would differ from 0.3.
     text = re.sub(r"\d*\.\d+", lambda m: r"\frac{{{}}}{{{}}}".format(*Fraction(m[0]).as_integer_ratio()), text)
     # Left to itself the parser reads n(n+1) as a call, dx as a differential, and E, I, T and gamma as its own.
@@ -153,6 +162,8 @@ def _samples(first: Any, second: Any) -> Iterator[tuple[Any, Any]]:
     whole = both.has(*_COUNTS, sympy.Sum, sympy.Product) or any(
         power.exp.free_symbols and power.base.doit().is_negative for power in both.atoms(sympy.Pow)
     )
+    if not both.has(sympy.factorial, sympy.binomial, sympy.Sum, sympy.Product) and "x" in map(str, symbols):
+        whole = False
     draw = random.Random(0)
     for index in range(1 if not symbols else 30 if whole else 8):
         if whole:

@@ -73,6 +73,7 @@ def metric(
     """
     text = _as_text(prediction.answer)
     reply = after_thinking(text).strip()
+    answer: str | None
     if example.get("kind") == "code":
         # A bare program may hold a fence or a thinking tag inside a string.
         answer = extract_code(text) or (reply if text.lstrip().startswith("<") else text)

@@ -70,6 +70,14 @@ Ce^{-2t} + \frac{1}{3}e^t | \frac{e^{t}} {3}+c e^{-2 t}
 52 | 52_8
 4210_5 | 4210_{5}
 3:4 | \frac34
+2(3) | 6
+\sqrt[3]{-8} | -2
+10π square units | 10\pi
+x \equiv 5 \pmod{7} | 5
+\text{approximately } 300 | 300
+\mathbf{(D)}\ 27 | 27
+Jean-Paul Sartre | jean-paul sartre
+-\frac{1}{2}\begin{pmatrix}2\\4\end{pmatrix} | \begin{pmatrix}-1\\-2\end{pmatrix}
 East | \text{east}
 \text{an ellipse} | ellipse
 new york | New York
@@ -166,6 +174,12 @@ n/2 | \lfloor n/2 \rfloor
 (-1)^n | 1
 x + y | 2x
 6+5i | 6-5i
+2024-01-05 | 2023-01-04
+\{1,2\} | (1,2)
+\lfloor x \rfloor | x
+f(2) | 2f
+5 \text{ north} | 5 \text{ south}
+20^\circ C | 20^\circ \text{F}
 seat | east
 on | no
 not east | east
@@ -261,7 +275,7 @@ def test_nothing_equals_nothing(text):
     assert not equivalent(text, text)
 
 
-@pytest.mark.parametrize("text", ["9" * 100_000, "(" * 700 + "1" + ")" * 699, "{" * 700, "\ud800"])
+@pytest.mark.parametrize("text", ["9" * 100_000, "(" * 700, "{" * 700, "1" + r"\text{a} " * 99 + "1", "\ud800"])
 def test_huge_or_broken_text_equals_only_itself(text):
     assert equivalent(text, text)
     assert not equivalent(text, "5")
