@@ -51,7 +51,8 @@ class LocalEngine(Engine):
             raise EngineError(f"{model} leaves no memory for its KV cache: use a smaller model")
         self.context = min(loaded.context or self.capacity, self.capacity)
         self._vocabulary = loaded.vocabulary
-        self._end_tokens = frozenset({*loaded.end_tokens, self.template.tokenizer.eos_token_id} - {None})
+        ends = (*loaded.end_tokens, self.template.tokenizer.eos_token_id)
+        self._end_tokens = frozenset(token for token in ends if token is not None)
         self._scheduler = Scheduler(loaded, self.capacity)
         # This runs at exit too, where a thread that is still inside torch would abort the process.
         weakref.finalize(self, self._scheduler.close)

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -43,7 +44,7 @@ class Model:
         self.context: int | None = getattr(config, "max_position_embeddings", None)
         self.vocabulary: int = self.network.get_input_embeddings().num_embeddings
         ends = (self.network.generation_config.eos_token_id, getattr(config, "eos_token_id", None))
-        self.end_tokens = {token for end in ends for token in (end if isinstance(end, list) else [end])} - {None}
+        self.end_tokens = {token for end in ends for token in (end if isinstance(end, list) else [end])}
         self._layers: int = config.num_hidden_layers
         self._key = self._probe()
 
@@ -99,7 +100,7 @@ class Model:
             # Under half, because a sequence exists twice while it is copied, and activations need room too.
             memory = 0.45 * torch.cuda.mem_get_info(self.device)[0]
         else:
-            memory = 0.25 * psutil.virtual_memory().available  # Other programs share it.
+            memory = 0.25 * _available_ram()  # Other programs share it.
         return int(memory / (self._layers * 2 * self._key.nbytes))
 
     def allocate(self, tokens: int) -> torch.Tensor:
@@ -124,6 +125,14 @@ class Model:
                 rrs_attention=Batch(spans).attend,
             )
         return output.logits[0]
+
+
+def _available_ram() -> int:
+    # In a container, psutil reports the host's memory.
+    limit_file = Path("/sys/fs/cgroup/memory.max")
+    limit = limit_file.read_text().strip() if limit_file.exists() else "max"
+    available = int(psutil.virtual_memory().available)
+    return available if limit == "max" else min(available, int(limit) - psutil.Process().memory_info().rss)
 
 
 @contextmanager
