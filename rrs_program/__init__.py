@@ -17,7 +17,7 @@ _HOMES = {
     "RRSModule": "module",
     "Reflection": "reflection",
     "Step": "transcript",
-    "compile_wording": "optimize",
+    "compile_wording": "optimize.compile",
     "evaluate": "evaluation.experiment",
     "load_variant": "variants",
     "regrade": "evaluation.regrade",

@@ -99,7 +99,7 @@ class RRSModule(dspy.Module):
         """The current wording and settings as an `sgl.function`, for SGLang's frontend."""
         from rrs_program.frontend import export
 
-        return export(self.task, self.initial, self.critique, self.revise, self.verifier, self.same, lm)
+        return export(self, lm)
 
     def forward(self, **inputs: Any) -> dspy.Prediction:
         return wait(self.aforward(**inputs))

@@ -193,6 +193,7 @@ def _client(remembered: str | None, create: bool = True) -> tuple[Any, str]:
     # By default MLflow waits minutes for a server that is down.
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     import mlflow
 
     uri = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else remembered or "sqlite:///mlflow.db"

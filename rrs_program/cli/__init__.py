@@ -10,6 +10,7 @@ from rrs_program.cli.data import data
 from rrs_program.cli.eval import evaluate
 from rrs_program.cli.grade import grade
 from rrs_program.cli.judge import judge
+from rrs_program.cli.optimize import optimize
 from rrs_program.cli.ratings import ratings
 from rrs_program.cli.regrade import regrade
 from rrs_program.cli.serve import PASS_FLAGS_ON, serve
@@ -39,6 +40,7 @@ app.command()(judge)
 app.add_typer(ratings, name="ratings")
 app.command("eval")(evaluate)
 app.command()(regrade)
+app.command()(optimize)
 
 
 def main() -> None:

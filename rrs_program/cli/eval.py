@@ -14,6 +14,7 @@ from rrs_program.cli.report import show
 from rrs_program.cli.terminal import plain
 from rrs_program.errors import InputError, RRSError, require
 
+_PASSED = ("samples", "concurrency", "tolerance", "sandbox", "public_tests", "track", "traces", "experiment")
 _METHODS = (
     "Any of base, base-forced, cod, chain-of-draft, s1, alpha1, critique-only, direct-revision, rrs, rrs-adaptive "
     "and vote."
@@ -69,10 +70,7 @@ def evaluate(
     temperature: options.Temperature = 0.6,
     top_p: options.TopP = 0.95,
     timeout: options.Timeout = 3600,
-    concurrency: Annotated[
-        int | None,
-        typer.Option("--concurrency", min=1, metavar="N", help="Whole cycles in flight. Default: by the KV cache."),
-    ] = None,
+    concurrency: options.Concurrency = None,
     tolerance: options.Tolerance = None,
     sandbox: options.Sandbox = True,
     public_tests: Annotated[
@@ -80,9 +78,7 @@ def evaluate(
     ] = True,
     track: options.Track = True,
     traces: Annotated[bool, typer.Option("--traces", help="Record each phase in MLflow's traces.")] = False,
-    experiment: Annotated[
-        str | None, typer.Option("--experiment", metavar="NAME", help="In MLflow. Default: rrs.")
-    ] = None,
+    experiment: options.Experiment = None,
     problem_column: source_options.ProblemColumn = None,
     gold_column: source_options.GoldColumn = None,
     id_column: source_options.IdColumn = None,
@@ -131,6 +127,3 @@ def evaluate(
     show([out], as_json=as_json)
     if errors := [result.error for result in Run(out).results() if result.status == "error"]:
         raise RRSError(f"{len(errors)} results are errors, such as: {errors[0]} - {resume}")
-
-
-_PASSED = ("samples", "concurrency", "tolerance", "sandbox", "public_tests", "track", "traces", "experiment")

@@ -50,6 +50,11 @@ Rounds = Annotated[int | None, typer.Option("--rounds", metavar="N", help="The m
 VARIANT_HELP = "A wording: a JSON file, or prompts:/name@alias in MLflow."
 Variant = Annotated[str | None, typer.Option("--variant", metavar="FILE", help=VARIANT_HELP)]
 AsJson = Annotated[bool, typer.Option("--json", help="Put only JSON on standard output.")]
+Concurrency = Annotated[
+    int | None,
+    typer.Option("--concurrency", min=1, metavar="N", help="Whole cycles in flight. Default: by the KV cache."),
+]
+Experiment = Annotated[str | None, typer.Option("--experiment", metavar="NAME", help="In MLflow. Default: rrs.")]
 Track = Annotated[bool, typer.Option("--track/--no-track", help="Record in MLflow.")]
 Sandbox = Annotated[
     bool, typer.Option("--sandbox/--no-sandbox", help="--no-sandbox runs generated code with all your rights.")

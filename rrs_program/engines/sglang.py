@@ -125,7 +125,7 @@ class SGLangEngine(Engine):
             async for event in self._events(response):
                 text = text + event["text"] if adds else event["text"]
                 output = output + event["output_ids"] if adds else event["output_ids"]
-                completion = _completion(text, output, event["meta_info"])
+                completion = completion_from(text, output, event["meta_info"])
                 if not completion.finish_reason:
                     yield completion
         if not completion.finish_reason:
@@ -157,7 +157,7 @@ def _event(data: bytes) -> dict[str, Any]:
     return dict(event)
 
 
-def _completion(text: str, ids: list[int], meta: dict[str, Any]) -> Completion:
+def completion_from(text: str, ids: list[int], meta: dict[str, Any]) -> Completion:
     finish = meta["finish_reason"] or {}
     if finish.get("type") == "abort":
         raise refusal(finish.get("status_code") or 503, f"request aborted: {finish.get('message')}")

@@ -1,0 +1,1 @@
+"""Compile the wording with DSPy's optimisers."""

@@ -1,0 +1,93 @@
+"""What a compile found, in figures and in words."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from statistics import fmean
+from typing import Any
+
+from rrs_program.evaluation.statistics import Difference
+from rrs_program.evaluation.verdict import count, points
+from rrs_program.module import RRSModule
+from rrs_program.optimize.scoring import Trial
+
+
+def measures(part: str, trials: list[Trial]) -> dict[str, float]:
+    if not trials:
+        return {}
+    outcomes = Counter(trial.outcome for trial in trials)
+    figures = {
+        "score": fmean(trial.score for trial in trials),
+        "accuracy": fmean(trial.is_right for trial in trials),
+        "tokens": fmean(trial.tokens for trial in trials),
+        "fixed": outcomes["fixed"],
+        "broke": outcomes["broke"],
+        "problems": len(trials),
+    }
+    return {f"{part}_{name}": value for name, value in figures.items()}
+
+
+@dataclass(repr=False)
+class Compiled:
+    module: RRSModule
+    """With the best wording on the validation part."""
+    before: dict[str, str]
+    after: dict[str, str]
+    split: dict[str, list[str]]
+    """The ids of the problems in `train`, `validation` and `test`."""
+    candidates: list[dict[str, Any]]
+    """Each with its `wording` and its measures."""
+    stopped: str
+    unreadable_proposals: int
+    generated_tokens: int
+    test: Difference | None = None
+    """In accuracy, after less before. None if nothing changed, and then the test part was not used."""
+    test_measures: dict[str, float] = field(default_factory=dict)
+    prompt_uri: str | None = None
+    model_uri: str | None = None
+
+    @property
+    def changed(self) -> bool:
+        return self.before != self.after
+
+    @property
+    def conclusion(self) -> str:
+        if self.test is None:
+            others = len(self.candidates) - 1
+            why = f"none of {count(others, 'other wording')} beat it on validation"
+            return f"Nothing changed: {why if others else 'no other wording was proposed'}."
+        figures = (
+            f"On {count(self.test.problems, 'untouched test problem')} the new wording scores "
+            f"{points(self.test.value)} points against the old "
+            f"(95% interval {points(self.test.low)} to {points(self.test.high)})"
+        )
+        if self.test.low > 0:
+            return f"{figures}: it is better."
+        return f"{figures}: {'it is worse' if self.test.high < 0 else 'the difference is within noise'}."
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = {name: value for name, value in vars(self).items() if name != "module"}
+        return fields | {
+            "test": self.test and asdict(self.test),
+            "changed": self.changed,
+            "conclusion": self.conclusion,
+        }
+
+    def __repr__(self) -> str:
+        lines = [
+            f"Tried {count(len(self.candidates), 'wording')} for {self.generated_tokens:,} tokens; {self.stopped}."
+        ]
+        if self.unreadable_proposals:
+            lines.append(
+                f"{self.unreadable_proposals} of the proposer's replies could not be read: "
+                "try a stronger --reflection-model."
+            )
+        lines += [f"{name}: {uri}" for name, uri in (("Prompt", self.prompt_uri), ("Model", self.model_uri)) if uri]
+        for name, before in self.before.items():
+            if before != self.after[name]:
+                lines += [f"{name}, before: {before}", f"{name}, after:  {self.after[name]}"]
+            elif name != "initial":
+                lines.append(f"{name}, before and after: {before}")
+        if self.test_measures:
+            tokens = (self.test_measures[f"test_{when}_tokens"] for when in ("before", "after"))
+            lines.append("Tokens a test problem in the tuned phases: {:,.0f} before, {:,.0f} after.".format(*tokens))
+        return "\n".join([*lines, self.conclusion])
