@@ -1,6 +1,7 @@
 """`rrs judge`: have a model rate a run's reasoning."""
 
 import json
+import logging
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -42,7 +43,7 @@ def judge(
     as_json: options.AsJson = False,
 ) -> None:
     """Have a model rate the reasoning, the critiques and the corrected errors, blind to the method."""
-    require("eval", "scipy", "sklearn")
+    require("eval", "scipy")
     from rrs_program.evaluation.store import Run
 
     run = Run(folder)
@@ -56,6 +57,8 @@ def judge(
     from rrs_program.evaluation.judging import judge_run
     from rrs_program.evaluation.study import judge_tables
 
+    # Verdicts that were cut off are counted, so a warning for each would only bury the count.
+    logging.getLogger("dspy.clients.lm").addFilter(lambda record: "truncated" not in record.getMessage())
     # Some providers refuse a temperature and a top-p together.
     lm = connect(model, url=url, engine=engine, timeout=timeout, temperature=temperature, top_p=None)
     rater = Judge(lm, max_tokens=max_tokens, context=context)
@@ -84,7 +87,10 @@ def judge(
         print(json.dumps({"judge": rater.name, "model_labelled": True, **counts, "tables": list(map(asdict, tables))}))
     else:
         summary = "{questions:,} distinct questions, {asked:,} asked now: {readable:,} readable verdicts, "
-        out.print((summary + "{unreadable:,} unreadable, {too_long:,} too long for the judge.").format(**counts))
+        out.print(
+            (summary + "{unreadable:,} unreadable, {too_long:,} too long for the judge.").format(**counts),
+            soft_wrap=True,
+        )
         print_tables(tables)
     if counts["unreadable"] > counts["readable"]:
         advice = f"Most verdicts are unreadable; {folder / 'judgements.jsonl'} has the replies. If they are cut off, "

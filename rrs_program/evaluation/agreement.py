@@ -1,11 +1,15 @@
 """The study's statistics: means with intervals, and agreement between two raters."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from statistics import fmean
 
+from rrs_program.errors import require
+from rrs_program.evaluation.statistics import accuracy
+
 Marks = Iterable[tuple[str, float]]
-"""Each with the id of its problem. Samples of one problem are not independent, so the problem is the unit."""
+"""Each with the id of its problem. Marks on one problem are not independent, so the problem is the unit."""
 
 
 def _by_problem(marks: Marks) -> list[float]:
@@ -16,34 +20,28 @@ def _by_problem(marks: Marks) -> list[float]:
 
 
 def mean_score(marks: Marks) -> str:
-    """A mean of marks from 1 to 5, with Student's 95% interval where the problems vary enough to give one."""
-    from scipy import stats
-
+    """A mean of marks from 1 to 5, with the interval of Pass@1 stretched over that scale."""
     if not (means := _by_problem(marks)):
         return "–"
-    if max(means) - min(means) < 1e-9:
-        return f"{fmean(means):.2f}"
-    low, high = stats.t.interval(0.95, len(means) - 1, loc=fmean(means), scale=stats.sem(means))
-    return f"{fmean(means):.2f} [{max(low, 1):.2f}, {min(high, 5):.2f}]"
+    # One mark on a scale says more than one yes or no, so the effective sample may exceed the count.
+    share = accuracy([(mean - 1) / 4 for mean in means], independent_samples=sys.maxsize)
+    return "{:.2f} [{:.2f}, {:.2f}]".format(*(1 + 4 * figure for figure in (share.value, share.low, share.high)))
 
 
 def rate(marks: Marks) -> str:
-    """A share of yeses, with Jeffreys' 95% interval, which takes the fractions that several samples give."""
-    from scipy import stats
-
     if not (means := _by_problem(marks)):
         return "–"
-    share, yeses = fmean(means), sum(means)
-    low, high = stats.beta.interval(0.95, yeses + 0.5, len(means) - yeses + 0.5)
-    return f"{share:.1%} [{min(low, share):.1%}, {max(high, share):.1%}]"
+    share = accuracy(means, independent_samples=len(means))
+    return f"{share.value:.1%} [{share.low:.1%}, {share.high:.1%}]"
 
 
 def kappa(pairs: list[tuple[int, int]], ordinal: bool) -> str:
     """Cohen's kappa; with quadratic weights for marks from 1 to 5."""
+    require("eval", "sklearn")
     from sklearn.metrics import cohen_kappa_score
 
     if len(pairs) < 2:
-        return "undefined: one item"
+        return "undefined: one text"
     if len({mark for pair in pairs for mark in pair}) == 1:
         return "undefined: no variation"
     # Without the labels, a mark that nobody gave would shrink the distance between its neighbours.

@@ -129,16 +129,18 @@ def _path(
 
 def _prose(steps: list[StepRecord], requests: dict[str, Request]) -> str:
     pieces: list[str] = []
+    mid_sentence = False
     for step in steps:
         request = requests[step.key]
         text = request.text[: step.characters]
         # A forced answer is shown as the answer. A critique's forced conclusion is prose, unless it is one word.
         if step.forced and (step.phase != "critique" or len(text.split()) < 2):
             continue
-        if pieces and not request.cue:
+        if mid_sentence and not request.cue:
             pieces[-1] += text
         else:
             pieces.append(text)
+        mid_sentence = step.finish_reason == "length"
     return "\n\n".join(filter(None, map(_unmarked, pieces)))
 
 

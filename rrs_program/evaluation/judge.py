@@ -59,7 +59,10 @@ class Judge:
         if not self.context:
             return True
         room = self.context - self.max_tokens
-        turns = [Turn(turn["role"], turn["content"]) for turn in self.adapter.format(signature, [], inputs)]
+        turns = [
+            Turn("system", self.adapter.format_system_message(signature)),
+            Turn("user", self.adapter.format_user_message_content(signature, inputs, main_request=True)),
+        ]
         if not self.template:
             return sum(len(turn.text.encode()) for turn in turns) <= 2.5 * room  # Mathematics is dense in tokens.
         text = self.template.render(turns)

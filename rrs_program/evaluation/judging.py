@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from dspy.utils.exceptions import LMAuthError, LMBillingError, LMError
 
 from rrs_program.errors import InputError
-from rrs_program.evaluation import verdicts
+from rrs_program.evaluation import study_records
 from rrs_program.evaluation.blinding import Item, blinded
 from rrs_program.evaluation.jsonl import Appender
 from rrs_program.evaluation.judge import Judge
 from rrs_program.evaluation.records import Result
 from rrs_program.evaluation.store import Run
-from rrs_program.evaluation.verdicts import Judgement
+from rrs_program.evaluation.study_records import Judgement
 
 _FAILURES_IN_A_ROW = 16
 
@@ -47,9 +47,9 @@ def judge_run(
 ) -> Tally:
     """`limit` takes the first problems of each benchmark. `again` repeats the questions that got no rating."""
     results = graded_results(run, limit)
-    path = run.folder / verdicts.JUDGEMENTS
-    with verdicts.writing(path):
-        stored = verdicts.judgements(run).get(judge.name, {})
+    path = run.folder / study_records.JUDGEMENTS
+    with study_records.writing(path):
+        stored = study_records.judgements(run).get(judge.name, {})
         done = {digest: line.status for digest, line in stored.items() if line.status == "ok" or not again}
         digests = {item.digest for _, items in blinded(run, results) for item in items.values()}
         if not digests:

@@ -9,13 +9,13 @@ from itertools import chain
 from pathlib import Path
 
 from rrs_program.errors import InputError
-from rrs_program.evaluation import verdicts
+from rrs_program.evaluation import study_records
 from rrs_program.evaluation.jsonl import read_lines, replace_file
 from rrs_program.evaluation.scales import READERS
 from rrs_program.evaluation.sheets import HEADINGS, MARKS
 from rrs_program.evaluation.store import Run
+from rrs_program.evaluation.study_records import KeyEntry, Rating, Values
 from rrs_program.evaluation.tables import Row, column_key, is_blank, read_rows
-from rrs_program.evaluation.verdicts import KeyEntry, Rating, Values
 
 _OWN = ("item", "rater", "comment", *HEADINGS)
 _SKIPPED = ("", "-", "–", "—", "n/a", "na")
@@ -40,13 +40,15 @@ class Import:
 
 def import_sheets(run: Run, paths: Sequence[Path], *, rater: str | None = None, encoding: str | None = None) -> Import:
     """A row replaces what the same rater said of the same text before. The earlier line stays in the file."""
-    key = {entry.item: entry for entry in verdicts.key_entries(run)}
+    key = {entry.item: entry for entry in study_records.key_entries(run)}
     if not key:
-        raise InputError(f"{run.folder} has no {verdicts.KEY}: import into the run that the sheets were exported from")
+        raise InputError(
+            f"{run.folder} has no {study_records.KEY}: import into the run that the sheets were exported from"
+        )
     sheets = [read_sheet(path, key, rater, encoding) for path in paths]
-    path = run.folder / verdicts.RATINGS
-    with verdicts.writing(path):
-        stored = verdicts.ratings(run)
+    path = run.folder / study_records.RATINGS
+    with study_records.writing(path):
+        stored = study_records.ratings(run)
         spellings = {name.casefold(): name for name in stored}
         changes: Counter[str] = Counter()
         fresh = []
@@ -121,7 +123,8 @@ def read_sheet(path: Path, key: dict[str, KeyEntry], rater: str | None = None, e
             raise InputError(f"{path}: names the rater {others[0]!r}, but --rater says {rater!r}")
     elif len(names) == 1:
         (rater,) = names.values()
-    rows, seen = [], {}
+    rows = []
+    seen: dict[tuple[str, str], tuple[int, Values]] = {}
     for number, row, entry, values in read:
         if not (name := rater or (row["rater"] if names else _tidy(path.stem))):
             faults += [f"row {number}, column 'rater': is blank, and the sheet names several raters"] * bool(values)

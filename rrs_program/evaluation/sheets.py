@@ -10,12 +10,12 @@ from itertools import chain, count, zip_longest
 from pathlib import Path
 
 from rrs_program.errors import InputError
-from rrs_program.evaluation import scales, verdicts
+from rrs_program.evaluation import scales, study_records
 from rrs_program.evaluation.blinding import CRITIQUE, REASONING, Item, blinded
 from rrs_program.evaluation.jsonl import replace_file
 from rrs_program.evaluation.records import Result
 from rrs_program.evaluation.store import Run
-from rrs_program.evaluation.verdicts import KeyEntry
+from rrs_program.evaluation.study_records import KeyEntry
 
 HEADINGS = {
     "coherence": "coherence (1-5)",
@@ -78,8 +78,8 @@ def export_sheets(
     if not entries:
         raise InputError(f"{run.folder} has no transcripts of the sampled problems")
 
-    key = run.folder / verdicts.KEY
-    with verdicts.writing(key):
+    key = run.folder / study_records.KEY
+    with study_records.writing(key):
         folder = folder or next(path for n in count(1) if not (path := run.folder / f"sheets-{n}").exists())
         paths = {question: folder / f"{_FILES[question]}.csv" for question in rows if rows[question]}
         for path in chain.from_iterable((path, path.with_suffix(".html")) for path in paths.values()):
@@ -87,7 +87,7 @@ def export_sheets(
                 raise InputError(f"{path} exists, and may hold someone's ratings: give another --out")
         folder.mkdir(parents=True, exist_ok=True)
         # The key first, and only ever added to: no sheet exists that it cannot explain.
-        lines = (entry.model_dump_json() for entry in [*verdicts.key_entries(run), *entries.values()])
+        lines = (entry.model_dump_json() for entry in [*study_records.key_entries(run), *entries.values()])
         replace_file(key, dict.fromkeys(lines))
         for question, path in paths.items():
             # The ids are random, so their order is a shuffle, and one that sorting by id cannot undo.
@@ -160,7 +160,7 @@ def _write_booklet(path: Path, question: str, items: dict[str, Item]) -> None:
             "<style>body{font:16px/1.5 system-ui;max-width:50em;margin:2em auto;padding:0 1em}"
             "pre{white-space:pre-wrap;overflow-wrap:anywhere}h2{border-top:2px solid;margin-top:2em}</style>"
             f"<h1>Texts to rate</h1><p>Put your marks in {escape(path.stem)}.csv, in the row with the same item. Write "
-            "your name once in the column <b>rater</b>, leave a mark blank to skip it, and save the file as CSV.</p><ul>"
+            "your name once in the column <b>rater</b>, leave a mark blank to skip it, and save it as CSV.</p><ul>"
             + "".join(f"<li><b>{mark}</b>: {escape(_GUIDE[mark])}</li>" for mark in MARKS[question])
             + "</ul>\n"
         )

@@ -5,14 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations, product
 
-from rrs_program.errors import require
-from rrs_program.evaluation import verdicts
+from rrs_program.evaluation import study_records
 from rrs_program.evaluation.agreement import kappa, mean_score, rate
 from rrs_program.evaluation.blinding import CORRECTION, CRITIQUE, REASONING, blinded, questions
 from rrs_program.evaluation.records import Key, Result
 from rrs_program.evaluation.scales import KINDS
 from rrs_program.evaluation.store import Run
-from rrs_program.evaluation.verdicts import About, Judgement, Rating, Values
+from rrs_program.evaluation.study_records import About, Judgement, Rating, Values
 
 _INTERVALS = "Problems weigh equally, and brackets are 95% intervals over problems."
 _MARKS = {
@@ -33,7 +32,7 @@ class StudyTable:
 
 def study_tables(run: Run) -> list[StudyTable]:
     """The judges' tables, then people's. Empty for a run that nobody has rated."""
-    judges, raters = verdicts.judgements(run), verdicts.ratings(run)
+    judges, raters = study_records.judgements(run), study_records.ratings(run)
     if not judges and not raters:
         return []
     study = Study(run, [*judges.values(), *raters.values()])
@@ -42,20 +41,19 @@ def study_tables(run: Run) -> list[StudyTable]:
 
 
 def judge_tables(run: Run, judge: str) -> list[StudyTable]:
-    said = verdicts.judgements(run).get(judge)
+    said = study_records.judgements(run).get(judge)
     return Study(run, [said]).judge_tables(judge, said) if said else []
 
 
 def people_tables(run: Run) -> list[StudyTable]:
-    raters = verdicts.ratings(run)
-    return Study(run, raters.values()).people_tables(raters, verdicts.judgements(run))
+    raters = study_records.ratings(run)
+    return Study(run, raters.values()).people_tables(raters, study_records.judgements(run))
 
 
 class Study:
     """Finds each verdict's results by the text that they show now, so a changed result inherits nothing."""
 
     def __init__(self, run: Run, said: Iterable[dict[str, Judgement] | dict[str, Rating]]):
-        require("eval", "scipy", "sklearn")
         self.run = run
         results = {result.key: result for result in run.results()}.values()
         rated = {(line.benchmark, line.problem_id) for lines in said for line in lines.values()}
@@ -139,7 +137,7 @@ class Study:
 
     def _people(self, raters: dict[str, dict[str, Rating]]) -> StudyTable:
         # Only the sampled results, or a method added later would be rated just where it copies another.
-        sampled = {(key, entry.digest) for entry in verdicts.key_entries(self.run) for key in entry.results}
+        sampled = {(key, entry.digest) for entry in study_records.key_entries(self.run) for key in entry.results}
         rows = []
         for name, results in self.groups.items():
             rated = [
