@@ -13,6 +13,7 @@ from rrs_program.cli.judge import judge
 from rrs_program.cli.optimize import optimize
 from rrs_program.cli.ratings import ratings
 from rrs_program.cli.regrade import regrade
+from rrs_program.cli.report import report
 from rrs_program.cli.serve import PASS_FLAGS_ON, serve
 from rrs_program.cli.solve import solve
 from rrs_program.cli.terminal import Warnings, plain
@@ -39,6 +40,7 @@ app.command()(grade)
 app.command()(judge)
 app.add_typer(ratings, name="ratings")
 app.command("eval")(evaluate)
+app.command()(report)
 app.command()(regrade)
 app.command()(optimize)
 

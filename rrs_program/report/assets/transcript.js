@@ -1,0 +1,69 @@
+// One result: its problem, its answers, and a card for each phase.
+
+const ENDINGS = { length: "cut off", loop: "stopped: repeating itself", aborted: "aborted: no longer needed" };
+const number = (value) => value.toLocaleString("en");
+
+function badge(name, kind = name) {
+  return element("span", `badge ${kind.replace(" ", "-")}`, name);
+}
+
+// Typesetting a long thought takes a moment, so it waits until someone asks to read it.
+function folded(className, summary, build) {
+  const node = element("details", className, element("summary", "", summary));
+  node.addEventListener("toggle", () => node.append(...build()), { once: true });
+  return node;
+}
+
+function cardNode(card, passages, raw) {
+  const facts = [`${number(card.tokens)} tokens`];
+  if (card.cached !== null) facts.push(`${number(card.cached)} of ${number(card.prompt)} prompt tokens cached`);
+  const ending = ENDINGS[card.finish] ? badge(ENDINGS[card.finish], "cut off") : null;
+  const heading = element("header", "", element("h5", "", card.title), ending, element("small", "", facts.join(" · ")));
+  const node = element("section", `card ${card.phase}`, heading);
+  const cue = passages[card.cue].text;
+  if (cue && card.forced) node.append(element("mark", "", visible(cue)));
+  else if (cue) node.append(folded("cue", card.phase === "initial" ? "Prompt" : "Cue", () => [verbatim(cue)]));
+
+  const partNode = ([kind, place]) =>
+    kind.startsWith("inserted") ? element("mark", "", visible(passages[place].text)) : passage(passages[place], raw);
+  const stretches = [];
+  for (const part of card.parts) {
+    const thinking = part[0].endsWith("thought");
+    if (stretches.at(-1)?.thinking !== thinking) stretches.push({ thinking, parts: [] });
+    stretches.at(-1).parts.push(part);
+  }
+  for (const { thinking, parts } of stretches) {
+    const size = parts.reduce((sum, [, place]) => sum + passages[place].text.length, 0);
+    if (thinking) node.append(folded("thinking", `Thinking, ${number(size)} characters`, () => parts.map(partNode)));
+    else node.append(element("div", "reply", ...parts.map(partNode)));
+  }
+  if (!card.parts.length) node.append(element("p", "note", "No text."));
+  return node;
+}
+
+function answerNode(title, answer, correct, kind, raw) {
+  const mark = correct === null ? null : badge(correct ? "right" : "wrong");
+  let value;
+  if (!answer) value = element("span", "note", "none");
+  else if (answer.includes("\n") || answer.length > 200) value = folded("", "Show", () => [verbatim(answer)]);
+  else if (kind === "math" && !raw && /[\\^]/.test(answer)) value = formula(visible(answer), visible(answer), false);
+  else value = visible(answer);
+  return element("div", "", element("dt", "", title, mark), element("dd", "", value));
+}
+
+function transcriptNodes({ problem, results, passages }, place, raw) {
+  const result = results[place];
+  const answers = element("dl", "answers");
+  const add = (title, answer, correct) => answers.append(answerNode(title, answer, correct, problem?.kind, raw));
+  if (problem?.gold) add("Gold", problem.gold, null);
+  if (result.initial_correct !== null) add("Draft's answer", result.initial_answer, result.initial_correct);
+  add("Final answer", result.answer, result.correct);
+  const remarks = [result.grade && `Grade: ${result.grade}`, result.stopped && `Stopped: ${result.stopped}`];
+  return [
+    problem && element("section", "card problem", element("h5", "", "Problem"), passage(passages[problem.text], raw)),
+    answers,
+    result.error && element("p", "warning", visible(result.error)),
+    element("p", "note", visible([...remarks, ...result.notes].filter(Boolean).join(" · "))),
+    ...result.cards.map((card) => cardNode(card, passages, raw)),
+  ].filter(Boolean);
+}

@@ -1,0 +1,99 @@
+"""One sample's transcripts as the browser shows them: a card for each phase, fork and round."""
+
+import re
+from functools import lru_cache
+from itertools import groupby
+from typing import Any
+
+from pygments.lexer import Lexer
+from pygments.lexers import find_lexer_class_by_name, get_all_lexers
+from pygments.token import Comment, Keyword, Name, Number, String
+
+from rrs_program.transcript import BREAK, END_THINK, THINK, Step, split_thought
+
+# A block that was cut off has no closing fence.
+_FENCE = re.compile(r"^[ \t]*```([\w+#-]*)[ \t]*\n(.*?)(?:^[ \t]*```[ \t]*$|\Z)", re.MULTILINE | re.DOTALL)
+_TOKENS = {Comment: "comment", Keyword: "keyword", String: "string", Number: "number", Name.Builtin: "builtin"}
+_LONGEST_COLOURED = 20_000
+
+
+class Passages:
+    """The texts of a sample. Each is kept once, so a draft that five methods share costs what one does."""
+
+    def __init__(self) -> None:
+        self._places: dict[tuple[str, bool], int] = {}
+
+    def add(self, text: str, coloured: bool = False) -> int:
+        return self._places.setdefault((text.replace(BREAK, ""), coloured), len(self._places))
+
+    def to_list(self) -> list[dict[str, Any]]:
+        return [{"text": text, "blocks": _blocks(text, coloured)} for text, coloured in self._places]
+
+
+def cards(steps: list[Step], passages: Passages) -> list[dict[str, Any]]:
+    """Requests that carry on one phase share a card; a forced answer has its own."""
+    shown = []
+    in_thought, last = False, None
+    for title, run_of_steps in groupby(steps, lambda step: step.title):
+        group = list(run_of_steps)
+        first = group[0]
+        phase = first.phase, first.fork, first.round
+        # A chat turn starts outside any thought, and raw text says in its cue whether one is open.
+        in_thought, last = in_thought and phase == last and not first.forced, phase
+        parts = []
+        for step in group:
+            if THINK in step.cue or END_THINK in step.cue:
+                in_thought = step.cue.rfind(THINK) > step.cue.rfind(END_THINK)
+            if step is not first and step.cue.strip():
+                parts.append(["inserted in thought" if in_thought else "inserted", passages.add(step.cue.strip())])
+            thought, reply, in_thought = split_thought(step.text, in_thought)
+            if thought.strip():
+                parts.append(["thought", passages.add(thought.strip())])
+            if reply.strip():
+                parts.append(["reply", passages.add(reply.strip(), coloured=True)])
+        shown.append(
+            {
+                "title": title,
+                "phase": first.phase,
+                "forced": first.forced,
+                "cue": passages.add(first.cue.strip()),
+                "parts": parts,
+                "tokens": sum(step.completion_tokens for step in group),
+                "prompt": first.prompt_tokens,
+                "cached": first.cached_tokens,
+                "finish": group[-1].finish_reason,
+            }
+        )
+    return shown
+
+
+def _blocks(text: str, coloured: bool) -> list[Any]:
+    """The text cut at its code fences, as lengths: a number is prose, a list is code as `[kind, length]` pairs."""
+    blocks: list[Any] = []
+    end = 0
+    for fence in _FENCE.finditer(text) if "```" in text else ():
+        language, code = fence.groups()
+        lexer = _lexer(language.lower()) if coloured and len(code) <= _LONGEST_COLOURED else None
+        pieces = _colour(code, lexer) if lexer else [["", len(code)]]
+        opening, closing = fence.start(2) - fence.start(), fence.end() - fence.end(2)
+        blocks += [fence.start() - end, [["fence", opening], *pieces, ["fence", closing]]]
+        end = fence.end()
+    return [*blocks, len(text) - end] if blocks else []
+
+
+def _colour(code: str, lexer: Lexer) -> list[list[Any]]:
+    tokens = groupby(lexer.get_tokens_unprocessed(code), lambda token: _kind(token[1]))
+    pieces = [[kind, sum(len(token[2]) for token in group)] for kind, group in tokens]
+    # Some lexers drop text, and the lengths would then cut all that follows in the wrong places.
+    return pieces if sum(length for _, length in pieces) == len(code) else [["", len(code)]]
+
+
+@lru_cache(maxsize=256)
+def _kind(token: Any) -> str:
+    return next((kind for family, kind in _TOKENS.items() if token in family), "")
+
+
+@lru_cache(maxsize=256)
+def _lexer(language: str) -> Lexer | None:
+    known = any(language in aliases for _, aliases, _, _ in get_all_lexers(plugins=False))
+    return find_lexer_class_by_name(language)() if known else None

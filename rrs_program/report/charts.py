@@ -1,0 +1,192 @@
+"""The page's charts, as SVG images. A method keeps its colour and marker in all of them."""
+
+import warnings
+from base64 import b64encode
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BytesIO
+from itertools import cycle
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+
+from rrs_program.evaluation.rows import Row
+from rrs_program.evaluation.statistics import Estimate
+from rrs_program.evaluation.summary import Summary
+from rrs_program.report.tables import label, scope
+
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "rrs",
+    "text.parse_math": False,
+    "font.family": "sans-serif",
+    "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
+    "font.size": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#9aa3ad",
+    "axes.axisbelow": True,
+    "grid.color": "#e8ebee",
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+}
+_KNOWN = {"base": "#9aa3ad", "base-forced": "#30363d", "rrs": "#0b62c4"}
+_OTHERS = ["#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b4fc9", "#8c564b", "#8a9a00"]
+_PHASES = {"draft": "#9aa3ad", "critique": "#e69f00", "revision": "#0b62c4", "other": "#cc79a7"}
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    source: str
+    """A data URL. As an image, a chart can run no script and clash with no style of the page."""
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    """Draw inside this, whatever the user's own matplotlib settings are."""
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(_STYLE)
+        # The browser draws the text, with its own fonts.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+class Charts:
+    def __init__(self, summaries: dict[str, Summary]):
+        self.summaries = summaries
+        arms = dict.fromkeys(row.arm for summary in summaries.values() for row in summary.rows)
+        colours = cycle(_OTHERS)
+        self.looks = {
+            arm: {"color": _KNOWN.get(arm) or next(colours), "marker": marker}
+            for arm, marker in zip(arms, cycle("osD^vPX<>*h"))
+        }
+
+    def accuracy(self, summary: Summary) -> list[Chart]:
+        """Accuracy against tokens: pooled, then for each benchmark."""
+        charts = []
+        for benchmark in dict.fromkeys(row.benchmark for row in summary.overall + summary.rows):
+            rows = [row for row in summary.rows if row.benchmark == benchmark and row.pass_at_1]
+            if not rows:
+                continue
+            axes = _axes(3 + 0.07 * len(rows), "Tokens generated for a result (#Tk)", "both")
+            marks = [self._mark(axes, row.arm, row.pass_at_1, row.tokens, upright=True) for row in rows]
+            axes.set_ylabel("Pass@1 (%)")
+            axes.margins(x=0.12)
+            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+            axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+            _legend(axes, marks, [row.arm for row in rows])
+            charts.append(_finish(axes, f"Accuracy against tokens: {scope(benchmark).strip('()')}"))
+        return charts
+
+    def differences(self, summary: Summary, reference: str, title: str) -> list[Chart]:
+        rows = [row for row in summary.overall if reference in row.comparisons]
+        if not rows:
+            return []
+        axes = _rows_axes([row.arm for row in rows], "Paired difference in Pass@1 (points)")
+        axes.axvline(0, color="#30363d", linewidth=0.8)
+        for place, row in enumerate(rows):
+            self._mark(axes, row.arm, row.comparisons[reference].difference, place)
+        return [_finish(axes, title)]
+
+    def flips(self, summary: Summary) -> list[Chart]:
+        rows = [row for row in summary.overall if row.flips]
+        if not rows:
+            return []
+        axes = _rows_axes([row.arm for row in rows], "Results")
+        parts = {
+            "broke, finished draft": ("#c2362b", [-row.flips["finished"].broke for row in rows]),
+            "broke, cut-off draft": ("#eeb0aa", [-row.flips["cut_off"].broke for row in rows]),
+            "fixed, finished draft": ("#17794a", [row.flips["finished"].fixed for row in rows]),
+            "fixed, cut-off draft": ("#9fd4b8", [row.flips["cut_off"].fixed for row in rows]),
+        }
+        names = list(parts)
+        bars = [bar for side in (names[:2], names[2:]) for bar in _stack(axes, [parts[name] for name in side])]
+        reach = 1.08 * max(1, *map(abs, axes.get_xlim()))
+        axes.set_xlim(-reach, reach)
+        axes.axvline(0, color="#30363d", linewidth=0.8)
+        axes.xaxis.set_major_locator(MaxNLocator(7, integer=True))
+        axes.xaxis.set_major_formatter(lambda value, _: f"{abs(value):,.0f}")
+        _legend(axes, bars, names)
+        return [_finish(axes, "Answers broken and fixed")]
+
+    def phases(self, summary: Summary) -> list[Chart]:
+        rows: list[Row] = [row for row in summary.overall if row.phase_tokens]
+        phases = [phase for phase in _PHASES if any(row.phase_tokens[phase] for row in rows)]
+        if not phases:
+            return []
+        axes = _rows_axes([row.arm for row in rows], "Mean tokens generated for a result")
+        bars = _stack(axes, [(_PHASES[phase], [row.phase_tokens[phase] for row in rows]) for phase in phases])
+        axes.bar_label(bars[-1], [f"{row.tokens:,.0f}" for row in rows], padding=3, fontsize=8.5)
+        axes.set_xlim(0, 1.15 * max(sum(row.phase_tokens.values()) for row in rows))
+        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+        _legend(axes, bars, phases)
+        return [_finish(axes, "Tokens by phase")]
+
+    def models(self) -> list[Chart]:
+        """For each benchmark, every run's methods."""
+        charts = []
+        every = [(place, row) for place, summary in enumerate(self.summaries.values()) for row in summary.rows]
+        for benchmark in dict.fromkeys(row.benchmark for _, row in every if row.pass_at_1):
+            rows = [(place, row) for place, row in every if row.benchmark == benchmark and row.pass_at_1]
+            arms = list(dict.fromkeys(row.arm for _, row in rows))
+            names = [name.rpartition("/")[2] for name in self.summaries]
+            names = names if len(set(names)) == len(names) else list(self.summaries)
+            axes = _rows_axes(names, "Pass@1 (%)", 0.2 + 0.13 * len(arms))
+            marks = {}
+            for place, row in rows:
+                shift = 0.7 * ((arms.index(row.arm) + 0.5) / len(arms) - 0.5)
+                marks[row.arm] = self._mark(axes, row.arm, row.pass_at_1, place + shift)
+            _legend(axes, list(marks.values()), list(marks))
+            charts.append(_finish(axes, f"Models side by side: {scope(benchmark).strip('()')}"))
+        return charts
+
+    def _mark(self, axes: Any, arm: str, seen: Estimate | None, at: float | None, upright: bool = False) -> Any:
+        assert seen is not None
+        value, bar = 100 * seen.value, [[100 * (seen.value - seen.low)], [100 * (seen.high - seen.value)]]
+        where = {"x": at, "y": value, "yerr": bar} if upright else {"x": value, "y": at, "xerr": bar}
+        return axes.errorbar(**where, **self.looks[arm], linestyle="", elinewidth=1.2, capsize=2.5, markersize=6)[0]
+
+
+def _axes(height: float, xlabel: str, grid: str) -> Any:
+    axes = Figure(figsize=(5, height), layout="constrained").subplots()
+    axes.set_xlabel(xlabel)
+    axes.grid(axis=grid)
+    return axes
+
+
+def _rows_axes(names: list[str], xlabel: str, row_height: float = 0.3) -> Any:
+    axes = _axes(1.3 + row_height * len(names), xlabel, "x")
+    axes.set_yticks(range(len(names)), [_short(name) for name in names])
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+    return axes
+
+
+def _stack(axes: Any, parts: list[tuple[str, list[Any]]]) -> list[Any]:
+    bars, left = [], [0.0] * len(parts[0][1])
+    for colour, widths in parts:
+        bars.append(axes.barh(range(len(widths)), widths, 0.62, left, color=colour))
+        left = [start + width for start, width in zip(left, widths, strict=True)]
+    return bars
+
+
+def _legend(axes: Any, marks: list[Any], names: list[str]) -> None:
+    names = [_short(name) for name in names]
+    columns = max(1, min(4, 66 // (max(map(len, names)) + 6)))
+    axes.figure.legend(marks, names, loc="outside lower center", ncols=columns, handletextpad=0.4, columnspacing=1.2)
+
+
+def _short(name: str) -> str:
+    name = label(name)
+    return name if len(name) <= 30 else f"{name[:14]}…{name[-15:]}"
+
+
+def _finish(axes: Any, title: str) -> Chart:
+    image = BytesIO()
+    axes.figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
+    return Chart(title, "data:image/svg+xml;base64," + b64encode(image.getvalue()).decode())

@@ -1,0 +1,85 @@
+"""What a report says, whatever form it is shown in."""
+
+import json
+from collections import Counter
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from rrs_program.evaluation.store import Run
+from rrs_program.evaluation.study import StudyTable, study_tables
+from rrs_program.evaluation.summary import Summary, summarise
+from rrs_program.report import tables
+from rrs_program.report.tables import Table, label
+
+
+@dataclass(frozen=True)
+class Section:
+    """One run."""
+
+    name: str
+    run: Run
+    summary: Summary
+    study: list[StudyTable]
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return {
+            label(name): label(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+            for name, value in self.summary.settings.items()
+            if value is not None
+        }
+
+    @property
+    def study_tables(self) -> list[Table]:
+        return [
+            Table(label(t.title), label(t.note), [*map(label, t.columns)], [("", [[*map(label, r)] for r in t.rows])])
+            for t in self.study
+        ]
+
+    def tables(self, *, narrow: bool = False) -> list[Table]:
+        """Those that have rows."""
+        details = [build(self.summary) for build in (tables.flips, tables.critiques, tables.ablation)]
+        every = [*tables.comparison(self.summary, narrow=narrow), *details, *self.study_tables]
+        return [table for table in every if table.groups]
+
+
+class Contents:
+    def __init__(self, folders: list[Path]):
+        distinct = {folder.resolve(): folder for folder in folders}
+        runs = [Run(folder) for folder in distinct.values()]
+        self.sections = [
+            Section(name, run, summarise(run), study_tables(run)) for name, run in zip(_names(runs), runs, strict=True)
+        ]
+
+    @property
+    def summaries(self) -> dict[str, Summary]:
+        return {section.name: section.summary for section in self.sections}
+
+    @property
+    def models(self) -> Table | None:
+        return tables.models(self.summaries) if len(self.sections) > 1 else None
+
+    @property
+    def warnings(self) -> list[str]:
+        """What makes the runs unlike each other, besides the model."""
+        infos = [section.run.info for section in self.sections]
+        names = dict.fromkeys(name for info in infos for name in info.settings if name != "model")
+        unlike = [name for name in names if any(i.settings.get(name) != infos[0].settings.get(name) for i in infos)]
+        warnings = [f"The runs differ in {label(', '.join(unlike))}."] if unlike else []
+        if len({info.data_hash for info in infos}) > 1:
+            warnings.append("The runs were made on different problems, so their Pass@1 figures may not be comparable.")
+        return warnings
+
+    def to_dict(self) -> dict[str, Any]:
+        runs = [{"name": s.name, **s.summary.to_dict(), "study": [*map(asdict, s.study)]} for s in self.sections]
+        return {"runs": runs, "warnings": self.warnings}
+
+
+def _names(runs: list[Run]) -> list[str]:
+    """Each run's model; with its folder, and then its place, where that alone would not tell it apart."""
+    names = [label(run.info.settings.get("model") or run.folder.resolve().name) for run in runs]
+    for extras in ([label(run.folder.resolve().name) for run in runs], range(1, len(runs) + 1)):
+        uses = Counter(names)
+        names = [f"{name} ({extra})" if uses[name] > 1 else name for name, extra in zip(names, extras, strict=True)]
+    return names

@@ -1,0 +1,95 @@
+"""The report for a terminal, and as Markdown."""
+
+import re
+from collections.abc import Iterator
+
+from rich import box
+from rich.console import Console
+from rich.table import Column
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from rrs_program.report.contents import Contents, Section
+from rrs_program.report.tables import Table, label
+
+_COLOURS = {"helps": "bold green", "hurts": "bold red"}
+# A bracket is inert unless a link's target follows it, and the intervals read better with theirs bare.
+_MARKDOWN = re.compile(r"[\\`*_<>|~&$]|(?<=\])[(\[:]|^[#\[]|(?<=\w):(?=//)|(?<=www)\.")
+
+
+def print_report(contents: Contents, console: Console) -> None:
+    """Each verdict follows its tables, where the eye lands when a command ends."""
+
+    def say(text: str = "", style: str = "") -> None:
+        # In a pipe a sentence stays on one line, for grep.
+        console.print(Text(text, style), soft_wrap=not console.is_terminal)
+
+    def show(table: Table) -> None:
+        say()
+        say(table.title, "bold")
+        console.print(_rich(table))
+        console.print(Text(table.note, "dim"))
+
+    for section in contents.sections:
+        say(section.name, "bold underline")
+        console.print(Text(_settings(section), "dim"))
+        for table in section.tables(narrow=True):
+            show(table)
+        say()
+        for warning in section.summary.warnings:
+            say(f"Warning: {label(warning)}", "yellow")
+        say(label(section.summary.verdict.sentence), _COLOURS.get(section.summary.verdict.outcome, "bold"))
+        say()
+    if models := contents.models:
+        show(models)
+        for warning in contents.warnings:
+            say(f"Warning: {warning}", "yellow")
+
+
+def _settings(section: Section) -> str:
+    return ", ".join(f"{name} {value}" for name, value in section.settings.items() if name != "model")
+
+
+def _rich(table: Table) -> RichTable:
+    columns = [
+        Column(Text(name.replace(": ", ":\n")), justify="left" if is_text else "right", overflow="fold")
+        for name, is_text in zip(table.columns, table.textual, strict=True)
+    ]
+    shown = RichTable(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for heading, rows in table.groups:
+        if heading:
+            shown.add_row(Text(heading, "italic cyan"))
+        for first, *rest in rows:
+            shown.add_row(Text(f" {first}" if heading else first), *map(Text, rest))
+    return shown
+
+
+def markdown(contents: Contents) -> str:
+    return "\n\n".join(_blocks(contents))
+
+
+def _blocks(contents: Contents) -> Iterator[str]:
+    for section in contents.sections:
+        yield f"## {_escape(section.name)}"
+        yield f"**{_escape(section.summary.verdict.sentence)}**"
+        yield from (f"> Warning: {_escape(warning)}" for warning in section.summary.warnings)
+        yield f"Settings: {_escape(_settings(section))}."
+        for table in section.tables():
+            yield from _markdown_table(table, "###")
+    if models := contents.models:
+        yield from _markdown_table(models, "##")
+        yield from (f"> Warning: {_escape(warning)}" for warning in contents.warnings)
+
+
+def _markdown_table(table: Table, level: str) -> Iterator[str]:
+    grouped = any(heading for heading, _ in table.groups)
+    rule = ["---" if is_text else "---:" for is_text in [True] * grouped + table.textual]
+    rows = [[heading] * grouped + row for heading, group in table.groups for row in group]
+    lines = [["Benchmark"] * grouped + table.columns, rule, *rows]
+    yield f"{level} {_escape(table.title)}"
+    yield "\n".join(f"| {' | '.join(map(_escape, line))} |" for line in lines)
+    yield _escape(table.note)
+
+
+def _escape(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", label(text))
