@@ -13,7 +13,8 @@ def print_tables(tables: "Iterable[StudyTable]") -> None:
     from rich.table import Column, Table
 
     for table in tables:
-        grid = Table(*(Column(name, overflow="fold") for name in table.columns), box=None, pad_edge=False)
+        columns = (Column(name, overflow="fold") for name in table.columns)
+        grid = Table(*columns, box=None, pad_edge=False, padding=(0, 1, 0, 0))
         for row in table.rows:
             grid.add_row(*map(plain, row))
         out.print(f"\n{plain(table.title)}", style="bold")

@@ -97,8 +97,8 @@ def read_sheet(path: Path, key: dict[str, KeyEntry], rater: str | None = None, e
         if "item" not in row:
             raise InputError(f"{path}: has no column 'item', so it is not a sheet from `rrs ratings export`")
         if (entry := key.get(row["item"].strip("'").lower())) is None:
-            # A row with no marks loses nothing: it is a note under the table, or the rest of a broken cell.
-            if any(row.get(mark) for mark in HEADINGS):
+            # A row with no marks or comment loses nothing: it is a note, or the rest of a broken cell.
+            if any(row.get(name) for name in (*HEADINGS, "comment")):
                 faults.append(f"row {number}, column 'item': {row['item'][:40]!r} is not an item of this run's sheets")
             continue
         values: Values = {}
@@ -148,7 +148,7 @@ def _own_cells(path: Path, row: Row) -> dict[str, str]:
     """The cells that a rater fills in, under their names without the hint in brackets."""
     cells: dict[str, str] = {}
     for heading, cell in row.items():
-        if (name := column_key(re.split(r"[(\[]", heading)[0]).strip("_")) in _OWN:
+        if (name := column_key(re.split(r"[(\[（［]", heading)[0]).strip("_")) in _OWN:
             if name in cells:
                 raise InputError(f"{path}: has two columns named {name!r}; give each rater a sheet")
             cells[name] = _tidy(cell)

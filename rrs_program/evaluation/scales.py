@@ -32,7 +32,7 @@ def _word(text: str) -> str:
 
 def score(text: str) -> int:
     # Not "4,000", which may be four thousand.
-    if match := re.fullmatch(r"\+?0?([1-5])(?:[.,]00?)?(?: ?/ ?5)?", _word(text)):
+    if match := re.fullmatch(r"\+?0?([1-5])(?:[.,]00?)?(?:e\+00)?(?: ?/ ?5)?", _word(text)):
         return int(match[1])
     raise ValueError("a whole number from 1 to 5")
 

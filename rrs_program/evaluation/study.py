@@ -9,11 +9,11 @@ from rrs_program.evaluation import study_records
 from rrs_program.evaluation.agreement import kappa, mean_score, rate
 from rrs_program.evaluation.blinding import CORRECTION, CRITIQUE, REASONING, blinded, questions
 from rrs_program.evaluation.records import Key, Result
-from rrs_program.evaluation.scales import KINDS
 from rrs_program.evaluation.store import Run
 from rrs_program.evaluation.study_records import About, Judgement, Rating, Values
 
 _INTERVALS = "Problems weigh equally, and brackets are 95% intervals over problems."
+_EIR = f"How often the first critique of a wrong draft found the real error. {_INTERVALS}"
 _MARKS = {
     "coherence": "Coherence",
     "completeness": "Completeness",
@@ -88,11 +88,12 @@ class Study:
                 found.append(counts[CRITIQUE] + [rate(_marks(of, "found_error")) for of in (read[CRITIQUE], finished)])
             if asked[CORRECTION]:
                 tally = Counter(values["kind"] for _, values in read[CORRECTION])
-                kinds.append(counts[CORRECTION] + [str(tally[kind]) for kind in KINDS])
+                seen = [[str(kind), str(count)] for kind, count in tally.most_common()]
+                kinds += [counts[CORRECTION] + cells for cells in seen or [["–", "–"]]]
             lines = [judgement for pairs in asked.values() for _, judgement in pairs]
             statuses = Counter(line.status if line else None for line in lines)
             shortened = sum(bool(line and line.status == "ok" and line.left_out) for line in lines)
-            figures = (len(lines), statuses["ok"], shortened, statuses["unreadable"], statuses["too_long"])
+            figures = (statuses["ok"], shortened, statuses["unreadable"], statuses["too_long"])
             coverage.append([*name, *map(str, (*figures, statuses[None]))])
 
         def table(title: str, note: str, columns: list[str], rows: list[list[str]]) -> StudyTable:
@@ -107,21 +108,21 @@ class Study:
             ),
             table(
                 "Error Identification Rate",
-                f"How often the first critique of a wrong draft found the real error. {_INTERVALS}",
+                _EIR,
                 ["Critiques rated", "All wrong drafts", "Drafts not cut off"],
                 found,
             ),
             table(
                 "Kinds of corrected errors",
                 "The draft's main error, in results that went from wrong to right.",
-                ["Corrections rated", *map(str.capitalize, KINDS)],
+                ["Corrections rated", "Kind", "Count"],
                 kinds,
             ),
             table(
                 "Verdicts",
-                "Only readable verdicts count as ratings. Shortened ones were given without the middle of the text, "
-                "to fit the judge's context." + self._stale(said.values(), "verdicts"),
-                ["Questions", "Readable", "Of those, shortened", "Unreadable", "Too long", "Not judged"],
+                "Only readable verdicts count as ratings. The shortened among them were given without the middle of "
+                "the text, to fit the judge's context." + self._stale(said.values(), "verdicts"),
+                ["Readable", "Shortened", "Unreadable", "Too long", "Not judged"],
                 coverage,
             ),
         ]
@@ -132,13 +133,14 @@ class Study:
     ) -> list[StudyTable]:
         if not raters:
             return []
-        agreement = self._agreement(raters, judges)
-        return [self._people(raters), *[agreement] * bool(agreement.rows)]
+        # The first stays even when it is empty, since its note says what was left out.
+        ratings, *others = *self._people(raters), self._agreement(raters, judges)
+        return [ratings, *(table for table in others if table.rows)]
 
-    def _people(self, raters: dict[str, dict[str, Rating]]) -> StudyTable:
+    def _people(self, raters: dict[str, dict[str, Rating]]) -> list[StudyTable]:
         # Only the sampled results, or a method added later would be rated just where it copies another.
         sampled = {(key, entry.digest) for entry in study_records.key_entries(self.run) for key in entry.results}
-        rows = []
+        quality, errors = [], []
         for name, results in self.groups.items():
             rated = [
                 (result, said[digest].values)
@@ -146,18 +148,20 @@ class Study:
                 if (digest := self.digests.get((result.key, question), "")) in said and (result.key, digest) in sampled
             ]
             coherence, completeness, correct, found = (list(_marks(rated, mark)) for mark in _MARKS)
-            if coherence or completeness or correct or found:
-                problems, critiques = (str(len(dict(marks))) for marks in (coherence + completeness + correct, found))
-                scores = [mean_score(coherence), mean_score(completeness)]
-                rows.append([*name, problems, *scores, rate(correct), critiques, rate(found)])
+            if problems := len(dict(coherence + completeness + correct)):
+                quality.append([*name, str(problems), mean_score(coherence), mean_score(completeness), rate(correct)])
+            if found:
+                errors.append([*name, str(len(dict(found))), rate(found)])
         lines = [line for said in raters.values() for line in said.values() if line.values]
-        return StudyTable(
+        ratings = StudyTable(
             "People's ratings",
             f"Raters: {', '.join(raters)}. The sample holds only problems that some method got wrong, so it is harder "
             f"than the benchmark. {_INTERVALS}" + self._stale(lines, "rated rows"),
-            ["Benchmark", "Method", "Problems", *list(_MARKS.values())[:3], "Critiques", "Error Identification Rate"],
-            rows,
+            ["Benchmark", "Method", "Problems", "Coherence", "Completeness", "Final answer correct"],
+            quality,
         )
+        columns = ["Benchmark", "Method", "Problems", "Found the error"]
+        return [ratings, StudyTable("Error Identification Rate (rated by people)", _EIR, columns, errors)]
 
     def _agreement(self, raters: dict[str, dict[str, Rating]], judges: dict[str, dict[str, Judgement]]) -> StudyTable:
         people = [(name, {digest: line.values for digest, line in said.items()}) for name, said in raters.items()]

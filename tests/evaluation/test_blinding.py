@@ -72,3 +72,10 @@ def test_equal_texts_are_one_item_and_an_answer_tells_them_apart(tmp_path):
     items = shown(builder.add(0, "base-forced", [draft, ("initial", LEAD, "7}", {"forced": True})], "7"))
     base, copy, forced = (items["0", method]["reasoning"].digest for method in ("base", "copy", "base-forced"))
     assert base == copy != forced
+
+
+def test_a_coding_problem_shows_no_reference(tmp_path):
+    builder = Builder(tmp_path).pair(0, "print(6)", "expected output", gold="expected output")
+    builder.problems[0].kind = "code"
+    references = {item.texts["reference_answer"] for item in shown(builder)["0", "rrs"].values()}
+    assert references == {"(none: the answer is a program, which must pass tests that are not shown)"}

@@ -64,7 +64,7 @@ def test_the_judge_is_blind_and_its_verdicts_reach_their_methods(tmp_path, engin
     ]
     ((found,), (kinds,)) = table(tables, "Error Identification"), table(tables, "Kinds")
     assert (found["Critiques rated"], found["All wrong drafts"]) == ("2 of 2", "50.0% [9.5%, 90.5%]")
-    assert (kinds["Calculation"], kinds["Logic"]) == ("1", "0")
+    assert (kinds["Method"], kinds["Kind"], kinds["Count"]) == ("rrs", "calculation", "1")
 
 
 def test_it_resumes_after_a_limit_a_torn_line_and_errors(run):
@@ -146,7 +146,7 @@ def test_a_long_transcript_loses_its_middle_and_a_long_problem_is_not_judged(tmp
     left_out = re.search(r"Start\..*\[\.\.\. (\d+) characters left out \.\.\.\].*End\.", ask.prompt, re.S)[1]
     assert max(line["left_out"] for line in lines(run.folder / "judgements.jsonl")) == int(left_out)
     (row,) = table(study_tables(run), "Verdicts")
-    assert (row["Readable"], row["Of those, shortened"], row["Too long"]) == ("1", "1", "1")
+    assert (row["Readable"], row["Shortened"], row["Too long"]) == ("1", "1", "1")
 
 
 def test_two_judges_stay_apart_and_each_is_compared_with_people(run, tmp_path):

@@ -112,7 +112,7 @@ def test_cells_lose_nothing_and_start_no_formula(piece, times):
     assert all(part[0] in "a'" and len(part.encode("utf-16-le")) // 2 <= 32767 for part in parts)
 
 
-@pytest.mark.parametrize("cell", ["4", " 4 ", "4.0", "4,0", "4.00", "'4", "４", "4/5", "**4**", "4."])
+@pytest.mark.parametrize("cell", ["4", " 4 ", "4.0", "4,0", "4.00", "4E+00", "'4", "４", "4/5", "**4**", "4."])
 def test_spellings_of_a_score(cell):
     assert scales.score(cell) == 4
 
@@ -216,7 +216,8 @@ def test_ratings_reach_their_methods_and_agreement_is_weighted(run, blank, tmp_p
     import_sheets(run, [write_csv(tmp_path / f"{name}.csv", rows) for name, rows in sheets.items()])
     base, rrs = table(study_tables(run), "People's ratings")
     assert (base["Coherence"][:6], rrs["Coherence"][:6]) == ("1.50 [", "4.50 [")
-    assert base["Error Identification Rate"] == "–" and rrs["Error Identification Rate"].startswith("50.0% [")
+    (found,) = table(study_tables(run), "Error Identification Rate")
+    assert (found["Method"], found["Found the error"]) == ("rrs", "50.0% [9.5%, 90.5%]")
     agreement = {(row["Rater"], row["With"], row["Question"]): row for row in table(study_tables(run), "Agreement")}
     # The mean squared difference is 2/6; by chance it would be the sum of the variances, 3 + 2.
     assert agreement["a", "b", "Coherence"]["Kappa"] == f"{1 - (2 / 6) / 5:.2f}"
