@@ -53,11 +53,15 @@ class Summary:
             lines.append([row.benchmark or "(pooled)", row.arm, accuracy_text(row.pass_at_1), versus, tokens])
         return lines
 
+    def _setup(self) -> str:
+        return f"{self.settings.get('model')}, budget {self.settings.get('budget')}, {self.tokens_spent:,} tokens spent"
+
     def __repr__(self) -> str:
         lines = self._brief()
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         table = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
-        return "\n".join([self.verdict.sentence, *table, *(f"Warning: {warning}" for warning in self.warnings)])
+        warnings = [f"Warning: {warning}" for warning in self.warnings]
+        return "\n".join(map(label, [self.verdict.sentence, self._setup(), *table, *warnings]))
 
     def _repr_html_(self) -> str:
         head, *body = (
@@ -68,8 +72,14 @@ class Summary:
         warnings = "".join(f"<li>{escape(warning)}</li>" for warning in self.warnings)
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.verdict.sentence)}</b></p>'
+            f"<p>{escape(self._setup())}</p>"
             f"<table><thead>{head}</thead><tbody>{''.join(body)}</tbody></table><ul>{warnings}</ul></div>"
         )
+
+
+def label(value: Any) -> str:
+    """A name on one line, with whatever does not print spelled out."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(value))
 
 
 def accuracy_text(seen: statistics.Estimate | None) -> str:

@@ -33,24 +33,10 @@ class Passages:
 def cards(steps: list[Step], passages: Passages) -> list[dict[str, Any]]:
     """Requests that carry on one phase share a card; a forced answer has its own."""
     shown = []
-    in_thought, last = False, None
     for title, run_of_steps in groupby(steps, lambda step: step.title):
         group = list(run_of_steps)
         first = group[0]
-        phase = first.phase, first.fork, first.round
-        # A chat turn starts outside any thought, and raw text says in its cue whether one is open.
-        in_thought, last = in_thought and phase == last and not first.forced, phase
-        parts = []
-        for step in group:
-            if THINK in step.cue or END_THINK in step.cue:
-                in_thought = step.cue.rfind(THINK) > step.cue.rfind(END_THINK)
-            if step is not first and step.cue.strip():
-                parts.append(["inserted in thought" if in_thought else "inserted", passages.add(step.cue.strip())])
-            thought, reply, in_thought = split_thought(step.text, in_thought)
-            if thought.strip():
-                parts.append(["thought", passages.add(thought.strip())])
-            if reply.strip():
-                parts.append(["reply", passages.add(reply.strip(), coloured=True)])
+        parts = [[kind, passages.add(text.strip(), kind == "reply")] for kind, text in _parts(group) if text.strip()]
         shown.append(
             {
                 "title": title,
@@ -65,6 +51,26 @@ def cards(steps: list[Step], passages: Passages) -> list[dict[str, Any]]:
             }
         )
     return shown
+
+
+def _parts(steps: list[Step]) -> list[list[str]]:
+    """A phase's text in order, each stretch with its kind: thought, reply, or words that RRS inserted."""
+    parts: list[list[str]] = []
+    in_thought = False
+    for number, step in enumerate(steps):
+        if THINK in step.cue or END_THINK in step.cue:
+            in_thought = step.cue.rfind(THINK) > step.cue.rfind(END_THINK)
+        if number and step.cue:
+            parts.append(["inserted in thought" if in_thought else "inserted", step.cue])
+        thought, reply, in_thought = split_thought(step.text, in_thought)
+        # A thought stays in its requests' pieces, which methods share. A reply is joined, as code may span them.
+        if thought:
+            parts.append(["thought", thought])
+        if parts and parts[-1][0] == "reply":
+            parts[-1][1] += reply
+        elif reply:
+            parts.append(["reply", reply])
+    return parts
 
 
 def _blocks(text: str, coloured: bool) -> list[Any]:

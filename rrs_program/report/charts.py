@@ -13,10 +13,9 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from rrs_program.evaluation.rows import Row
 from rrs_program.evaluation.statistics import Estimate
 from rrs_program.evaluation.summary import Summary
-from rrs_program.report.tables import label, scope
+from rrs_program.report.tables import label, short_names
 
 _STYLE = {
     "svg.fonttype": "none",
@@ -80,7 +79,7 @@ class Charts:
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
             axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
             _legend(axes, marks, [row.arm for row in rows])
-            charts.append(_finish(axes, f"Accuracy against tokens: {scope(benchmark).strip('()')}"))
+            charts.append(_finish(axes, f"Accuracy against tokens: {label(benchmark or 'pooled')}"))
         return charts
 
     def differences(self, summary: Summary, reference: str, title: str) -> list[Chart]:
@@ -115,7 +114,7 @@ class Charts:
         return [_finish(axes, "Answers broken and fixed")]
 
     def phases(self, summary: Summary) -> list[Chart]:
-        rows: list[Row] = [row for row in summary.overall if row.phase_tokens]
+        rows = [row for row in summary.overall if row.phase_tokens]
         phases = [phase for phase in _PHASES if any(row.phase_tokens[phase] for row in rows)]
         if not phases:
             return []
@@ -123,6 +122,7 @@ class Charts:
         bars = _stack(axes, [(_PHASES[phase], [row.phase_tokens[phase] for row in rows]) for phase in phases])
         axes.bar_label(bars[-1], [f"{row.tokens:,.0f}" for row in rows], padding=3, fontsize=8.5)
         axes.set_xlim(0, 1.15 * max(sum(row.phase_tokens.values()) for row in rows))
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
         _legend(axes, bars, phases)
         return [_finish(axes, "Tokens by phase")]
@@ -131,18 +131,17 @@ class Charts:
         """For each benchmark, every run's methods."""
         charts = []
         every = [(place, row) for place, summary in enumerate(self.summaries.values()) for row in summary.rows]
-        for benchmark in dict.fromkeys(row.benchmark for _, row in every if row.pass_at_1):
+        benchmarks = dict.fromkeys(row.benchmark for _, row in every if row.pass_at_1)
+        for benchmark in sorted(benchmarks, key=lambda name: name is not None):
             rows = [(place, row) for place, row in every if row.benchmark == benchmark and row.pass_at_1]
             arms = list(dict.fromkeys(row.arm for _, row in rows))
-            names = [name.rpartition("/")[2] for name in self.summaries]
-            names = names if len(set(names)) == len(names) else list(self.summaries)
-            axes = _rows_axes(names, "Pass@1 (%)", 0.2 + 0.13 * len(arms))
+            axes = _rows_axes(short_names(self.summaries), "Pass@1 (%)", 0.2 + 0.13 * len(arms))
             marks = {}
             for place, row in rows:
                 shift = 0.7 * ((arms.index(row.arm) + 0.5) / len(arms) - 0.5)
                 marks[row.arm] = self._mark(axes, row.arm, row.pass_at_1, place + shift)
             _legend(axes, list(marks.values()), list(marks))
-            charts.append(_finish(axes, f"Models side by side: {scope(benchmark).strip('()')}"))
+            charts.append(_finish(axes, f"Pass@1 by model: {label(benchmark or 'pooled')}"))
         return charts
 
     def _mark(self, axes: Any, arm: str, seen: Estimate | None, at: float | None, upright: bool = False) -> Any:
@@ -153,7 +152,7 @@ class Charts:
 
 
 def _axes(height: float, xlabel: str, grid: str) -> Any:
-    axes = Figure(figsize=(5, height), layout="constrained").subplots()
+    axes = Figure(figsize=(4.4, height), layout="constrained").subplots()
     axes.set_xlabel(xlabel)
     axes.grid(axis=grid)
     return axes
@@ -177,13 +176,13 @@ def _stack(axes: Any, parts: list[tuple[str, list[Any]]]) -> list[Any]:
 
 def _legend(axes: Any, marks: list[Any], names: list[str]) -> None:
     names = [_short(name) for name in names]
-    columns = max(1, min(4, 66 // (max(map(len, names)) + 6)))
+    columns = max(1, min(4, 60 // (max(map(len, names)) + 6)))
     axes.figure.legend(marks, names, loc="outside lower center", ncols=columns, handletextpad=0.4, columnspacing=1.2)
 
 
 def _short(name: str) -> str:
     name = label(name)
-    return name if len(name) <= 30 else f"{name[:14]}…{name[-15:]}"
+    return name if len(name) <= 26 else f"{name[:11]}…{name[-14:]}"
 
 
 def _finish(axes: Any, title: str) -> Chart:

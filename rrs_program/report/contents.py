@@ -57,8 +57,8 @@ class Contents:
         return {section.name: section.summary for section in self.sections}
 
     @property
-    def models(self) -> Table | None:
-        return tables.models(self.summaries) if len(self.sections) > 1 else None
+    def models(self) -> list[Table]:
+        return tables.models(self.summaries) if len(self.sections) > 1 else []
 
     @property
     def warnings(self) -> list[str]:

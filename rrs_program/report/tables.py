@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
 
 from rrs_program.evaluation.rows import Row
-from rrs_program.evaluation.summary import ABLATIONS, Summary, accuracy_text, difference_text
+from rrs_program.evaluation.summary import ABLATIONS, Summary, accuracy_text, difference_text, label
+
+POOLED = "(pooled)"
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,8 @@ class Table:
         return [not column or any(row[column][:1].isalpha() for row in rows) for column in range(len(self.columns))]
 
 
-def label(value: Any) -> str:
-    """A name on one line, with whatever does not print spelled out."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(value))
-
-
 def scope(benchmark: str | None) -> str:
-    return "(pooled)" if benchmark is None else label(benchmark)
+    return POOLED if benchmark is None else label(benchmark)
 
 
 def _percent(share: float | None) -> str:
@@ -58,8 +54,9 @@ _CELLS: dict[str, Callable[[Row], str]] = {
     "vs base-forced": lambda row: difference_text(row.comparisons.get("base_forced")),
     "vs the full cycle": _versus_cycle,
     "#Tk": lambda row: "-" if row.tokens is None else f"{row.tokens:,.0f}",
-    "Drafts cut off": lambda row: _percent(row.cut_off),
+    "Cut off": lambda row: _percent(row.cut_off),
     "Cache reuse": lambda row: _percent(row.cache_reuse),
+    "Problems": lambda row: f"{row.pass_at_1.problems if row.pass_at_1 else 0:,}",
     "Graded": lambda row: f"{row.scored:,}",
     "Errors": lambda row: f"{row.errors:,}",
     "Missing": lambda row: f"{row.missing:,}",
@@ -71,11 +68,11 @@ _CELLS: dict[str, Callable[[Row], str]] = {
     "Wrong drafts caught": lambda row: _of(row.critiques.caught, row.critiques.wrong) if row.critiques else "-",
     "False alarms": lambda row: _of(row.critiques.false_alarms, row.critiques.right) if row.critiques else "-",
 }
-_ACCURACY = ["Pass@1", "vs base", "vs base-forced"]
-_COST = ["#Tk", "Drafts cut off", "Cache reuse", "Graded", "Errors"]
+_ACCURACY = ["Pass@1", "vs base-forced", "vs base"]
+_COST = ["#Tk", "Cut off", "Cache reuse", "Problems", "Graded", "Errors"]
 _INTERVALS = (
     "Pass@1 is in percent and paired differences in points, with 95% intervals clustered by problem. "
-    "A star marks a difference that holds at the 5% level: after Holm's adjustment, but for the verdict's own."
+    "A star marks a difference that holds at the 5% level; all but the verdict's are Holm-adjusted."
 )
 
 
@@ -91,8 +88,9 @@ def comparison(summary: Summary, *, narrow: bool = False) -> list[Table]:
     """The main table; if `narrow`, in two halves that fit 80 columns."""
     cost = _COST + ["Missing"] * any(row.missing for row in summary.rows)
     spent = (
-        f"#Tk is the mean of the tokens that a method would generate alone: {summary.tokens_alone:,} in all. "
-        f"Methods share drafts, and the run really generated {summary.tokens_spent:,}."
+        "Cut off is the share of first drafts that hit the method's limit or looped. #Tk is the mean of the tokens "
+        "that a method would generate alone. Methods share drafts, so the run "
+        f"really generated {summary.tokens_spent:,} tokens, for results that would cost {summary.tokens_alone:,}."
     )
     if narrow:
         return [_table("Accuracy", _INTERVALS, _ACCURACY, summary.rows), _table("Cost", spent, cost, summary.rows)]
@@ -131,16 +129,37 @@ def ablation(summary: Summary) -> Table:
     )
 
 
-def models(summaries: dict[str, Summary]) -> Table:
-    """Several runs side by side, by their names."""
-    groups: dict[str | None, list[list[str]]] = {}
-    columns = ["Pass@1", "vs base-forced", "#Tk"]
-    for name, summary in summaries.items():
-        for row in summary.rows:
-            groups.setdefault(row.benchmark, []).append([name, label(row.arm), *(_CELLS[c](row) for c in columns)])
-    return Table(
-        "Models side by side",
-        "Differences are paired within a run. Runs are not tested against each other.",
-        ["Model", "Method", *columns],
-        [(scope(benchmark), groups[benchmark]) for benchmark in sorted(groups, key=lambda name: name is None)],
-    )
+def short_names(models: Iterable[str]) -> list[str]:
+    """Without their publishers, if that leaves them distinct."""
+    names = list(models)
+    short = [name.rpartition("/")[2] for name in names]
+    return short if len(set(short)) == len(short) else names
+
+
+def models(summaries: dict[str, Summary]) -> list[Table]:
+    """Several runs side by side: a table for each figure, and a column for each run."""
+    runs = [{(row.benchmark, row.arm): row for row in summary.rows} for summary in summaries.values()]
+    arms: dict[str | None, list[str]] = {}
+    for benchmark, arm in dict.fromkeys(key for rows in runs for key in rows):
+        arms.setdefault(benchmark, []).append(arm)
+
+    def table(figure: str, note: str) -> Table:
+        groups = []
+        for benchmark in sorted(arms, key=lambda name: name is None):
+            lines = [
+                [
+                    label(arm),
+                    *(_CELLS[figure](rows[benchmark, arm]) if (benchmark, arm) in rows else "-" for rows in runs),
+                ]
+                for arm in arms[benchmark]
+            ]
+            if lines := [line for line in lines if set(line[1:]) != {"-"}]:
+                groups.append((scope(benchmark), lines))
+        return Table(f"{figure}, by model", note, ["Method", *short_names(summaries)], groups)
+
+    every = [
+        table("Pass@1", "In percent, with 95% intervals. Runs are not tested against each other."),
+        table("vs base-forced", "In points, paired within each run."),
+        table("#Tk", "Each model's tokens are counted by its own tokenizer."),
+    ]
+    return [table for table in every if table.groups]

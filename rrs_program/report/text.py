@@ -14,7 +14,7 @@ from rrs_program.report.tables import Table, label
 
 _COLOURS = {"helps": "bold green", "hurts": "bold red"}
 # A bracket is inert unless a link's target follows it, and the intervals read better with theirs bare.
-_MARKDOWN = re.compile(r"[\\`*_<>|~&$]|(?<=\])[(\[:]|^[#\[]|(?<=\w):(?=//)|(?<=www)\.")
+_MARKDOWN = re.compile(r"[\\`*_<>|~&$]|(?<=\])[(\[:]|^#(?=[# ])|(?<=\w):(?=//)|(?<=www)\.")
 
 
 def print_report(contents: Contents, console: Console) -> None:
@@ -40,10 +40,10 @@ def print_report(contents: Contents, console: Console) -> None:
             say(f"Warning: {label(warning)}", "yellow")
         say(label(section.summary.verdict.sentence), _COLOURS.get(section.summary.verdict.outcome, "bold"))
         say()
-    if models := contents.models:
-        show(models)
-        for warning in contents.warnings:
-            say(f"Warning: {warning}", "yellow")
+    for table in contents.models:
+        show(table)
+    for warning in contents.warnings:
+        say(f"Warning: {warning}", "yellow")
 
 
 def _settings(section: Section) -> str:
@@ -76,9 +76,9 @@ def _blocks(contents: Contents) -> Iterator[str]:
         yield f"Settings: {_escape(_settings(section))}."
         for table in section.tables():
             yield from _markdown_table(table, "###")
-    if models := contents.models:
-        yield from _markdown_table(models, "##")
-        yield from (f"> Warning: {_escape(warning)}" for warning in contents.warnings)
+    for table in contents.models:
+        yield from _markdown_table(table, "##")
+    yield from (f"> Warning: {_escape(warning)}" for warning in contents.warnings)
 
 
 def _markdown_table(table: Table, level: str) -> Iterator[str]:

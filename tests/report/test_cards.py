@@ -1,0 +1,44 @@
+from rrs_program.report.cards import Passages, cards
+from rrs_program.transcript import BREAK, Step
+
+
+def step(cue, text, phase="initial", **fields):
+    return Step(phase, cue, text, 1, None, 1, "stop", **fields)
+
+
+def shown(*steps):
+    passages = Passages()
+    made = cards(list(steps), passages)
+    texts = [passage["text"] for passage in passages.to_list()]
+    return [(card["title"], [(kind, texts[place]) for kind, place in card["parts"]]) for card in made]
+
+
+def test_words_put_into_a_thought_are_marked():
+    assert shown(step("Sum?<think>\n", "One."), step("Wait", ", two.</think>Three.")) == [
+        ("Draft", [("thought", "One."), ("inserted in thought", "Wait"), ("thought", ", two."), ("reply", "Three.")])
+    ]
+
+
+def test_a_cut_off_thought_does_not_swallow_what_follows():
+    assert shown(step("Sum?", "<think>One"), step("Answer now.", "4", forced=True), step("", "Fine.", "critique")) == [
+        ("Draft", [("thought", "One")]),
+        ("Draft, forced", [("reply", "4")]),
+        ("Critique", [("reply", "Fine.")]),
+    ]
+
+
+def test_a_reply_that_spans_two_requests_is_whole():
+    assert shown(step("Sum?", "```\nx ="), step("", " 4\n```")) == [("Draft", [("reply", "```\nx = 4\n```")])]
+
+
+def test_a_quoted_tag_moves_no_boundary():
+    assert shown(step(f"Is <{BREAK}think> a tag?", f"So is <{BREAK}/think>.")) == [
+        ("Draft", [("reply", "So is </think>.")])
+    ]
+
+
+def test_methods_share_a_draft():
+    passages, draft = Passages(), step("Sum?", "<think>Long.</think>4")
+    cards([draft], passages)
+    cards([draft, step("[CRITIQUE]", "Fine.", "critique")], passages)
+    assert sorted(passage["text"] for passage in passages.to_list()) == ["4", "Fine.", "Long.", "Sum?", "[CRITIQUE]"]

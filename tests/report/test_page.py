@@ -1,0 +1,158 @@
+"""The page in a real browser, with no network."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from rrs_program.report.contents import Contents
+from rrs_program.report.page import write_page
+from tests.report.runs import hostile_run, plain_run
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="no chromium on PATH")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def page(browser):
+    """Fails a test in which the page logs an error or asks for anything beyond itself."""
+    page, faults = browser.new_page(offline=True), []
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("pageerror", faults.append)
+    page.on("request", lambda r: r.url.startswith("data:") or "report.html" in r.url or faults.append(r.url))
+    yield page
+    page.close()
+    assert not faults
+
+
+def build(*runs, megabytes=150):
+    path = runs[0].folder / "report.html"
+    write_page(Contents([run.folder for run in runs]), path, megabytes)
+    return path
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    return build(plain_run(tmp_path_factory.mktemp("run")))
+
+
+def test_it_opens_with_the_verdict_and_the_table(page, report):
+    page.goto(report.as_uri())
+    expect(page.locator(".verdict")).to_contain_text("Reflection helps: rrs scores +26.3 points")
+    expect(page.locator(".verdict")).to_be_in_viewport()
+    expect(page.locator("table").first).to_be_in_viewport()
+    expect(page.locator(".warning").first).to_contain_text("Incomplete: 2 errors")
+    titles = page.locator("figcaption").all_inner_texts()
+    assert {"Accuracy against tokens: sums", "Tokens by phase", "Answers broken and fixed"} < set(titles)
+    assert "Against the full cycle" in titles
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+
+
+def test_filters_and_pages(page, report):
+    page.goto(report.as_uri())
+    count = page.locator("#count")
+    expect(count).to_have_text("1–50 of 160")
+    for _ in range(3):
+        page.click("#next")
+    expect(count).to_have_text("151–160 of 160")
+    expect(page.locator("#next")).to_be_disabled()
+    for outcome, number in {"fixed": 12, "broke": 2, "cut off": 8, "error": 2}.items():
+        page.select_option("#filter-outcome", outcome)
+        expect(page.locator(".line")).to_have_count(number)
+    expect(page.locator("#detail .warning")).to_have_text("the server timed out")
+    page.select_option("#filter-benchmark", "products")
+    expect(page.locator(".line b")).to_have_text(["products · 18"])
+    page.select_option("#filter-arm", "base")
+    expect(count).to_have_text("No result matches")
+    page.select_option("#filter-outcome", "All")
+    page.fill("#filter-text", "17")
+    expect(page.locator(".line b")).to_have_text(["products · 17"])
+
+
+def test_a_transcript(page, report):
+    page.goto(report.as_uri())
+    page.locator(".tab", has_text="rrs").click()
+    titles = ["Problem", "Draft", "Critique", "Revision", "Critique, fork 2", "Revision, fork 2", "Critique, round 2"]
+    expect(page.locator(".card h5")).to_have_text(titles)
+    draft, revision = page.locator(".card.initial"), page.locator(".card.revise")
+    expect(draft).not_to_contain_text("Let me add.")
+    draft.locator(".thinking summary").click()
+    expect(draft.locator(".thinking")).to_contain_text("Let me add. 😀")
+    expect(draft.locator(".reply")).to_contain_text("It costs $5 and $10, so")
+    expect(draft.locator(".reply math annotation")).to_have_text(["x^2", "\\boxed{4}"])
+    expect(page.locator(".card.critique").first).to_contain_text("Line 2 is \\(\\frac{1\\) wrong.")
+    assert revision.locator("pre.code").text_content() == "def f():\n    return 4\n"
+    expect(revision.locator(".keyword")).to_have_text(["def", "return"])
+    expect(revision.last).to_contain_text("aborted")
+    page.check("#raw")
+    expect(draft.locator(".reply")).to_have_text("It costs $5 and $10, so $x^2$ is \\boxed{4}.")
+
+
+def test_a_result_has_an_address(page, report):
+    page.goto(report.as_uri())
+    page.select_option("#filter-outcome", "forced")
+    page.locator(".line").last.click()
+    page.reload()
+    expect(page.locator("#detail h4")).to_have_text("products · 7")
+    expect(page.locator(".tab[aria-current=true]")).to_contain_text("rrs")
+    expect(page.locator(".card", has_text="Draft, forced").locator("mark")).to_contain_text("\\boxed{")
+
+
+def test_a_phone_does_not_scroll_sideways(page, report):
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(report.as_uri())
+    page.locator(".line").nth(3).click()
+    expect(page.locator(".card.revise").first).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_it_works_in_a_sandboxed_frame(page, report):
+    page.set_content('<iframe sandbox="allow-scripts" width="1000" height="700"></iframe>')
+    show = "(frame, html) => frame.srcdoc = html"
+    page.locator("iframe").evaluate(show, report.read_text("utf-8"))
+    frame = page.frame_locator("iframe")
+    frame.locator(".line").nth(4).click()
+    expect(frame.locator("#detail h4")).to_have_text("sums · 1")
+
+
+def test_markup_stays_text(page, tmp_path):
+    page.goto(build(hostile_run(tmp_path / "a"), hostile_run(tmp_path / "b")).as_uri())
+    words = "</script><script>window.hacked=1</script><img src=x onerror=window.hacked=1><!--"
+    expect(page.locator(".card.revise pre.code")).to_contain_text(words)
+    for summary in page.locator("#detail summary").all():
+        summary.click()
+    for place in (".verdict", ".settings", "td", "#filter-arm", ".line", ".problem", ".thinking", ".reply", ".cue"):
+        expect(page.locator(place).filter(has_text=words).first).to_be_visible()
+    assert page.locator("#detail :is(img, script, a, [href])").count() == 0
+    page.select_option("#filter-arm", index=3)
+    expect(page.locator("#detail .warning")).to_contain_text(words)
+    assert not {"\x1b", "\u202e"} & set(page.locator("main").text_content())
+    assert page.evaluate("window.hacked") is None
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+
+
+def test_the_policy_stops_a_script_that_is_not_the_pages_own(browser, report):
+    page = browser.new_page(offline=True)
+    page.goto(report.as_uri())
+    page.evaluate("document.body.append(element('script', '', 'window.added = 1'))")
+    assert page.evaluate("window.added") is None
+
+
+def test_several_runs_and_a_size_limit(page, tmp_path):
+    runs = [plain_run(tmp_path / name, model=f"maker/{name}") for name in ("small", "large")]
+    page.goto(build(*runs, megabytes=0.045).as_uri())
+    expect(page.locator("#models thead").first.locator("th")).to_have_text(["Method", "small", "large"])
+    expect(page.locator("#transcripts > .warning")).to_contain_text("of 80 samples are left out")
+    page.select_option("#filter-run", "maker/large")
+    page.select_option("#filter-outcome", "broke")
+    expect(page.locator("#detail h4")).to_have_text("sums · 19maker/large")
+    expect(page.locator(".card.initial")).to_be_visible()
+    assert page.locator("script[id^=sample-]").count() < 80
+    page.goto(build(runs[1], megabytes=0).as_uri())
+    expect(page.locator("#detail .warning")).to_contain_text("did not fit")
