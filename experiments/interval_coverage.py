@@ -119,6 +119,14 @@ def main() -> None:
             cells += [f"{seen.plain_coverage:.1%}, {100 * seen.plain_width:.0f}"]
         print(f"| {case.name} | {' | '.join(cells)} |", flush=True)
 
+    print("\n| True gain, with 2% of results broken | Problems | Called with 1 sample | With 8 samples |")
+    print("| ---: | ---: | ---: | ---: |")
+    for gain in (0.03, 0.08):
+        case = Case("", gain, partial(flipped, fix=2 * gain + 0.04, spoil=0.04, spread=0.5), True)
+        for problems in (30, 100, 500):
+            called = [simulate(case, samples, options.runs // 4, problems).called_different for samples in (1, 8)]
+            print(f"| {100 * gain:.0f} points | {problems} | {called[0]:.0%} | {called[1]:.0%} |", flush=True)
+
 
 if __name__ == "__main__":
     main()

@@ -54,9 +54,11 @@ def decide(arm: str | None, seen: Difference | None, gaps: str) -> Verdict:
         outcome = "cannot_tell"
         more, size = statistics.more_problems(seen)
         wanted = "that size" if size == abs(seen.value) else f"{points(size)[1:]} points"
+        small = max(-seen.low, seen.high) < statistics.SMALLEST_OF_INTEREST
         sentence = (
             f"Cannot tell yet whether reflection helps: {figures}, "
-            f"and a difference of {wanted} would take about {count(more, 'more problem')} to show"
+            f"{'so any difference is small, and one' if small else 'and a difference'} "
+            f"of {wanted} would take about {count(more, 'more problem')} to show"
         )
     return Verdict(
         outcome, sentence + ending, not gaps, arm, seen.value, seen.low, seen.high, seen.p, seen.problems, more

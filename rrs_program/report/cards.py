@@ -9,6 +9,7 @@ from pygments.lexer import Lexer
 from pygments.lexers import find_lexer_class_by_name, get_all_lexers
 from pygments.token import Comment, Keyword, Name, Number, String
 
+from rrs_program.evaluation.rows import CUT_OFF
 from rrs_program.transcript import BREAK, END_THINK, THINK, Step, split_thought
 
 # A block that was cut off has no closing fence.
@@ -60,6 +61,8 @@ def _parts(steps: list[Step]) -> list[list[str]]:
     for number, step in enumerate(steps):
         if THINK in step.cue or END_THINK in step.cue:
             in_thought = step.cue.rfind(THINK) > step.cue.rfind(END_THINK)
+        elif step.cue and steps[number - 1].finish_reason in CUT_OFF:
+            in_thought = False  # A chat model was asked to go on, and a new turn starts outside any thought.
         if number and step.cue:
             parts.append(["inserted in thought" if in_thought else "inserted", step.cue])
         thought, reply, in_thought = split_thought(step.text, in_thought)
@@ -89,7 +92,7 @@ def _blocks(text: str, coloured: bool) -> list[Any]:
 
 def _colour(code: str, lexer: Lexer) -> list[list[Any]]:
     tokens = groupby(lexer.get_tokens_unprocessed(code), lambda token: _kind(token[1]))
-    pieces = [[kind, sum(len(token[2]) for token in group)] for kind, group in tokens]
+    pieces: list[list[Any]] = [[kind, sum(len(token[2]) for token in group)] for kind, group in tokens]
     # Some lexers drop text, and the lengths would then cut all that follows in the wrong places.
     return pieces if sum(length for _, length in pieces) == len(code) else [["", len(code)]]
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
 from itertools import cycle
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -151,7 +151,7 @@ class Charts:
         return axes.errorbar(**where, **self.looks[arm], linestyle="", elinewidth=1.2, capsize=2.5, markersize=6)[0]
 
 
-def _axes(height: float, xlabel: str, grid: str) -> Any:
+def _axes(height: float, xlabel: str, grid: Literal["x", "both"]) -> Any:
     axes = Figure(figsize=(4.4, height), layout="constrained").subplots()
     axes.set_xlabel(xlabel)
     axes.grid(axis=grid)

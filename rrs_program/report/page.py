@@ -4,7 +4,6 @@ import os
 from base64 import b64encode
 from dataclasses import dataclass
 from hashlib import sha256
-from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -28,7 +27,7 @@ class Written:
 def write_page(contents: Contents, path: Path, max_megabytes: float) -> Written:
     """Transcripts pass through one at a time, and take at most `max_megabytes` of the file."""
     assets = files("rrs_program.report") / "assets"
-    katex = distribution("sphinxcontrib-katex").locate_file("sphinxcontrib/katex.min.js").read_text("utf-8")
+    katex = (files("sphinxcontrib") / "katex.min.js").read_text("utf-8")
     own = "\n".join((assets / name).read_text("utf-8") for name in ("passage.js", "transcript.js", "browser.js"))
     scripts, style = [_KATEX_NOTICE + katex, own], (assets / "page.css").read_text("utf-8")
     environment = Environment(

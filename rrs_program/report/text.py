@@ -27,7 +27,9 @@ def print_report(contents: Contents, console: Console) -> None:
     def show(table: Table) -> None:
         say()
         say(table.title, "bold")
-        console.print(_rich(table))
+        grid = _rich(table, " [")
+        too_wide = console.measure(grid, options=console.options.update_width(10_000)).maximum > console.width
+        console.print(_rich(table, "\n[") if too_wide else grid)
         console.print(Text(table.note, "dim"))
 
     for section in contents.sections:
@@ -50,7 +52,8 @@ def _settings(section: Section) -> str:
     return ", ".join(f"{name} {value}" for name, value in section.settings.items() if name != "model")
 
 
-def _rich(table: Table) -> RichTable:
+def _rich(table: Table, bracket: str) -> RichTable:
+    """`bracket` opens an interval: beside its figure, or under it where wrapping would break it in two."""
     columns = [
         Column(Text(name.replace(": ", ":\n")), justify="left" if is_text else "right", overflow="fold")
         for name, is_text in zip(table.columns, table.textual, strict=True)
@@ -60,7 +63,8 @@ def _rich(table: Table) -> RichTable:
         if heading:
             shown.add_row(Text(heading, "italic cyan"))
         for first, *rest in rows:
-            shown.add_row(Text(f" {first}" if heading else first), *map(Text, rest))
+            cells = [Text(cell.replace(" [", bracket)) for cell in rest]
+            shown.add_row(Text(f" {first}" if heading else first), *cells)
     return shown
 
 

@@ -2,8 +2,8 @@ from rrs_program.report.cards import Passages, cards
 from rrs_program.transcript import BREAK, Step
 
 
-def step(cue, text, phase="initial", **fields):
-    return Step(phase, cue, text, 1, None, 1, "stop", **fields)
+def step(cue, text, phase="initial", finish="stop", **fields):
+    return Step(phase, cue, text, 1, None, 1, finish, **fields)
 
 
 def shown(*steps):
@@ -24,6 +24,12 @@ def test_a_cut_off_thought_does_not_swallow_what_follows():
         ("Draft", [("thought", "One")]),
         ("Draft, forced", [("reply", "4")]),
         ("Critique", [("reply", "Fine.")]),
+    ]
+
+
+def test_a_chat_model_that_goes_on_starts_outside_its_thought():
+    assert shown(step("Sum?", "<think>One", finish="length"), step("Go on.", "4")) == [
+        ("Draft", [("thought", "One"), ("inserted", "Go on."), ("reply", "4")])
     ]
 
 
