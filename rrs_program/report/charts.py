@@ -94,7 +94,7 @@ class Charts:
 
     def flips(self, summary: Summary) -> list[Chart]:
         rows = [row for row in summary.overall if row.flips]
-        if not rows:
+        if not any(flips.fixed or flips.broke for row in rows for flips in row.flips.values()):
             return []
         axes = _rows_axes([row.arm for row in rows], "Results")
         parts = {
