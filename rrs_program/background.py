@@ -4,6 +4,7 @@ So the cycle is written once, as a coroutine, and every thread of a program shar
 """
 
 import asyncio
+import atexit
 import contextvars
 import os
 import threading
@@ -20,8 +21,22 @@ _starting = threading.Lock()
 def _start() -> tuple[asyncio.AbstractEventLoop, ThreadPoolExecutor]:
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="rrs-loop", daemon=True).start()
+    atexit.register(_stop, loop, os.getpid())
     # DSPy prepares each async request on the loop's small default pool, so slow verifiers get a pool of their own.
     return loop, ThreadPoolExecutor(max_workers=256, thread_name_prefix="rrs")
+
+
+def _stop(loop: asyncio.AbstractEventLoop, owner: int) -> None:
+    """Unwind whatever is still running, so that no request outlives the program."""
+
+    async def cancel() -> None:
+        if tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=2)
+
+    if os.getpid() == owner:
+        asyncio.run_coroutine_threadsafe(cancel(), loop).result()
 
 
 if hasattr(os, "register_at_fork"):

@@ -113,7 +113,7 @@ class Cycle:
             answer=final.answer,
             critique=critique.text if critique else next((b.critique for b in self.branches if b.critique), ""),
             changed=await self.differ(first, final),
-            steps=tuple(sorted(steps, key=lambda step: (step.round, step.fork))),
+            _steps=tuple(sorted(steps, key=lambda step: (step.round, step.fork))),
             branches=tuple(self.branches),
             stopped=self.stopped,
             notes=tuple(self.notes),

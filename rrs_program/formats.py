@@ -11,8 +11,10 @@ import dspy
 from dspy.adapters.utils import annotation_allows_none, parse_value
 from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
+from pydantic_core import to_jsonable_python
 
 from rrs_program.answers.extract import extract_answer, extract_code
+from rrs_program.transcript import as_text
 
 Values = dict[str, Any]
 
@@ -25,11 +27,13 @@ class Format(ABC):
     """Starts the answer for a model that has not given one."""
     stop: tuple[str, ...] = ()
     """Ends a forced answer."""
+    close = ""
+    """Completes a forced answer that the model ended without closing."""
     reserve: int
     """The most tokens that a forced answer needs."""
 
     @abstractmethod
-    def read(self, reply: str) -> Values | None:
+    def read(self, reply: str, cut_off: bool = False) -> Values | None:
         """The output fields, typed; None if the reply does not give them."""
 
     @property
@@ -39,7 +43,7 @@ class Format(ABC):
 
     def write(self, values: Values) -> str:
         """The answer as the model should give it, for demonstrations."""
-        return "\n".join(f"<{name}>{value}</{name}>" for name, value in values.items())
+        return "\n".join(f"<{name}>{_spelt(value)}</{name}>" for name, value in values.items())
 
 
 def format_for(outputs: dict[str, FieldInfo]) -> Format:
@@ -56,6 +60,7 @@ def format_for(outputs: dict[str, FieldInfo]) -> Format:
 class Boxed(Format):
     lead = "**Final Answer:** \\boxed{"
     stop = ("\n",)
+    close = "}"
     reserve = 64
 
     def __init__(self, name: str, field: FieldInfo):
@@ -63,15 +68,16 @@ class Boxed(Format):
         about = _describe(name, field)
         self.request = "Put your final answer within \\boxed{}." + (f" The answer: {about}." if about else "")
 
-    def read(self, reply: str) -> Values | None:
-        answer = extract_answer(reply)
+    def read(self, reply: str, cut_off: bool = False) -> Values | None:
+        answer = extract_answer(reply, cut_off=cut_off)
         if answer is None:
             return self.tagged.read(reply)
         if self.field.annotation is not str:
             answer = re.sub(r"\\(?:text|textbf|mathrm|mathbf)\s*\{([^{}]*)\}", r"\1", answer).strip("$ .")
         if self.field.annotation in (int, float):
             answer = re.sub(r"(?<=\d)(?:,|\{,\}|,\\!|\\,)(?=\d{3}\b)|\\[$%]", "", answer)
-            if fraction := re.fullmatch(r"(-?)\\[dt]?frac\{(\d{1,30})\}\{([1-9]\d{0,30})\}", answer):
+            answer = re.sub(r"\\[dt]?frac\{(\d+)\}\{(\d+)\}", r"\1/\2", answer)
+            if fraction := re.fullmatch(r"(-?)(\d{1,30})/([1-9]\d{0,30})", answer):
                 answer = f"{fraction[1]}{int(fraction[2]) / int(fraction[3])}"
         return _typed({self.name: answer}, {self.name: self.field})
 
@@ -80,7 +86,8 @@ class Boxed(Format):
 
 
 class Fenced(Format):
-    stop = ("\n```\n",)
+    stop = ("\n```",)
+    close = "\n```"
     reserve = 1024
 
     def __init__(self, name: str, kind: type[dspy.Code]):
@@ -89,13 +96,13 @@ class Fenced(Format):
         self.request = f"End with the whole program in one ```{language} code block."
         self.lead = f"The whole program:\n\n```{language}\n"
 
-    def read(self, reply: str) -> Values | None:
+    def read(self, reply: str, cut_off: bool = False) -> Values | None:
         program = extract_code(reply)
         # Validation would look for a fence again, and find one in a string of the program.
         return None if program is None else {self.name: self.kind.model_construct(code=program)}
 
     def write(self, values: Values) -> str:
-        return f"{self.lead}{values[self.name]}\n```"
+        return f"{self.lead}{as_text(values[self.name])}\n```"
 
 
 class Tagged(Format):
@@ -104,10 +111,11 @@ class Tagged(Format):
         lines = [f"<{name}>{_describe(name, field) or '...'}</{name}>" for name, field in outputs.items()]
         self.request = "End with your final answer in exactly this form:\n" + "\n".join(lines)
         self.lead = f"Final answer:\n<{next(iter(outputs))}>"
-        self.stop = (f"</{list(outputs)[-1]}>",)
+        self.close = f"</{list(outputs)[-1]}>"
+        self.stop = (self.close,)
         self.reserve = 256 * len(outputs)
 
-    def read(self, reply: str) -> Values | None:
+    def read(self, reply: str, cut_off: bool = False) -> Values | None:
         found: Values = {}
         for name in self.outputs:
             end = reply.rfind(f"</{name}>")
@@ -127,11 +135,12 @@ def _choices(kind: Any) -> list[Any]:
 
 
 def _spelt(choice: Any) -> str:
-    return str(choice.value if isinstance(choice, Enum) else choice)
+    value = to_jsonable_python(choice, fallback=str)
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
 
 
 def _describe(name: str, field: FieldInfo) -> str:
-    kind = field.annotation
+    kind: Any = field.annotation
     extra: Any = field.json_schema_extra
     simple: dict[Any, str] = {str: "", int: "an integer", float: "a decimal number", bool: "True or False"}
     if kind in simple:

@@ -80,7 +80,7 @@ class RRSModule(dspy.Module):
 
     @property
     def signature(self) -> type[dspy.Signature]:
-        return self.task.signature  # type: ignore[no-any-return]
+        return self.task.signature
 
     @property
     def settings(self) -> Settings:

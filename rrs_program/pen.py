@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import re
-import uuid
 from dataclasses import replace
 from functools import partial
 from hashlib import blake2b
@@ -32,6 +31,10 @@ _TOO_LONG = re.compile(
 
 # A cut-off phase is normal here and is reported in the result, so DSPy's advice about it would only mislead.
 logging.getLogger("dspy.clients.lm").addFilter(lambda r: PROGRESS.get() is None or "truncated" not in r.getMessage())
+
+
+def is_too_long(error: LMInvalidRequestError) -> bool:
+    return isinstance(error, ContextWindowExceededError) or bool(_TOO_LONG.search(str(error)))
 
 
 def derive(*parts: Any) -> int:
@@ -64,7 +67,7 @@ class Pen:
 
     def open(self, turns: list[Turn], budget: int) -> None:
         """Start a transcript. Its budget shrinks to what the context leaves."""
-        route = f"{derive(self._share.replay.name, self.fork):08x}" if self._share else uuid.uuid4().hex
+        route = f"{derive(turns, self._option('rollout_id'), self.fork, self._share and self._share.replay.name):08x}"
         self.begin(self.layout.open(turns, route))
         if context := self.engine and self.engine.context:
             room = context - self.transcript.length
@@ -108,7 +111,7 @@ class Pen:
             try:
                 step, completion = await self._request(tokens, stop, forced)
             except LMInvalidRequestError as error:
-                if not isinstance(error, ContextWindowExceededError) and not _TOO_LONG.search(str(error)):
+                if not is_too_long(error):
                     raise
                 # The endpoint did not say beforehand how much it holds.
                 tokens, self.out_of_room = tokens // 2 if tokens >= 16 else 0, True
@@ -126,11 +129,7 @@ class Pen:
         if completion is None:
             self.transcript = before
             return ""
-        if not raw:
-            return self.reply or self.thought
-        # A text endpoint does not say which stop string it met, or whether it met one.
-        ending = completion.stopped_on or ("" if self.cut_off or form.stop[0] in completion.text else form.stop[0])
-        return form.lead + completion.text + ending
+        return form.lead + completion.text if raw else self.reply or self.thought
 
     def recall(self, text: str) -> None:
         """Put text into the transcript as if the model had written it."""

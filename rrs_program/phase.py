@@ -18,7 +18,7 @@ from rrs_program.settings import Settings
 from rrs_program.signatures import wording
 from rrs_program.streaming import relayed
 from rrs_program.task import Task
-from rrs_program.transcript import BREAK, Step, Transcript, Turn, excerpt
+from rrs_program.transcript import BREAK, Step, Transcript, Turn, as_text, excerpt
 
 T = TypeVar("T")
 
@@ -87,7 +87,7 @@ class Phase(dspy.Predict):
             self.prompt(pen, place, inputs)
             outcome = await self._write(pen, place)
             answer = place.task.answer(outcome.values)
-            texts = (outcome.text, "" if answer is None else str(answer))
+            texts = (outcome.text, as_text(answer) or "")
             outputs.update(zip(self.signature.output_fields, texts, strict=False))
         self._trace(inputs, outputs)
         prediction = dspy.Prediction(**outputs)
@@ -138,17 +138,20 @@ class Phase(dspy.Predict):
             return Outcome(place.transcript or pen.transcript, "", None, True, (note,), skipped=True)
 
         form, cut_off, text = self.format(place), pen.cut_off, pen.reply or pen.thought
-        values = form.read(pen.reply)
+        values = form.read(pen.reply, cut_off)
         notes = [f"the {self.noun} {fault}" for fault in [_fault(pen)] if fault]
         if self.needs_forcing(pen, values):
             most = max(form.reserve, self.reserve(pen, place, until - start))
             if forced := await pen.force(form, min(until, pen.transcript.spent + most)):
-                values, text = form.read(forced) or values, f"{text}\n\n{forced}".strip()
+                values = (
+                    form.read(forced, pen.cut_off) or (not pen.cut_off and form.read(forced + form.close)) or values
+                )
+                text = f"{text}\n\n{forced}".strip()
                 notes.append(f"the {self.noun}'s {form.noun} was forced")
         return Outcome(pen.transcript, text.replace(BREAK, ""), values, cut_off, tuple(notes))
 
     def hint(self) -> str:
-        """The advice that `dspy.Refine` has for this predictor. It hands that only to its own wrapper of the adapter."""
+        """The advice of `dspy.Refine` for this predictor, which it hands only to its own wrapper of the adapter."""
         adapter = type(dspy.settings.adapter)
         if adapter.__module__ != "dspy.predict.refine":
             return ""

@@ -60,10 +60,11 @@ class Draft(Phase):
 class Findings(Format):
     """A critique's answer is any text that follows its thinking."""
 
-    noun, request, lead, stop, reserve = "conclusion", "", "In short,", ("\n\n", REVISE), 96
+    noun, request, lead, reserve = "conclusion", "", "In short,", 96
+    stop: tuple[str, ...] = ("\n\n", REVISE)
     demand = "Say in one or two sentences what you found."
 
-    def read(self, reply: str) -> Values | None:
+    def read(self, reply: str, cut_off: bool = False) -> Values | None:
         return {"sound": None} if reply.removeprefix(self.lead).strip() else None
 
 
@@ -72,7 +73,7 @@ class Verdict(Findings):
     request = demand = 'End with the line "Verdict: correct" if the answer stands, or "Verdict: incorrect" if not.'
     _VERDICT = re.compile(r"verdict(?: \(correct or incorrect\))?(?: is)?[\W_]{0,12}(?:the answer is )?(\w+)", re.I)
 
-    def read(self, reply: str) -> Values | None:
+    def read(self, reply: str, cut_off: bool = False) -> Values | None:
         words = [word.lower() for word in self._VERDICT.findall(reply.replace(self.request, ""))]
         known = [word for word in words if word in ("correct", "right", "incorrect", "wrong", "not")]
         return {"sound": known[-1] in ("correct", "right")} if known else None

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-from rrs_program.transcript import Step
+from pydantic_core import to_jsonable_python
+
+from rrs_program.transcript import Step, as_text
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,8 @@ class Reflection:
     """The critique that led to the final answer; else the first."""
     changed: bool
     """Whether the final answer is another than A0, by the join's comparison."""
-    steps: tuple[Step, ...]
-    """Every request, by round and fork."""
+    _steps: tuple[Step, ...]
+    """Private, because `dspy.Refine` and SIMBA put a result's public fields into their prompts."""
     branches: tuple[Branch, ...]
     stopped: str
     """Why the cycle ended."""
@@ -46,6 +48,11 @@ class Reflection:
     """The verifier's result for the final answer."""
 
     @property
+    def steps(self) -> tuple[Step, ...]:
+        """Every request, by round and fork."""
+        return self._steps
+
+    @property
     def tokens(self) -> int:
         """The tokens generated, over all branches."""
         return sum(step.completion_tokens for step in self.steps)
@@ -53,6 +60,13 @@ class Reflection:
     @property
     def cached_tokens(self) -> int:
         return sum(step.cached_tokens or 0 for step in self.steps)
+
+    def toDict(self) -> dict[str, Any]:
+        """As JSON's types. DSPy's `Prediction.toDict` looks for this name."""
+        fields = {name.lstrip("_"): value for name, value in vars(self).items()}
+        return dict(
+            to_jsonable_python(fields | {"tokens": self.tokens, "cached_tokens": self.cached_tokens}, fallback=str)
+        )
 
     def __repr__(self) -> str:
         return (
@@ -62,7 +76,7 @@ class Reflection:
 
     def _repr_html_(self) -> str:
         def block(text: Any) -> str:
-            return f'<pre style="white-space:pre-wrap;margin:.3em 0 .6em">{escape(str(text))}</pre>'
+            return f'<pre style="white-space:pre-wrap;margin:.3em 0 .6em">{escape(str(as_text(text)))}</pre>'
 
         steps = "".join(
             f"<details><summary>{escape(step.title)}: {step.completion_tokens} tokens, "

@@ -20,7 +20,7 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    budget: int = Field(8192, ge=16)
+    budget: int = Field(default=8192, ge=16)
     shares: tuple[Annotated[float, Field(gt=0)], Annotated[float, Field(gt=0)], Annotated[float, Field(gt=0)]] = (
         0.7,
         0.1,
@@ -29,11 +29,11 @@ class Settings(BaseModel):
     placement: Literal["inline", "turn"] = "inline"
     reopen_thinking: bool = True
     cycle: Literal["full", "critique-only", "direct-revision"] = "full"
-    forks: int = Field(1, ge=1, le=256)
+    forks: int = Field(default=1, ge=1, le=256)
     focus: tuple[str, ...] = ()
-    rounds: int = Field(1, ge=1, le=64)
+    rounds: int = Field(default=1, ge=1, le=64)
     adaptive: bool = False
-    max_votes: int = Field(8, ge=2, le=256)
+    max_votes: int = Field(default=8, ge=2, le=256)
     total_budget: int | None = None
 
     @field_validator("shares")

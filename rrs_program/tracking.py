@@ -5,7 +5,7 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import wraps
 from hashlib import sha256
 from importlib.metadata import version
@@ -16,7 +16,8 @@ from typing import Any, ParamSpec, TypeVar
 from rrs_program.errors import InputError, require
 
 logger = logging.getLogger(__name__)
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 def _guarded(function: Callable[P, T]) -> Callable[P, T | None]:
@@ -81,12 +82,10 @@ class Tracker:
     @contextmanager
     def tracing(self, wanted: bool) -> Iterator[None]:
         """Record a trace of each cycle, with a span for each phase."""
-        started = wanted and self._trace(True)
-        try:
+        with ExitStack() as stack:
+            if wanted:
+                self._trace(stack)
             yield
-        finally:
-            if started:
-                self._trace(False)
 
     @_guarded
     def register(self, name: str, text: str, alias: str, message: str) -> str:
@@ -113,17 +112,19 @@ class Tracker:
         _client(self.state["tracking_uri"])[0].log_artifact(self.state["run_id"], str(path))
 
     @_guarded
-    def _trace(self, on: bool) -> bool:
+    def _trace(self, stack: ExitStack) -> None:
+        import dspy
         import mlflow.dspy
+        from mlflow.dspy.callback import MlflowCallback
 
-        if on:
-            self._tracing = self._active()
-            self._tracing.__enter__()
-        mlflow.dspy.autolog(disable=not on, silent=True)
-        if not on:
-            mlflow.flush_trace_async_logging()
-            self._tracing.__exit__(None, None, None)
-        return True
+        stack.enter_context(self._active())
+        stack.callback(mlflow.flush_trace_async_logging)
+        callbacks = list(dspy.settings.callbacks)
+        if not any(isinstance(callback, MlflowCallback) for callback in callbacks):
+            mlflow.dspy.autolog(silent=True)
+            stack.callback(mlflow.dspy.autolog, disable=True, silent=True)
+            # Autologging sets DSPy's global callbacks, which a caller's `dspy.context` would hide.
+            stack.enter_context(dspy.context(callbacks=[*callbacks, MlflowCallback()]))
 
     @contextmanager
     def _active(self) -> Iterator[None]:
@@ -134,8 +135,12 @@ class Tracker:
         mlflow.set_tracking_uri(self.client.tracking_uri)
         try:
             mlflow.set_experiment(experiment_id=self.experiment)
-            with mlflow.start_run(run_id=self.run_id, nested=mlflow.active_run() is not None):
+            mlflow.start_run(run_id=self.run_id, nested=mlflow.active_run() is not None)
+            try:
                 yield
+            finally:
+                with suppress(Exception):  # The store may have failed meanwhile; `finish` will say so.
+                    mlflow.end_run()
         finally:
             mlflow.set_tracking_uri(before)
 

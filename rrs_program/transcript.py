@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 THINK, END_THINK = "<think>", "</think>"
 # Placed inside a control token that is only quoted, so that no tokenizer reads it as one. It is invisible, and
@@ -102,6 +102,11 @@ def split_thought(text: str, in_thought: bool = False) -> tuple[str, str, bool]:
     if in_thought or thought.startswith(THINK):
         return thought.removeprefix(THINK), "", True
     return "", text, False
+
+
+def as_text(answer: Any) -> str | None:
+    """An answer of any type as text. For `dspy.Code` that is the program, which its own `str` is not."""
+    return None if answer is None else str(getattr(answer, "code", answer))
 
 
 def excerpt(text: str, limit: int = 1500) -> str:

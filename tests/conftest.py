@@ -1,9 +1,13 @@
 import os
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-import rrs_program  # noqa: F401  (switches the libraries' calls home off before any of them is imported)
+import rrs_program  # Switches the libraries' calls home off, before any of them is imported.
 from tests import servers
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -39,3 +43,56 @@ def sglang_url():
     else:
         with servers.sglang_server() as server:
             yield server.url
+
+
+@pytest.fixture(scope="session")
+def thinking_model(tmp_path_factory):
+    """A tokenizer's folder, for a scripted server that plays a thinking model."""
+    from tests.thinkers import OPENS, thinker
+
+    return thinker(tmp_path_factory.mktemp("thinker"), OPENS)
+
+
+@pytest.fixture
+def scripted():
+    """`scripted(script)` starts a scripted server, and makes it DSPy's LM for the test. The server has it as `.lm`."""
+    import dspy
+
+    from tests.scripted import Scripted
+
+    with ExitStack() as stack:
+
+        def start(script=None, *, lm=None, **options):
+            server = stack.enter_context(Scripted(script, **options))
+            server.lm = rrs_program.connect(url=server.url, **lm or {})
+            stack.enter_context(dspy.context(lm=server.lm))
+            return server
+
+        yield start
+
+
+@pytest.fixture
+def no_backoff(monkeypatch):
+    monkeypatch.setattr("dspy.clients.execution._delay", lambda error, attempt: 0.01)
+
+
+@pytest.fixture(scope="session")
+def empty_mlflow_store(tmp_path_factory):
+    path = tmp_path_factory.mktemp("mlflow") / "mlflow.db"
+    subprocess.run(
+        [sys.executable, "-c", "import mlflow; mlflow.MlflowClient('sqlite:///mlflow.db').search_experiments()"],
+        cwd=path.parent,
+        check=True,
+    )
+    return path
+
+
+@pytest.fixture
+def mlflow_client(empty_mlflow_store, tmp_path, monkeypatch):
+    """A real, empty MLflow store at the default place, in a working folder of the test's own."""
+    from mlflow import MlflowClient
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    uri = f"sqlite:///{shutil.copy(empty_mlflow_store, tmp_path)}"
+    return MlflowClient(uri, uri)

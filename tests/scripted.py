@@ -11,6 +11,7 @@ import asyncio
 import inspect
 import json
 import threading
+import time
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -220,3 +221,10 @@ def _sse(event):
 
 def _failure(status, message):
     return web.json_response({"error": {"message": message}}, status=status)
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

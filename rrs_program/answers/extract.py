@@ -57,7 +57,8 @@ def extract_answer(text: str, *, cut_off: bool = False) -> str | None:
     if boxes := _boxes(reply):
         return corrected_answer(reply[boxes[-1].end :]) or _joined(reply, boxes)
     *thoughts, rest = _THINKING_CLOSES.split(text)
-    if answer := stated_answer(reply, cut_off=cut_off, written_up=bool(thoughts)):
+    answer = stated_answer(reply, cut_off=cut_off, written_up=bool(thoughts))
+    if answer and "\\boxed" not in answer:  # A box that is empty, or was never closed, states nothing.
         return answer
     # Reasoning models announce the answer as they stop thinking. That stands when the write-up is then cut short.
     if thoughts and not _THINKING_OPENS.search(rest) and (cut_off or not is_finished(reply)):

@@ -1,5 +1,6 @@
 """The `rrs` command. Each command's file imports its heavy libraries inside the function."""
 
+import io
 import logging
 import os
 import sys
@@ -50,6 +51,8 @@ def main() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A model writes any character, whatever the locale.
     logging.getLogger("rrs_program").addHandler(Warnings())
     try:
         app()

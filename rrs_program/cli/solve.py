@@ -2,7 +2,6 @@
 
 import json
 import sys
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -10,6 +9,7 @@ import typer
 from rrs_program.cli import model_options as options
 from rrs_program.cli.terminal import out, plain
 from rrs_program.errors import InputError
+from rrs_program.transcript import as_text, title
 
 if TYPE_CHECKING:
     from rrs_program.reflection import Reflection
@@ -60,8 +60,7 @@ def solve(
     with dspy.context(lm=options.connected(flags), send_stream=None if as_json else _Screen()):
         reflection = background.run(module.acall(problem=problem)).reflection
     if as_json:
-        totals = {"tokens": reflection.tokens, "cached_tokens": reflection.cached_tokens}
-        print(json.dumps(asdict(reflection) | totals, default=str))
+        print(json.dumps(reflection.toDict()))
     else:
         _summarise(reflection)
 
@@ -73,8 +72,6 @@ class _Screen:
         self.at: tuple[Any, ...] = ()
 
     async def send(self, chunk: Any) -> None:
-        from rrs_program.transcript import title
-
         if not isinstance(chunk, dict) or chunk["fork"]:
             return
         at = (chunk["round"], chunk["phase"], chunk["step"])
@@ -90,7 +87,8 @@ class _Screen:
 
 def _summarise(reflection: "Reflection") -> None:
     def shown(answer: Any) -> str:
-        return "(none)" if answer is None else ("\n" if "\n" in str(answer) else "") + str(answer)
+        text = as_text(answer) or "(none)"
+        return f"\n{text}" if "\n" in text else text
 
     out.print()
     out.rule("Result", align="left")

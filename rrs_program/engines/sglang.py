@@ -119,7 +119,8 @@ class SGLangEngine(Engine):
             # ignores beside ids. Left to match ids, it would move a critique whose draft dwarfs the first prompt.
             headers["X-SMG-Routing-Key"] = body["text"] = job.route
 
-        text, output, completion = "", [], Completion()
+        text, completion = "", Completion()
+        output: list[int] = []
         adds = self._incremental and stream
         async with self.server.request("/generate", orjson.dumps(body), headers) as response:
             async for event in self._events(response):

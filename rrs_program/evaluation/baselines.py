@@ -70,7 +70,7 @@ class S1(OnePass):
 
 
 class AlphaOne(OnePass):
-    """Slow thinking first: "Wait" after paragraphs, ever less often. From the alpha moment on, "Wait" ends the thought."""
+    """Slow thinking: "Wait" after paragraphs, ever less often. From the alpha moment on, "Wait" ends the thought."""
 
     ALPHA = 1.4
 

@@ -21,18 +21,6 @@ def after_hashes(cell: Any) -> Any:
     return cell.rpartition("####")[2] if isinstance(cell, str) else cell
 
 
-def last_box(solution: str) -> str | None:
-    """What the last `\\boxed{...}` of a worked solution holds."""
-    if not (boxes := list(re.finditer(r"\\boxed\s*\{", solution))):
-        return None
-    rest, depth = solution[boxes[-1].end() :], 1
-    for token in re.finditer(r"\\.|[{}]", rest):
-        depth += {"{": 1, "}": -1}.get(token[0], 0)
-        if not depth:
-            return rest[: token.start()]
-    return None
-
-
 @dataclass(frozen=True)
 class Benchmark:
     """Where a benchmark is on the Hub, and how its gold cell becomes the gold answer."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from rrs_program.errors import InputError
 from rrs_program.evaluation import livecodebench
-from rrs_program.evaluation.benchmarks import last_box
+from rrs_program.answers.extract import last_box
 from rrs_program.evaluation.sources import Source
 from rrs_program.evaluation.tables import Row, column_key, is_blank
 

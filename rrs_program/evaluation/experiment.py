@@ -91,9 +91,7 @@ def evaluate(
         info.mlflow = tracker.state
         save_info(writer.run)
 
-        capacity, context = (engine.capacity, engine.context) if engine else (None, None)
-        paths = sum(method.paths for method in chosen)
-        concurrency = concurrency or default_concurrency(capacity, context, settings.budget, settings.shares[0], paths)
+        concurrency = concurrency or default_concurrency(engine, settings, sum(method.branches for method in chosen))
         runner = Runner(lm, writer, rules, seed, concurrency)
         try:
             with progress_bar(progress and bool(work)) as bar, tracker.tracing(traces):

@@ -15,6 +15,7 @@ from rrs_program.answers.extract import after_thinking, extract_answer, extract_
 from rrs_program.errors import InputError
 from rrs_program.evaluation.benchmarks import find_benchmark
 from rrs_program.evaluation.problems import all_tests
+from rrs_program.transcript import as_text
 
 if TYPE_CHECKING:
     import dspy
@@ -98,7 +99,7 @@ def _as_text(value: Any) -> str:
     if isinstance(value, tuple | list | set | frozenset):
         members = ", ".join(f"({_as_text(item)})" if isinstance(item, list) else _as_text(item) for item in value)
         return f"({members})" if isinstance(value, tuple) else members or r"\emptyset"
-    return "" if value is None else str(value)
+    return as_text(value) or ""
 
 
 def _error(cell: Any) -> float:

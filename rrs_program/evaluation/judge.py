@@ -4,14 +4,14 @@ import re
 from typing import Any
 
 import dspy
-from dspy.utils.exceptions import AdapterParseError, ContextWindowExceededError, LMInvalidRequestError
+from dspy.utils.exceptions import AdapterParseError, LMInvalidRequestError
 
 from rrs_program.engines.bridge import AsyncBridge
 from rrs_program.engines.template import quote
 from rrs_program.evaluation.blinding import Item
 from rrs_program.evaluation.judge_signatures import SIGNATURES
 from rrs_program.evaluation.scales import READERS
-from rrs_program.pen import _TOO_LONG
+from rrs_program.pen import is_too_long
 from rrs_program.transcript import Turn, excerpt
 
 REPLY_TOKENS = 4096
@@ -48,7 +48,7 @@ class Judge:
                     left_out = sum(max(0, len(text) - limit) for text in work.values())
                     return await self._verdict(predictor, inputs) | {"left_out": left_out}
                 except LMInvalidRequestError as error:
-                    if not isinstance(error, ContextWindowExceededError) and not _TOO_LONG.search(str(error)):
+                    if not is_too_long(error):
                         raise
                     keep = 0.5  # Each try costs a request.
             if limit <= _FEWEST_CHARACTERS:

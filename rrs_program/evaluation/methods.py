@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import dspy
 
@@ -40,7 +40,9 @@ _REFLECTIVE: dict[str, dict[str, Any]] = {
 }
 NAMES = ("base", "base-forced", *_WORDINGS, *THINKING, *_REFLECTIVE, "vote")
 
-MethodSpec = str | tuple[str, dspy.Module] | dspy.Module
+_WHOLE_PATH = 10 / 3  # In branches, at the default shares.
+
+MethodSpec: TypeAlias = str | tuple[str, dspy.Module] | dspy.Module
 VariantSpec = str | Path | RRSModule
 # More programs at once than cores would turn a busy machine into time limits.
 CORES = threading.Semaphore(os.cpu_count() or 1)
@@ -54,8 +56,8 @@ class Method:
     reflects: bool = False
     verifies: bool = False
     """Whether it takes the public tests as its verifier."""
-    paths: float = 1.0
-    """How many budgets of its own it may hold in the server's cache, beyond the shared draft."""
+    branches: float = _WHOLE_PATH
+    """What it may hold in the server's cache beside the shared draft, counted in branches of critique and revision."""
     own: bool = False
     """Whether it is the user's."""
 
@@ -79,7 +81,7 @@ def public_tests(tests: Sequence[Test], sandbox: bool) -> Verifier:
             verdict = run_tests(program, tests, sandbox=sandbox, stop_at_first=False)
         return Check(verdict.passed, verdict.feedback, verdict.signature)
 
-    return lambda inputs, prediction: check(str(prediction.answer))
+    return lambda inputs, prediction: check(prediction.answer.code)
 
 
 def build_methods(
@@ -144,8 +146,8 @@ def _named(name: str, modules: dict[str | None, RRSModule], settings: Settings) 
         return Drafts(CODE if code else MATHEMATICS, draft, ceiling)
 
     definition = {"wording": wording_of(program(False, 1))} | ({"ceiling": ceiling} if ceiling else {})
-    paths = 1 - settings.shares[0] if name in ("base", "base-forced") else 1.0
-    return [Method(Arm(method=name, definition=definition), program, verifies=name == "vote", paths=paths)]
+    branches = {"base": 0.5, "base-forced": 0.5}.get(name, _WHOLE_PATH)  # Those two share their continuation.
+    return [Method(Arm(method=name, definition=definition), program, verifies=name == "vote", branches=branches)]
 
 
 def _reflective(name: str, variant: str | None, module: RRSModule) -> Method:
@@ -157,8 +159,8 @@ def _reflective(name: str, variant: str | None, module: RRSModule) -> Method:
             return module.with_options(CODE) if code else module
 
     arm = Arm(method=name, variant=variant, definition=_definition(module))
-    paths = settings.forks * (1 - settings.shares[0]) + (1 if settings.adaptive else 0)
-    return Method(arm, program, reflects=True, verifies=module.verifier is None, paths=paths)
+    branches = settings.forks + (_WHOLE_PATH if settings.adaptive else 0)
+    return Method(arm, program, reflects=True, verifies=module.verifier is None, branches=branches)
 
 
 def _own(name: str, program: dspy.Module) -> Method:

@@ -7,15 +7,17 @@ from typing import NamedTuple
 import dspy
 from dspy.utils.exceptions import LMError, LMTransportError
 
+from rrs_program.engines.base import Engine
 from rrs_program.errors import ServerUnavailable
 from rrs_program.evaluation.methods import Method
 from rrs_program.evaluation.records import Result
 from rrs_program.evaluation.sample import Rules, Sample, sampled
 from rrs_program.evaluation.writer import Writer
+from rrs_program.settings import Settings
 
 MOST_CONCURRENT = 256
 _UNKNOWN_CAPACITY = 8
-_PROMPT = 768  # Allowed for a problem and its cues.
+_PROMPT, _CUES = 384, 128  # Tokens allowed for a problem, and for the cues of a branch.
 
 
 class Work(NamedTuple):
@@ -24,12 +26,13 @@ class Work(NamedTuple):
     methods: list[Method]
 
 
-def default_concurrency(capacity: int | None, context: int | None, budget: int, draft: float, paths: float) -> int:
-    """As many samples as fit in the KV cache if every one of them uses its whole budget."""
-    if not capacity:
+def default_concurrency(engine: Engine | None, settings: Settings, branches: float) -> int:
+    """As many samples as fit in the KV cache, if the draft and all the branches on it use their whole share."""
+    if not (engine and engine.capacity):
         return _UNKNOWN_CAPACITY
-    budget = min(budget, context or budget)
-    return max(1, min(MOST_CONCURRENT, int(capacity // (min(_PROMPT, budget) + budget * (draft + paths)))))
+    budget, draft = min(settings.budget, engine.context or settings.budget), settings.shares[0]
+    sample = _PROMPT + branches * _CUES + budget * (draft + branches * (1 - draft))
+    return max(1, min(MOST_CONCURRENT, int(engine.capacity // sample)))
 
 
 class Runner:

@@ -17,7 +17,7 @@ from rrs_program.evaluation.records import Result, StepRecord
 from rrs_program.pen import derive
 from rrs_program.reflection import Reflection
 from rrs_program.replay import Replay
-from rrs_program.transcript import Step
+from rrs_program.transcript import Step, as_text
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Sample:
         if prediction is not None and result.status == "ok":
             if "answer" not in prediction:
                 raise RRSError(f"the method {method.arm.name} must return a prediction with an `answer`")
-            result.answer = _text(prediction.answer)
+            result.answer = as_text(prediction.answer)
         _count(result, sorted(steps, key=lambda step: (step.round, step.fork)))
         return result
 
@@ -142,7 +142,7 @@ def _describe(result: Result, reflection: Reflection, reflects: bool) -> None:
     result.stopped, result.notes = reflection.stopped, list(reflection.notes)
     result.draft_cut_off = reflection.draft_cut_off
     if reflects:
-        result.initial_answer = _text(reflection.initial_answer)
+        result.initial_answer = as_text(reflection.initial_answer)
         result.critique_sound = reflection.branches[0].sound if reflection.branches else None
 
 
@@ -156,7 +156,3 @@ def _count(result: Result, steps: list[Step]) -> None:
     result.finish_reason = "error" if result.status == "error" else ended[-1] if ended else "stop"
     if steps:
         result.draft_digest = blake2b(steps[0].text.encode(), digest_size=8).hexdigest()
-
-
-def _text(answer: Any) -> str | None:
-    return None if answer is None else str(answer)

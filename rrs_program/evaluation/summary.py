@@ -121,12 +121,16 @@ def summarise(run: Run) -> Summary:
     for comparison, p in zip(others, statistics.holm([c.difference.p for c in others]), strict=True):
         comparison.p_adjusted = p
 
+    verdict = decide(cycle, primary.difference if primary else None, gaps)
+    if last and primary and verdict.outcome != "cannot_tell":
+        warnings += _credit(last, primary.difference.value)
+
     every = [s for by_arm in scores.values() for own in by_arm.values() for one in own.values() for s in one.values()]
     return Summary(
         folder=run.folder,
         settings=run.info.settings,
         rows=rows,
-        verdict=decide(cycle, primary.difference if primary else None, gaps),
+        verdict=verdict,
         warnings=warnings,
         tokens_spent=run.generated_tokens + sum(score.unstored_tokens for score in every),
         tokens_alone=sum(score.tokens for score in every),
@@ -173,6 +177,17 @@ def _references(arm: Arm, arms: list[Arm]) -> dict[str, str]:
         same_wording = arm_name("rrs", arm.variant)
         references["rrs"] = same_wording if arm.method != "rrs" and same_wording in cycles else cycles[0]
     return references
+
+
+def _credit(row: Row, difference: float) -> list[str]:
+    """The cycle also stops a long draft sooner than its control does, which alone can move the score."""
+    flipped = sum(flips.fixed - flips.broke for flips in row.flips.values()) / row.scored
+    if flipped / difference >= 0.5:
+        return []
+    return [
+        f"Of the {points(difference)} points between {row.arm} and {CONTROL}, revisions account for {points(flipped)}. "
+        "The rest comes from the drafts: the cycle forces an answer out of a long draft sooner."
+    ]
 
 
 def _gaps(rows: list[Row]) -> str:

@@ -3,7 +3,8 @@
 import copy
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -18,9 +19,14 @@ from rrs_program.module import RRSModule
 from rrs_program.optimize.scoring import Trial, feedback
 from rrs_program.replay import Replay
 from rrs_program.task import CODE, Task
+from rrs_program.transcript import as_text
 from rrs_program.variants import wording_of
 
 _CODE = Task(CODE)
+
+
+def task_for(example: dspy.Example, module: RRSModule) -> Task:
+    return _CODE if example.kind == "code" and module.task.is_mathematics else module.task
 
 
 class Halt(BaseException):
@@ -59,7 +65,7 @@ class Bench:
     tune_draft: bool
     allowed: int | None
     """The trials that the search may still make."""
-    tried: Callable[[Candidate], None] = lambda candidate: None
+    tried: Callable[[Candidate], None]
     candidates: dict[str, Candidate] = field(default_factory=dict)
     generated: int = 0
 
@@ -95,7 +101,7 @@ class Bench:
             if problem not in self._replays:
                 self._replays[problem] = self.replay_for(example)
         program = copy.copy(module)  # The same predictors, so that the optimiser finds them in the trace.
-        program.task = _CODE if example.kind == "code" and module.task.is_mathematics else module.task
+        program.task = task_for(example, module)
         program.verifier = module.verifier or self.rules.verifier(example)
         lm = sampled(self.lm, example, 0, self.seed)
         try:
@@ -113,8 +119,21 @@ class Bench:
             if problem not in candidate.trials:
                 candidate.trials[problem] = trial
                 self.tried(candidate)
-        answer = None if reflection.answer is None else str(reflection.answer)
+        answer = as_text(reflection.answer)
         return dspy.Prediction(answer=answer, score=trial.score, feedback=feedback(trial, reflection))
+
+    def run_all(self, candidates: list[Candidate], examples: list[dspy.Example], threads: int) -> None:
+        def one(example: dspy.Example) -> None:
+            for candidate in candidates:  # One after the other, while the server still holds the draft.
+                self.run(candidate.module, example.problem)
+
+        pool = ThreadPoolExecutor(threads)
+        try:
+            with dspy.context(trace=None):
+                for future in [pool.submit(copy_context().run, one, example) for example in examples]:
+                    future.result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
     def halt(self, why: str) -> Halt:
         """Abort the trials that are running, and refuse any more."""
@@ -125,6 +144,8 @@ class Bench:
 
     def _wait(self, coroutine: Any) -> Any:
         self._running.add(future := background.submit(coroutine))
+        if self.halted:
+            future.cancel()
         try:
             return future.result()
         except CancelledError:
@@ -133,7 +154,7 @@ class Bench:
             self._running.discard(future)
 
     def _grade(self, example: dspy.Example, answer: Any) -> bool:
-        key = (example.problem, None if answer is None else str(answer))
+        key = (example.problem, as_text(answer))
         if key not in self._grades:
             self._grades[key] = self.rules.grade(example, key[1]).correct
         return self._grades[key]

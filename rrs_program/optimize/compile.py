@@ -1,13 +1,9 @@
 """Compile a wording: search on one part of the problems, choose on another, and measure on a third."""
 
-import json
 import random
-import re
 import uuid
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dspy
 
@@ -16,20 +12,21 @@ from rrs_program.engines.bridge import engine_of
 from rrs_program.errors import InputError, RRSError, require
 from rrs_program.evaluation.examples import Problems, gather
 from rrs_program.evaluation.experiment import describe
-from rrs_program.evaluation.jsonl import replace_file
 from rrs_program.evaluation.progress import progress_bar
 from rrs_program.evaluation.runner import default_concurrency
 from rrs_program.evaluation.sample import Rules
 from rrs_program.evaluation.store import Run
 from rrs_program.evaluation.writer import open_run
 from rrs_program.module import RRSModule
-from rrs_program.optimize.bench import Bench, Candidate, Halt, Tunable
-from rrs_program.optimize.search import OPTIMIZERS, Proposals, search
+from rrs_program.optimize.bench import Bench, Candidate, Halt, Tunable, task_for
+from rrs_program.optimize.search import OPTIMIZERS, Proposals, Search
 from rrs_program.pen import derive
 from rrs_program.replay import Replay
-from rrs_program.task import CODE
 from rrs_program.tracking import Tracker
-from rrs_program.variants import load_variant, variant_text
+from rrs_program.variants import load_variant
+
+if TYPE_CHECKING:
+    from rrs_program.optimize.outcome import Compiled
 
 _FEWEST = 6
 
@@ -63,7 +60,7 @@ def compile_wording(
     experiment: str | None = None,
     progress: bool = True,
     **options: Any,
-) -> Any:
+) -> "Compiled":
     """Tune the critique's and the revision's wording for a model and its problems, and save it as a variant.
 
         compiled = compile_wording("gsm8k", "mine.json", limit=300, reflection_lm=dspy.LM("openai/gpt-5"))
@@ -84,8 +81,8 @@ def compile_wording(
         options: For `RRSModule`.
     """
     check_installed(optimizer, track)
-    from rrs_program.evaluation.statistics import difference
-    from rrs_program.optimize.outcome import Compiled, measures
+    from rrs_program.optimize.ledger import Ledger
+    from rrs_program.optimize.outcome import Compiled
 
     out = Path(out)
     if out.suffix != ".json" or out.is_dir():
@@ -106,12 +103,9 @@ def compile_wording(
         require_sandbox()
     settings = describe(lm, module.settings, seed)
     stored = _stored_drafts(drafts, settings)
-    engine = engine_of(lm)
-    capacity, context = (engine.capacity, engine.context) if engine else (None, None)
-    threads = concurrency or default_concurrency(
-        capacity, context, module.settings.budget, 1.0, module.settings.forks / 3
-    )
+    threads = concurrency or default_concurrency(engine_of(lm), module.settings, module.settings.forks)
     folder = out.with_suffix(".drafts") / f"{derive(settings):08x}"
+    proposer = reflection_lm or lm
 
     with open_run(folder, settings, [], []) as writer, progress_bar(progress) as bar:
         bar.console.file = bar.console.file  # Fixed now, since the search sends standard error to its log.
@@ -122,84 +116,50 @@ def compile_wording(
             replay.known |= stored.completions(unit) if stored else {}
             return replay
 
-        bench = Bench(lm, examples, replay_for, Rules(tolerance, sandbox), seed, token_price, tune_draft, max_trials)
-        first = best = bench.candidate(module)
-
         def tried(candidate: Candidate) -> None:
-            nonlocal best
-            score, to_beat = candidate.score(validation), best.score(validation)
-            if score is not None and to_beat is not None and score > to_beat:
-                best = candidate
-                replace_file(out, [variant_text(best.module)])
-            shown = "" if to_beat is None else f", best {best.score(validation):.3f} on validation"
+            ledger.consider(candidate)
+            shown = "" if ledger.best_score is None else f", best {ledger.best_score:.3f} on validation"
             bar.update(task, advance=1, description=f"{len(bench.candidates)} wordings{shown}")
 
-        bench.tried = tried
-        proposer, proposals = reflection_lm or lm, Proposals(bench)
-        tracker = Tracker(track)
-        params = {
-            "optimizer": optimizer,
-            "proposer": proposer.model,
-            "max_trials": max_trials,
-            "token_price": token_price,
-        }
+        rules = Rules(tolerance, sandbox)
+        bench = Bench(lm, examples, replay_for, rules, seed, token_price, tune_draft, max_trials, tried)
+        first, proposals, tracker = bench.candidate(module), Proposals(bench), Tracker(track)
+        ledger = Ledger(out, bench, first, train, validation, tracker)
+        params = {"optimizer": optimizer, "proposer": proposer.model, "max_trials": max_trials, "price": token_price}
         tracker.start(uuid.uuid4().hex, f"optimize {out.stem}", settings | params, experiment)
-
-        def record() -> list[dict[str, Any]]:
-            rows = []
-            for candidate in bench.candidates.values():
-                # A score over part of the validation problems cannot be compared with the others.
-                whole = candidate.on(validation) if candidate.score(validation) is not None else []
-                figures = measures("train", candidate.on(train)) | measures("validation", whole)
-                wording = {f"wording.{phase}": text for phase, text in candidate.wording.items()}
-                files = {"variant.json": variant_text(candidate.module)}
-                tracker.child(f"candidate {candidate.number}", wording | {"winner": candidate is best}, figures, files)
-                rows.append({"wording": candidate.wording, **figures})
-            return rows
-
-        stopped, log = "the optimizer finished", folder / "optimizer.log"
         try:
-            _try(bench, [first], validation, threads)
-            try:
-                search(optimizer, Tunable(module, bench), train, validation, proposer=proposer, proposals=proposals,
-                       trials=max_trials, threads=threads, seed=seed or 0, log=log)  # fmt: skip
-            except Halt as halt:
-                if bench.halted:
-                    raise
-                stopped = str(halt)
-            bench.allowed, bench.tried = None, lambda _: bar.advance(task)
+            bench.run_all([first], validation, threads)
+            plan = Search(optimizer, proposer, proposals, max_trials, threads, seed or 0)
+            stopped = plan.run(Tunable(module, bench), train, validation, folder / "optimizer.log")
+            best, bench.allowed = ledger.best, None
             bar.update(task, completed=max_trials)
-            _try(bench, [first, best] if best is not first else [], test, threads)
+            bench.run_all([first, best] if best is not first else [], test, threads)
             bar.update(task, completed=max_trials + 2 * len(test))
         except BaseException as error:
             bench.halt("interrupted")
-            if not out.exists():
-                replace_file(out, [variant_text(best.module)])
-            record()
+            if not out.exists():  # An earlier compile's variant gives way only to a wording that has won.
+                ledger.save()
+            ledger.record_candidates()
             tracker.finish("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")
             if isinstance(error, Halt):
                 raise RRSError(str(error)) from error
             raise
 
-    replace_file(out, [text := variant_text(best.module)])
+    ledger.save()
     parts = {"train": train, "validation": validation, "test": test}
     compiled = Compiled(
-        module=best.module.with_options(CODE if test[0].kind == "code" and module.task.is_mathematics else None),
+        module=best.module.with_options(task_for(test[0], module).signature),
         before=first.wording,
         after=best.wording,
         split={part: [example.id for example in members] for part, members in parts.items()},
-        candidates=record(),
+        candidates=ledger.record_candidates(),
         stopped=stopped,
         unreadable_proposals=proposals.unreadable,
         generated_tokens=bench.generated,
     )
     if best is not first:
-        before, after = first.on(test), best.on(test)
-        compiled.test = difference([new.is_right - old.is_right for old, new in zip(before, after, strict=True)])
-        compiled.test_measures = measures("test_before", before) | measures("test_after", after)
-    _publish(tracker, compiled, text, name or re.sub(r"[^\w.-]", "-", out.stem, flags=re.A), alias, lm)
-    tracker.log(measures("validation", best.on(validation)))
-    tracker.finish("FINISHED", compiled.conclusion)
+        compiled.compare(first.on(test), best.on(test))
+    ledger.publish(compiled, name, alias)
     return compiled
 
 
@@ -212,36 +172,9 @@ def split(examples: list[dspy.Example], seed: int) -> tuple[list[dspy.Example], 
     return shuffled[2 * held :], shuffled[held : 2 * held], shuffled[:held]
 
 
-def _try(bench: Bench, candidates: list[Candidate], examples: list[dspy.Example], threads: int) -> None:
-    def one(example: dspy.Example) -> None:
-        for candidate in candidates:
-            bench.run(candidate.module, example.problem)
-
-    pool = ThreadPoolExecutor(threads)
-    try:
-        with dspy.context(trace=None):
-            for future in [pool.submit(copy_context().run, one, example) for example in examples]:
-                future.result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-
-
 def _stored_drafts(folder: str | Path | None, settings: dict[str, Any]) -> Run | None:
     run = Run(folder) if folder else None
     for name, value in settings.items():
         if run and name != "seed" and run.info.settings.get(name) != value:
             raise InputError(f"the drafts in {folder} were made with {name}={run.info.settings.get(name)}, not {value}")
     return run
-
-
-def _publish(tracker: Tracker, compiled: Any, text: str, name: str, alias: str, lm: dspy.BaseLM) -> None:
-    figures = {"generated_tokens": compiled.generated_tokens, **compiled.test_measures}
-    if test := compiled.test:
-        figures |= {"test_difference": test.value, "test_difference_low": test.low, "test_difference_high": test.high}
-    tracker.log(figures, {"variant.json": text, "compile.json": json.dumps(compiled.to_dict(), indent=2)})
-    compiled.prompt_uri = tracker.register(name, text, alias, compiled.conclusion)
-    # MLflow pickles DSPy's settings with the program, so they must hold no key, and no history of prompts.
-    keyless = lm.copy()
-    keyless.kwargs.pop("api_key", None)
-    with dspy.context(lm=keyless, callbacks=[]):
-        compiled.model_uri = tracker.log_program(compiled.module)

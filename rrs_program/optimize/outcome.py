@@ -1,29 +1,12 @@
 """What a compile found, in figures and in words."""
 
-from collections import Counter
 from dataclasses import asdict, dataclass, field
-from statistics import fmean
 from typing import Any
 
-from rrs_program.evaluation.statistics import Difference
+from rrs_program.evaluation.statistics import Difference, difference
 from rrs_program.evaluation.verdict import count, points
 from rrs_program.module import RRSModule
-from rrs_program.optimize.scoring import Trial
-
-
-def measures(part: str, trials: list[Trial]) -> dict[str, float]:
-    if not trials:
-        return {}
-    outcomes = Counter(trial.outcome for trial in trials)
-    figures = {
-        "score": fmean(trial.score for trial in trials),
-        "accuracy": fmean(trial.is_right for trial in trials),
-        "tokens": fmean(trial.tokens for trial in trials),
-        "fixed": outcomes["fixed"],
-        "broke": outcomes["broke"],
-        "problems": len(trials),
-    }
-    return {f"{part}_{name}": value for name, value in figures.items()}
+from rrs_program.optimize.scoring import Trial, measures
 
 
 @dataclass(repr=False)
@@ -44,6 +27,11 @@ class Compiled:
     test_measures: dict[str, float] = field(default_factory=dict)
     prompt_uri: str | None = None
     model_uri: str | None = None
+
+    def compare(self, before: list[Trial], after: list[Trial]) -> None:
+        """Take in the two wordings' trials on the test part."""
+        self.test = difference([new.is_right - old.is_right for old, new in zip(before, after, strict=True)])
+        self.test_measures = measures("test_before", before) | measures("test_after", after)
 
     @property
     def changed(self) -> bool:

@@ -1,9 +1,11 @@
 """What a wording earns on one problem, and the account of it that GEPA reads."""
 
+from collections import Counter
 from dataclasses import dataclass
+from statistics import fmean
 
 from rrs_program.reflection import Reflection
-from rrs_program.transcript import excerpt
+from rrs_program.transcript import as_text, excerpt
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,21 @@ class Trial:
         return "broke" if self.was_right else "missed"
 
 
+def measures(part: str, trials: list[Trial]) -> dict[str, float]:
+    if not trials:
+        return {}
+    outcomes = Counter(trial.outcome for trial in trials)
+    figures = {
+        "score": fmean(trial.score for trial in trials),
+        "accuracy": fmean(trial.is_right for trial in trials),
+        "tokens": fmean(trial.tokens for trial in trials),
+        "fixed": outcomes["fixed"],
+        "broke": outcomes["broke"],
+        "problems": len(trials),
+    }
+    return {f"{part}_{name}": value for name, value in figures.items()}
+
+
 _ACCOUNTS = {
     "fixed": "Fixed: the draft's answer was wrong, and the revision put it right.",
     "kept": "Kept: the draft's answer was right, and it stayed.",
@@ -36,7 +53,7 @@ _ACCOUNTS = {
 
 def feedback(trial: Trial, reflection: Reflection) -> str:
     """It never holds the gold answer, which the proposer could otherwise write into the wording."""
-    answers = (excerpt(str(answer), 200) for answer in (reflection.initial_answer, reflection.answer))
+    answers = (excerpt(as_text(answer) or "nothing", 200) for answer in (reflection.initial_answer, reflection.answer))
     lines = [_ACCOUNTS[trial.outcome], "The draft answered {}; the final answer was {}.".format(*answers)]
     if reflection.notes:
         lines.append(excerpt("Also, " + "; ".join(reflection.notes) + ".", 400))

@@ -1,6 +1,10 @@
 """Run one of DSPy's optimisers within a budget of trials."""
 
+import threading
+from concurrent.futures import Future
 from contextlib import redirect_stderr, redirect_stdout
+from contextvars import copy_context
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +15,8 @@ from dspy.utils.exceptions import AdapterParseError, LMError
 from rrs_program.optimize.bench import Bench, Halt, Tunable
 
 OPTIMIZERS = ("gepa", "mipro", "copro")
+Examples = list[dspy.Example]
+_UNREADABLE = "the proposer's replies could not be read"
 _PATIENCE = 4  # Unreadable proposals in a row after which a search ends.
 
 
@@ -36,65 +42,85 @@ class Proposals(BaseCallback):
         self.unreadable += exception is not None
         self._in_a_row = 0 if exception is None else self._in_a_row + 1
         if self._in_a_row >= _PATIENCE:
-            raise Halt("the proposer's replies could not be read")
+            raise Halt(_UNREADABLE)
 
 
-def search(
-    optimizer: str,
-    program: Tunable,
-    train: list[dspy.Example],
-    validation: list[dspy.Example],
-    *,
-    proposer: dspy.BaseLM,
-    proposals: Proposals,
-    trials: int,
-    threads: int,
-    seed: int,
-    log: Path,
-) -> None:
+@dataclass
+class Search:
     """The bench keeps the scores, so the result is there even if the optimiser never returns."""
-    # The optimiser, and so the proposer, gets the problems without their answers.
-    train, validation = (
-        [dspy.Example(problem=example.problem).with_inputs("problem") for example in part]
-        for part in (train, validation)
-    )
-    passes = max(2, trials // len(validation))
-    # The optimisers print pages of their own, and a progress bar for every evaluation.
-    with (
-        log.open("a", encoding="utf-8", errors="replace") as file,
-        redirect_stdout(file),
-        redirect_stderr(file),
-        dspy.context(lm=proposer, callbacks=[*dspy.settings.callbacks, proposals], trace=[]),
-    ):
-        try:
-            if optimizer == "gepa":
-                dspy.GEPA(
-                    _with_feedback,
-                    max_metric_calls=trials,
-                    reflection_lm=proposer,
-                    reflection_minibatch_size=min(len(train), 5),
-                    num_threads=threads,
-                    seed=seed,
-                ).compile(program, trainset=train, valset=validation)
-            elif optimizer == "mipro":
-                dspy.MIPROv2(
-                    _score,
-                    auto=None,
-                    num_candidates=max(2, min(12, passes // 2)),
-                    max_bootstrapped_demos=0,
-                    max_labeled_demos=0,
-                    num_threads=threads,
-                    seed=seed,
-                ).compile(program, trainset=train, valset=validation, num_trials=passes, minibatch=False)
-            else:
-                each = passes // len(program.predictors())
-                depth = 2 if each >= 6 else 1
-                copro = dspy.COPRO(
-                    proposer, _score, breadth=max(2, each // (2 * depth - 1)), depth=depth, init_temperature=1.0
-                )
-                copro.compile(program, trainset=validation, eval_kwargs={"num_threads": threads})
-        except AdapterParseError as error:
-            raise Halt("the proposer's replies could not be read") from error
+
+    optimizer: str
+    proposer: dspy.BaseLM
+    proposals: Proposals
+    trials: int
+    threads: int
+    seed: int
+
+    def run(self, program: Tunable, train: Examples, validation: Examples, log: Path) -> str:
+        """Returns why it ended."""
+        # The optimiser, and so the proposer, gets the problems without their answers.
+        parts = [[dspy.Example(problem=e.problem).with_inputs("problem") for e in part] for part in (train, validation)]
+        ended: Future[None] = Future()
+
+        def work() -> None:
+            try:
+                ended.set_result(getattr(self, f"_{self.optimizer}")(program, *parts))
+            except BaseException as error:
+                ended.set_exception(error)
+
+        # The optimisers print pages of their own, and a progress bar for every evaluation.
+        with (
+            log.open("a", encoding="utf-8", errors="replace") as file,
+            redirect_stdout(file),
+            redirect_stderr(file),
+            dspy.context(lm=self.proposer, callbacks=[*dspy.settings.callbacks, self.proposals], trace=[]),
+        ):
+            # On a thread of its own, because an interrupted optimiser first waits for all its running trials.
+            thread = threading.Thread(target=copy_context().run, args=[work], daemon=True)
+            thread.start()
+            try:
+                ended.result()
+            except KeyboardInterrupt:
+                program.bench.halt("interrupted")
+                thread.join(5)
+                raise
+            except AdapterParseError:
+                return _UNREADABLE
+            except Halt as halt:
+                if program.bench.halted:
+                    raise
+                return str(halt)
+        return "the optimizer finished"
+
+    def _gepa(self, program: Tunable, train: Examples, validation: Examples) -> None:
+        dspy.GEPA(
+            _with_feedback,
+            max_metric_calls=self.trials,
+            reflection_lm=self.proposer,
+            reflection_minibatch_size=min(len(train), 5),
+            num_threads=self.threads,
+            seed=self.seed,
+        ).compile(program, trainset=train, valset=validation)
+
+    def _mipro(self, program: Tunable, train: Examples, validation: Examples) -> None:
+        passes = self.trials // len(validation)
+        dspy.MIPROv2(
+            _score,
+            auto=None,
+            num_candidates=max(2, min(12, passes // 2)),
+            max_bootstrapped_demos=0,
+            max_labeled_demos=0,
+            num_threads=self.threads,
+            seed=self.seed,
+        ).compile(program, trainset=train, valset=validation, num_trials=passes, minibatch=False)
+
+    def _copro(self, program: Tunable, train: Examples, validation: Examples) -> None:
+        # At each depth COPRO tries every wording so far again. It learns from scores alone, so needs no train part.
+        each = self.trials // len(validation) // len(program.predictors())
+        depth = 1 if each < 6 else 2 if each < 60 else 3
+        breadth = max(2, min(10, each // sum(range(depth + 1))))
+        copro = dspy.COPRO(self.proposer, _score, breadth=breadth, depth=depth, init_temperature=1.0)
+        copro.compile(program, trainset=validation, eval_kwargs={"num_threads": self.threads})
 
 
 def _score(example: dspy.Example, prediction: dspy.Prediction, trace: Any = None) -> float:

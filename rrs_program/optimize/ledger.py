@@ -1,0 +1,80 @@
+"""Keep a compile's best wording on disk as it is found, and record all of them in MLflow."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import dspy
+
+from rrs_program.evaluation.jsonl import replace_file
+from rrs_program.optimize.bench import Bench, Candidate
+from rrs_program.optimize.outcome import Compiled
+from rrs_program.optimize.scoring import measures
+from rrs_program.tracking import Tracker
+from rrs_program.variants import variant_text
+
+
+class Ledger:
+    def __init__(
+        self,
+        out: Path,
+        bench: Bench,
+        first: Candidate,
+        train: list[dspy.Example],
+        validation: list[dspy.Example],
+        tracker: Tracker,
+    ):
+        self.out, self.bench, self.tracker = out, bench, tracker
+        self.train, self.validation = train, validation
+        self.best = first
+
+    @property
+    def best_score(self) -> float | None:
+        return self.best.score(self.validation)
+
+    def consider(self, candidate: Candidate) -> None:
+        """The best on the whole validation part wins. A tie leaves the earlier wording standing."""
+        score, to_beat = candidate.score(self.validation), self.best_score
+        if score is not None and to_beat is not None and score > to_beat:
+            self.best = candidate
+            self.save()
+
+    def save(self) -> None:
+        replace_file(self.out, [variant_text(self.best.module)])
+
+    def record_candidates(self) -> list[dict[str, Any]]:
+        rows = []
+        for candidate in list(self.bench.candidates.values()):
+            # A score over some of the validation problems cannot be compared with the others.
+            whole = candidate.on(self.validation) if candidate.score(self.validation) is not None else []
+            figures = measures("train", candidate.on(self.train)) | measures("validation", whole)
+            params = {f"wording.{phase}": text for phase, text in candidate.wording.items()}
+            self.tracker.child(
+                f"candidate {candidate.number}",
+                params | {"winner": candidate is self.best},
+                figures,
+                {"variant.json": variant_text(candidate.module)},
+            )
+            rows.append({"wording": candidate.wording, **figures})
+        return rows
+
+    def publish(self, compiled: Compiled, name: str | None, alias: str) -> None:
+        text = variant_text(self.best.module)
+        figures = measures("validation", self.best.on(self.validation)) | compiled.test_measures
+        if test := compiled.test:
+            figures |= {
+                "test_difference": test.value,
+                "test_difference_low": test.low,
+                "test_difference_high": test.high,
+            }
+        files = {"variant.json": text, "compile.json": json.dumps(compiled.to_dict(), indent=2)}
+        self.tracker.log(figures | {"generated_tokens": compiled.generated_tokens}, files)
+        name = name or re.sub(r"[^\w.-]", "-", self.out.stem, flags=re.ASCII)
+        compiled.prompt_uri = self.tracker.register(name, text, alias, compiled.conclusion)
+        # MLflow pickles DSPy's settings with the program, so they must hold no key, and no history of prompts.
+        keyless = self.bench.lm.copy()
+        keyless.kwargs.pop("api_key", None)
+        with dspy.context(lm=keyless, callbacks=[]):
+            compiled.model_uri = self.tracker.log_program(compiled.module)
+        self.tracker.finish("FINISHED", compiled.conclusion)

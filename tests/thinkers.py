@@ -1,0 +1,27 @@
+"""Tokenizers of thinking models: SmolLM2's vocabulary, with thinking tokens and a thinking model's template."""
+
+from transformers import AutoTokenizer
+
+from tests.servers import MODEL
+
+BOS, EOS = "<｜begin▁of▁sentence｜>", "<｜end▁of▁sentence｜>"
+
+# It has the habits of the published templates: it holds BOS, opens the thought, and strips earlier ones.
+OPENS = (
+    "{{ bos_token }}{% for m in messages %}"
+    "{% if m.role == 'assistant' %}<｜Assistant｜>{{ m.content.split('</think>')[-1] }}{{ eos_token }}"
+    "{% elif m.role == 'user' %}<｜User｜>{{ m.content }}{% else %}{{ m.content }}{% endif %}"
+    "{% endfor %}<｜Assistant｜><think>{{ '\\n' }}"
+)
+
+
+def thinker(folder, template):
+    tokenizer = AutoTokenizer.from_pretrained(MODEL)
+    tokenizer.add_tokens(["<think>", "</think>"])  # Added but not special, as in the published tokenizers.
+    if "<｜User｜>" in template:
+        tokenizer.add_tokens(["<｜User｜>", "<｜Assistant｜>"])
+        tokenizer.add_special_tokens({"bos_token": BOS, "eos_token": EOS})
+        tokenizer.add_bos_token = True
+    tokenizer.chat_template = template
+    tokenizer.save_pretrained(folder)
+    return str(folder)
