@@ -53,9 +53,9 @@ def judge(
     from rich.progress import MofNCompleteColumn, Progress
 
     from rrs_program.engines.connect import connect
-    from rrs_program.evaluation.judge import Judge
-    from rrs_program.evaluation.judging import judge_run
-    from rrs_program.evaluation.study import judge_tables
+    from rrs_program.evaluation.study.figures import judge_tables
+    from rrs_program.evaluation.study.judge import Judge
+    from rrs_program.evaluation.study.judging import judge_run
 
     # Verdicts that were cut off are counted, so a warning for each would only bury the count.
     logging.getLogger("dspy.clients.lm").addFilter(lambda record: "truncated" not in record.getMessage())

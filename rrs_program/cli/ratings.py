@@ -35,8 +35,8 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Sample problems that some method got wrong into shuffled, blinded sheets."""
-    from rrs_program.evaluation.sheets import export_sheets
     from rrs_program.evaluation.store import Run
+    from rrs_program.evaluation.study.sheets import export_sheets
 
     separator = ";" if semicolons else ","
     made = export_sheets(
@@ -74,9 +74,9 @@ def import_(
 ) -> None:
     """Read filled-in sheets back. If any cell is unreadable, nothing is imported."""
     require("eval", "scipy", "sklearn")
-    from rrs_program.evaluation.ratings import import_sheets
     from rrs_program.evaluation.store import Run
-    from rrs_program.evaluation.study import people_tables
+    from rrs_program.evaluation.study.figures import people_tables
+    from rrs_program.evaluation.study.ratings import import_sheets
 
     if rater is not None and not rater.strip():
         raise InputError("--rater is empty: give a name")

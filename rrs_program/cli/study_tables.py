@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from rrs_program.cli.terminal import out, plain
 
 if TYPE_CHECKING:
-    from rrs_program.evaluation.study import StudyTable
+    from rrs_program.evaluation.study.figures import StudyTable
 
 
 def print_tables(tables: "Iterable[StudyTable]") -> None:

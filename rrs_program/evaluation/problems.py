@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from rrs_program.answers.code import Test
 from rrs_program.errors import InputError
-from rrs_program.evaluation import livecodebench
-from rrs_program.evaluation.columns import Layout, column_names
-from rrs_program.evaluation.sources import find_source
+from rrs_program.evaluation.data import livecodebench
+from rrs_program.evaluation.data.columns import Layout, column_names
+from rrs_program.evaluation.data.sources import find_source
 
 if TYPE_CHECKING:
     import dspy

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rrs_program.evaluation.store import Run
-from rrs_program.evaluation.study import StudyTable, study_tables
+from rrs_program.evaluation.study.figures import StudyTable, study_tables
 from rrs_program.evaluation.summary import Summary, summarise
 from rrs_program.report import tables
 from rrs_program.report.tables import Table, label

@@ -1,4 +1,4 @@
-from rrs_program.evaluation.blinding import blinded
+from rrs_program.evaluation.study.blinding import blinded
 from tests.evaluation.study_runs import CRITIQUE_CUE, LEAD, REVISE_CUE, Builder, four_problems
 
 

@@ -7,12 +7,12 @@ from typer.testing import CliRunner
 from rrs_program import connect
 from rrs_program.cli import app
 from rrs_program.errors import InputError, RRSError
-from rrs_program.evaluation import study_records
-from rrs_program.evaluation.judge import Judge
-from rrs_program.evaluation.judging import judge_run
-from rrs_program.evaluation.ratings import import_sheets
-from rrs_program.evaluation.sheets import export_sheets
-from rrs_program.evaluation.study import study_tables
+from rrs_program.evaluation.study import study_records
+from rrs_program.evaluation.study.figures import study_tables
+from rrs_program.evaluation.study.judge import Judge
+from rrs_program.evaluation.study.judging import judge_run
+from rrs_program.evaluation.study.ratings import import_sheets
+from rrs_program.evaluation.study.sheets import export_sheets
 from tests.evaluation.study_runs import Builder, four_problems, lines, read_csv, table, write_csv
 from tests.scripted import Scripted
 

@@ -14,8 +14,8 @@ from rrs_program import load_problems
 from rrs_program.answers.code import Test, run_tests
 from rrs_program.answers.extract import extract_code
 from rrs_program.errors import InputError
-from rrs_program.evaluation import livecodebench, tables
-from rrs_program.evaluation.livecodebench import unpack
+from rrs_program.evaluation.data import livecodebench, tables
+from rrs_program.evaluation.data.livecodebench import unpack
 from rrs_program.evaluation.problems import all_tests, fingerprint
 
 

@@ -10,11 +10,11 @@ from typer.testing import CliRunner
 
 from rrs_program.cli import app
 from rrs_program.errors import InputError
-from rrs_program.evaluation import scales, study_records
-from rrs_program.evaluation.agreement import kappa, mean_score
-from rrs_program.evaluation.ratings import import_sheets
-from rrs_program.evaluation.sheets import cells, export_sheets
-from rrs_program.evaluation.study import study_tables
+from rrs_program.evaluation.study import scales, study_records
+from rrs_program.evaluation.study.agreement import kappa, mean_score
+from rrs_program.evaluation.study.figures import study_tables
+from rrs_program.evaluation.study.ratings import import_sheets
+from rrs_program.evaluation.study.sheets import cells, export_sheets
 from tests.evaluation.study_runs import Builder, four_problems, lines, read_csv, table, write_csv
 
 COHERENCE, COMPLETENESS, CORRECT = "coherence (1-5)", "completeness (1-5)", "answer_correct (yes/no)"

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rrs_program.errors import InputError
-from rrs_program.evaluation import tables
-from rrs_program.evaluation.tables import read_rows
+from rrs_program.evaluation.data import tables
+from rrs_program.evaluation.data.tables import read_rows
 
 COLUMNS = ("question", "final_answer")
 ROWS = [

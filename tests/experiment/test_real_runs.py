@@ -54,7 +54,7 @@ def test_every_config_is_read_whole(config):
     from typer.main import get_command
 
     from rrs_program.cli import app
-    from rrs_program.evaluation.benchmarks import find_benchmark
+    from rrs_program.evaluation.data.benchmarks import find_benchmark
 
     flags = get_command(app).commands["eval"].make_context("eval", ["--config", str(config)]).params
     assert flags["budget"] == (8192 if config.stem.endswith("-8k") else 32768)

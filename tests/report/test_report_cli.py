@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from rrs_program import tracking
 from rrs_program.cli.report import show
 from rrs_program.errors import InputError
-from rrs_program.evaluation.study import StudyTable
+from rrs_program.evaluation.study.figures import StudyTable
 from rrs_program.evaluation.summary import label
 from rrs_program.report import contents
 from tests.report.runs import HOSTILE, hostile_run, plain_run, result, write_run

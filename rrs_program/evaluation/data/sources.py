@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from rrs_program.errors import InputError, require
-from rrs_program.evaluation.benchmarks import BENCHMARKS, Benchmark, find_benchmark
-from rrs_program.evaluation.practice import practice_rows
-from rrs_program.evaluation.tables import SUFFIXES, Row, read_rows, tidy
+from rrs_program.evaluation.data.benchmarks import BENCHMARKS, Benchmark, find_benchmark
+from rrs_program.evaluation.data.practice import practice_rows
+from rrs_program.evaluation.data.tables import SUFFIXES, Row, read_rows, tidy
 
 _NAMES = ", ".join(benchmark.name for benchmark in BENCHMARKS)
 

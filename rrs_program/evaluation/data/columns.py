@@ -6,11 +6,11 @@ import re
 from itertools import islice
 from typing import Any
 
-from rrs_program.errors import InputError
-from rrs_program.evaluation import livecodebench
 from rrs_program.answers.extract import last_box
-from rrs_program.evaluation.sources import Source
-from rrs_program.evaluation.tables import Row, column_key, is_blank
+from rrs_program.errors import InputError
+from rrs_program.evaluation.data import livecodebench
+from rrs_program.evaluation.data.sources import Source
+from rrs_program.evaluation.data.tables import Row, column_key, is_blank
 
 # The usual names of each column. Of those that a table has, the earliest is used.
 USUAL = {

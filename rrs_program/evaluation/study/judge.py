@@ -8,9 +8,9 @@ from dspy.utils.exceptions import AdapterParseError, LMInvalidRequestError
 
 from rrs_program.engines.bridge import AsyncBridge
 from rrs_program.engines.template import quote
-from rrs_program.evaluation.blinding import Item
-from rrs_program.evaluation.judge_signatures import SIGNATURES
-from rrs_program.evaluation.scales import READERS
+from rrs_program.evaluation.study.blinding import Item
+from rrs_program.evaluation.study.judge_signatures import SIGNATURES
+from rrs_program.evaluation.study.scales import READERS
 from rrs_program.pen import is_too_long
 from rrs_program.transcript import Turn, excerpt
 

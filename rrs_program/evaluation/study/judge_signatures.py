@@ -5,8 +5,8 @@ The marks are text, and `scales` reads them: typed fields would repair a reply s
 
 import dspy
 
-from rrs_program.evaluation import scales
-from rrs_program.evaluation.blinding import CORRECTION, CRITIQUE, REASONING
+from rrs_program.evaluation.study import scales
+from rrs_program.evaluation.study.blinding import CORRECTION, CRITIQUE, REASONING
 
 _KINDS = "; ".join(f"{name} ({meaning})" for name, meaning in scales.KINDS.items())
 

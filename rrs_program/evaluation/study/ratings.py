@@ -9,13 +9,13 @@ from itertools import chain
 from pathlib import Path
 
 from rrs_program.errors import InputError
-from rrs_program.evaluation import study_records
+from rrs_program.evaluation.data.tables import Row, column_key, is_blank, read_rows
 from rrs_program.evaluation.jsonl import read_lines, replace_file
-from rrs_program.evaluation.scales import READERS
-from rrs_program.evaluation.sheets import HEADINGS, MARKS
 from rrs_program.evaluation.store import Run
-from rrs_program.evaluation.study_records import KeyEntry, Rating, Values
-from rrs_program.evaluation.tables import Row, column_key, is_blank, read_rows
+from rrs_program.evaluation.study import study_records
+from rrs_program.evaluation.study.scales import READERS
+from rrs_program.evaluation.study.sheets import HEADINGS, MARKS
+from rrs_program.evaluation.study.study_records import KeyEntry, Rating, Values
 
 _OWN = ("item", "rater", "comment", *HEADINGS)
 _SKIPPED = ("", "-", "–", "—", "n/a", "na")

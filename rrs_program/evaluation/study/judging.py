@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from dspy.utils.exceptions import LMAuthError, LMBillingError, LMError
 
 from rrs_program.errors import InputError
-from rrs_program.evaluation import study_records
-from rrs_program.evaluation.blinding import Item, blinded
 from rrs_program.evaluation.jsonl import Appender
-from rrs_program.evaluation.judge import Judge
 from rrs_program.evaluation.records import Result
 from rrs_program.evaluation.store import Run
-from rrs_program.evaluation.study_records import Judgement
+from rrs_program.evaluation.study import study_records
+from rrs_program.evaluation.study.blinding import Item, blinded
+from rrs_program.evaluation.study.judge import Judge
+from rrs_program.evaluation.study.study_records import Judgement
 
 _FAILURES_IN_A_ROW = 16
 

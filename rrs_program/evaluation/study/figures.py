@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations, product
 
-from rrs_program.evaluation import study_records
-from rrs_program.evaluation.agreement import kappa, mean_score, rate
-from rrs_program.evaluation.blinding import CORRECTION, CRITIQUE, REASONING, blinded, questions
 from rrs_program.evaluation.records import Key, Result
 from rrs_program.evaluation.store import Run
-from rrs_program.evaluation.study_records import About, Judgement, Rating, Values
+from rrs_program.evaluation.study import study_records
+from rrs_program.evaluation.study.agreement import kappa, mean_score, rate
+from rrs_program.evaluation.study.blinding import CORRECTION, CRITIQUE, REASONING, blinded, questions
+from rrs_program.evaluation.study.study_records import About, Judgement, Rating, Values
 
 _INTERVALS = "Problems weigh equally, and brackets are 95% intervals over problems."
 _EIR = f"How often the first critique of a wrong draft found the real error. {_INTERVALS}"

@@ -16,7 +16,7 @@ from typing import Any
 
 from rrs_program.answers.code import Test
 from rrs_program.errors import InputError
-from rrs_program.evaluation.tables import Row, is_blank
+from rrs_program.evaluation.data.tables import Row, is_blank
 
 TESTS = "public_test_cases"  # The column that makes a row a coding problem.
 # Each release is the one before with later problems appended: its size, and the day of its last contest.

@@ -1,0 +1,1 @@
+"""Reading benchmarks and users' own files."""

@@ -1,0 +1,1 @@
+"""The qualitative study: a judge model, and blinded sheets for people."""
