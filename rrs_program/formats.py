@@ -142,13 +142,19 @@ def _spelt(choice: Any) -> str:
 def _describe(name: str, field: FieldInfo) -> str:
     kind: Any = field.annotation
     extra: Any = field.json_schema_extra
-    simple: dict[Any, str] = {str: "", int: "an integer", float: "a decimal number", bool: "True or False"}
+    simple: dict[Any, str] = {
+        str: "",
+        dspy.Reasoning: "",
+        int: "an integer",
+        float: "a decimal number",
+        bool: "True or False",
+    }
     if kind in simple:
         shape = simple[kind]
     elif choices := _choices(kind):
         shape = "one of " + ", ".join(map(_spelt, choices))
-    elif isinstance(kind, type) and issubclass(kind, dspy.Code | dspy.Reasoning):
-        shape = f"{kind.language} code" if issubclass(kind, dspy.Code) else ""
+    elif isinstance(kind, type) and issubclass(kind, dspy.Code):
+        shape = f"{kind.language} code"  # type: ignore[attr-defined]
     else:
         shape = "JSON with the schema " + json.dumps(TypeAdapter(kind).json_schema(), ensure_ascii=False)
     about = extra["desc"] if extra["desc"] != f"${{{name}}}" else ""

@@ -35,13 +35,13 @@ class Ballot:
         return self.answer is not None and (self.check is None or bool(self.check))
 
 
-def votes_needed(counts: Sequence[int], left: int) -> int:
+def votes_needed(counts: Sequence[int], left: int, lead: int = LEAD) -> int:
     """The fewest further votes after which the join could be settled; 0 if it is.
 
     It is settled when one answer leads by two, or when the votes that are left cannot catch the leader.
     """
     first, second, *_ = [*sorted(counts, reverse=True), 0, 0]
-    return 0 if first - second > left else min(left, max(0, LEAD - (first - second)))
+    return 0 if first - second > left else min(left, max(0, lead - (first - second)))
 
 
 class Join:
@@ -82,9 +82,11 @@ class Join:
     def needed(self, left: int) -> int:
         if self.verified:
             return 0
+        counts = [len(group) for group in self.contenders]
         if self.standing.check is not None and not self.standing.check:
-            return min(left, 1)  # However many agree, every answer so far is known to be wrong.
-        return votes_needed([len(group) for group in self.contenders], left)
+            # Every answer so far is known to be wrong: try harder before giving up, and stop at the first pass.
+            return min(1, votes_needed(counts, left, 2 * LEAD))
+        return votes_needed(counts, left)
 
     def winner(self, support: int = 1) -> Ballot:
         """The most votes win. A tie goes to the standing answer if it is among the leaders, else to the first of them.

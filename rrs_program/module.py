@@ -64,7 +64,7 @@ class RRSModule(dspy.Module):
         focus: bool | str | Sequence[str] = False,
         rounds: int = 1,
         adaptive: bool = False,
-        max_votes: int = 8,
+        max_votes: int = 16,
         total_budget: int | None = None,
         verifier: Verifier | None = None,
         same: Same | None = None,

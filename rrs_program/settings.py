@@ -33,7 +33,7 @@ class Settings(BaseModel):
     focus: tuple[str, ...] = ()
     rounds: int = Field(default=1, ge=1, le=64)
     adaptive: bool = False
-    max_votes: int = Field(default=8, ge=2, le=256)
+    max_votes: int = Field(default=16, ge=2, le=256)
     total_budget: int | None = None
 
     @field_validator("shares")

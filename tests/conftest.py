@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -12,8 +13,15 @@ from tests import servers
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
+# A run in a shell's background ignores SIGINT, and would pass that on to the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "sglang_url" in item.fixturenames:  # On one worker, so that the server is started once.
+            item.add_marker(pytest.mark.xdist_group("sglang"))
     if not SHARED.is_dir():
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("shared")])
         items[:] = [item for item in items if not item.get_closest_marker("shared")]

@@ -15,11 +15,13 @@ import httpx
 import psutil
 import pytest
 
+from rrs_program import connect, evaluate
 from rrs_program.engines.server import environment, gpus
 from rrs_program.engines.server.commands import Commands
 from rrs_program.engines.server.flags import Flags
 from rrs_program.errors import EngineError, InputError
 from tests import servers
+from tests.scripted import eventually
 
 RRS = [sys.executable, "-m", "rrs_program.cli", "serve"]
 KEY = "a-key-for-the-test"
@@ -142,7 +144,7 @@ def test_one_server_starts_privately_and_stops_on_an_interrupt(monkeypatch):
 
 
 @needs_sglang
-def test_two_workers_pin_keys_and_one_may_die(monkeypatch):
+def test_two_workers_pin_keys_and_one_may_die_in_the_middle_of_a_run(monkeypatch, tmp_path):
     monkeypatch.setenv("RRS_API_KEY", KEY)
     with serving("--workers", "2") as (process, client), ThreadPoolExecutor(8) as pool:
         assert_private(process, client)
@@ -154,9 +156,15 @@ def test_two_workers_pin_keys_and_one_may_die(monkeypatch):
         port = httpx.URL(client.get("/workers").json()["workers"][0]["url"]).port
         victim = next(owner for owner, address in listeners(process) if address.port == port)
         its_family = victim.children(recursive=True)
+        lm = connect(url=str(client.base_url), ignore_eos=True)
+        run = pool.submit(evaluate, "practice", tmp_path / "run", lm=lm, limit=6, budget=48, track=False)
+        transcripts = tmp_path / "run" / "transcripts.jsonl"
+        eventually(lambda: transcripts.exists() and transcripts.stat().st_size)
         victim.kill()
+        assert not run.done()
         # Every key is answered at once. Those of the dead worker have moved, and the others have not.
         assert set(pool.map(lambda key: cached(client, key), keys)) == {0, 39}
+        assert [(row.scored, row.errors) for row in run.result().rows] == [(6, 0)] * 3
         assert "Still serving, with 1 left" in line_with(process, "stopped")
         assert_gone(its_family)
 

@@ -24,10 +24,10 @@ class Template:
     Earlier turns are never rendered again, because reasoning models' templates strip their thinking.
     """
 
-    def __init__(self, tokenizer: Any):
+    def __init__(self, tokenizer: Any, adds_bos: bool = False):
         if not tokenizer.chat_template:
             raise EngineError(f"{tokenizer.name_or_path} has no chat template: use a chat or reasoning model")
-        self.tokenizer = tokenizer
+        self.tokenizer, self._adds_bos = tokenizer, adds_bos
         added = tokenizer.added_tokens_decoder
         controls = {t.content for t in added.values() if len(t.content) > 1 and (t.special or t.content[0] in "<[")}
         self._controls = re.compile("|".join(map(re.escape, sorted(controls | {THINK, END_THINK}, key=len)[::-1])))
@@ -37,6 +37,7 @@ class Template:
     @classmethod
     def load(cls, name: str, chat_template: str | None = None) -> "Template":
         from transformers import AutoTokenizer
+        from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
         try:
             tokenizer = AutoTokenizer.from_pretrained(name)
@@ -46,7 +47,9 @@ class Template:
                 f"reached from here ({str(error).strip().splitlines()[0]})"
             ) from error
         tokenizer.chat_template = chat_template or tokenizer.chat_template
-        return cls(tokenizer)
+        _obey_tokenizer_file(tokenizer, name)
+        # transformers 5 passes over `add_bos_token`, and servers still obey it.
+        return cls(tokenizer, bool(get_tokenizer_config(name).get("add_bos_token")))
 
     def quote(self, text: str) -> str:
         return quote(text, self._controls)
@@ -100,5 +103,21 @@ class Template:
 
     @cached_property
     def _added_bos(self) -> str:
-        adds = self.tokenizer.encode("RRS")[0] == self.tokenizer.bos_token_id
+        adds = self._adds_bos or self.tokenizer.encode("RRS")[0] == self.tokenizer.bos_token_id
         return str(self.tokenizer.bos_token) if adds else ""
+
+
+def _obey_tokenizer_file(tokenizer: Any, name: str) -> None:
+    """transformers 5 rebuilds a tokenizer from the class that its config names, which for some models is the wrong one.
+
+    Their `tokenizer.json` is right, and SGLang goes back to it too.
+    """
+    from tokenizers import Tokenizer
+    from transformers.utils import cached_file
+
+    path = cached_file(name, "tokenizer.json", _raise_exceptions_for_missing_entries=False)
+    if path and (backend := getattr(tokenizer, "backend_tokenizer", None)):
+        published = Tokenizer.from_file(path)
+        if published.pre_tokenizer and type(published.pre_tokenizer) is not type(backend.pre_tokenizer):
+            for part in ("pre_tokenizer", "decoder", "normalizer"):
+                setattr(backend, part, getattr(published, part))

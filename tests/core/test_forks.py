@@ -138,7 +138,7 @@ def test_adaptive_forces_a_missing_verdict(scripted):
 )
 def test_adaptive_changes_the_answer_only_with_support(scripted, revisions, drafts, answer, kinds):
     scripted(by_phase(boxes(1, *drafts), WRONG, boxes(*revisions)))
-    result = RRSModule(adaptive=True)(problem="p")
+    result = RRSModule(adaptive=True, max_votes=8)(problem="p")
     assert result.answer == answer
     assert "".join(branch.kind[0] for branch in result.reflection.branches) == kinds
 

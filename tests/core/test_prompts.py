@@ -1,10 +1,13 @@
 """The exact prompts that thinking models get."""
 
 import json
+import shutil
 
 import pytest
 
 from rrs_program import RRSModule
+from rrs_program.engines.template import Template
+from rrs_program.transcript import unpack
 from tests.scripted import by_phase
 from tests.thinkers import BOS, EOS, OPENS, thinker
 
@@ -147,3 +150,14 @@ def test_recorded_thinking_goes_through_the_cycle(scripted, thinking_model, shar
         assert all(step.finish_reason != "loop" for step in result.reflection.steps) or not closes
         finished, cut = finished + closes, cut + (not closes)
     assert finished > 10 and cut > 10
+
+
+def test_a_tokenizer_whose_config_names_the_wrong_class(thinking_model, tmp_path):
+    # As DeepSeek's distilled Qwen models do.
+    shutil.copytree(thinking_model, tmp_path, dirs_exist_ok=True)
+    config = tmp_path / "tokenizer_config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"tokenizer_class": "LlamaTokenizerFast"}))
+    text = "Two words,\n\nand é."
+    template = Template.load(str(tmp_path))
+    assert template.encode(text) == Template.load(thinking_model).encode(text)
+    assert template.decode(unpack(template.encode(text))) == text

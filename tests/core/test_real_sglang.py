@@ -8,6 +8,7 @@ import pytest
 from dspy.utils.exceptions import LMError
 
 from rrs_program import RRSError, RRSModule, background, connect
+from rrs_program.engines.bridge import engine_of
 from rrs_program.engines.sglang import SGLangEngine
 from rrs_program.transcript import unpack
 from tests.command import refusal, rrs
@@ -155,3 +156,9 @@ def test_solve_shows_a_models_escapes_and_markup_as_text():
     with Scripted(by_phase(critique="\x1b[2J[bold]x[/bold] :smile:", revise="\\boxed{[red]\x07}")) as server:
         shown = rrs("solve", "p", "--url", server.url).stdout
     assert "\\x1b[2J[bold]x[/bold] :smile:" in shown and "[red]\\x07" in shown and "\x1b" not in shown
+
+
+def test_our_tokens_are_the_servers_own(sglang_url):
+    text = "So  12 and\n\n   345, é ²½."
+    theirs = httpx.post(f"{sglang_url}/tokenize", json={"model": "m", "prompt": text}).json()["tokens"]
+    assert unpack(engine_of(connect(url=sglang_url)).template.encode(text)) == theirs

@@ -15,6 +15,7 @@ ABSENT = (
 DEFAULTS = [
     *("--attention-backend", "torch_native", "--sampling-backend", "pytorch"),
     *("--max-total-tokens", "16384", "--context-length", "2048"),
+    "--sleep-on-idle",  # Otherwise an idle server keeps a core busy.
 ]
 
 

@@ -9,7 +9,7 @@ from rrs_program.engines.server.flags import Flags
 
 LOOPBACK = "127.0.0.1"
 
-_ROUTER_SETTINGS = [
+ROUTER_SETTINGS = [
     # A new routing key goes to the least loaded worker and stays there. `cache_aware` moves keys to even the load.
     *("--policy", "manual", "--assignment-mode", "min_load"),
     # The default half hour is too short for 32,000 tokens on a busy worker.
@@ -52,7 +52,7 @@ class Commands:
     def router(self, host: str, port: int, metrics_port: int, workers: list[str]) -> list[str]:
         return [
             *(str(self.python), "-m", "sglang_router.launch_router", "--host", host, "--port", str(port)),
-            *("--prometheus-host", LOOPBACK, "--prometheus-port", str(metrics_port), *_ROUTER_SETTINGS),
+            *("--prometheus-host", LOOPBACK, "--prometheus-port", str(metrics_port), *ROUTER_SETTINGS),
             *([f"--api-key={self.api_key}"] if self.api_key else []),
             *("--worker-urls", *workers),
         ]

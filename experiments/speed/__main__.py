@@ -1,0 +1,40 @@
+"""Measure RRS's speed targets, each as a ratio of two things run side by side.
+
+    python -m experiments.speed                       # starts real SGLang servers on the CPU, with SmolLM2
+    python -m experiments.speed --url URL --budget 8192 --problems 48 [--seed 0] cache prefill throughput frontend
+
+`docs/performance.md` describes each row.
+"""
+
+import argparse
+import os
+from contextlib import ExitStack
+from importlib import import_module
+
+import rrs_program  # noqa: F401  (switches the libraries' calls home off)
+from tests import servers
+
+ROWS = ("cache", "prefill", "throughput", "frontend", "client", "local", "votes", "scale")
+
+os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+parser.add_argument("rows", nargs="*", help=f"any of {', '.join(ROWS)}; by default all")
+parser.add_argument("--url", help="a running SGLang server or router; its cache will be flushed")
+parser.add_argument("--model", default=servers.MODEL, help="for the local engine")
+parser.add_argument("--budget", type=int, default=160)
+parser.add_argument("--problems", type=int, default=16)
+parser.add_argument("--repeats", type=int, default=5)
+parser.add_argument("--seed", type=int)
+parser.add_argument("--votes", help="a JSON Lines file with `model`, `benchmark`, `gold`, `answers` and `tokens`")
+options = parser.parse_args()
+if unknown := set(options.rows) - set(ROWS):
+    parser.error(f"there is no row {unknown.pop()}")
+
+with ExitStack() as stack:
+    options.own_servers = not options.url
+    for row in options.rows or ROWS:
+        if row in ROWS[:4] and not options.url:
+            options.url = stack.enter_context(servers.sglang_server()).url
+        print(f"\n{row}", flush=True)
+        for line in import_module(f"experiments.speed.{row}").measure(options):
+            print(f"  {line}", flush=True)

@@ -1,0 +1,37 @@
+"""What the rows share."""
+
+import logging
+import tempfile
+import time
+from statistics import median
+
+import httpx
+
+from rrs_program import evaluate
+from rrs_program.evaluation.store import Run
+
+# Small budgets make most revisions forced, and the warning about that is beside the point here.
+logging.getLogger("rrs_program.evaluation.progress").setLevel(logging.ERROR)
+
+
+def flush(url):
+    for _ in range(50):  # The server refuses until its last request has left the scheduler.
+        if httpx.post(f"{url}/flush_cache").is_success:
+            return
+        time.sleep(0.1)
+    raise RuntimeError(f"{url} is busy with other requests")
+
+
+def evaluated(lm, options, **more):
+    """The seconds that `evaluate` takes for the full cycle, and the steps of each result."""
+    with tempfile.TemporaryDirectory() as out:
+        settings = {"limit": options.problems, "budget": options.budget, "seed": options.seed} | more
+        start = time.perf_counter()
+        evaluate("practice", out, lm=lm, methods=["rrs"], track=False, progress=False, **settings)
+        seconds = time.perf_counter() - start
+        run = Run(out)
+        return seconds, [run.steps(result) for result in run.results()]
+
+
+def spread(ratios):
+    return f"{median(ratios):.3f} (median of {len(ratios)}: {min(ratios):.3f} to {max(ratios):.3f})"
