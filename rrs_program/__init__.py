@@ -2,7 +2,21 @@
 
 import os
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rrs_program.engines.connect import connect as connect
+    from rrs_program.errors import RRSError as RRSError
+    from rrs_program.evaluation.experiment import evaluate as evaluate
+    from rrs_program.evaluation.grading import metric as metric
+    from rrs_program.evaluation.problems import load_problems as load_problems
+    from rrs_program.evaluation.regrade import regrade as regrade
+    from rrs_program.join import Check as Check
+    from rrs_program.module import RRSModule as RRSModule
+    from rrs_program.optimize.compile import compile_wording as compile_wording
+    from rrs_program.reflection import Reflection as Reflection
+    from rrs_program.transcript import Step as Step
+    from rrs_program.variants import load_variant as load_variant
 
 # Nothing calls home. The libraries read these when first imported, and a user's own setting wins.
 os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
@@ -18,12 +32,12 @@ _HOMES = {
     "Reflection": "reflection",
     "Step": "transcript",
     "compile_wording": "optimize.compile",
-    "evaluate": "evaluation.experiment",
-    "load_variant": "variants",
-    "regrade": "evaluation.regrade",
     "connect": "engines.connect",
+    "evaluate": "evaluation.experiment",
     "load_problems": "evaluation.problems",
+    "load_variant": "variants",
     "metric": "evaluation.grading",
+    "regrade": "evaluation.regrade",
 }
 __all__ = list(_HOMES)
 

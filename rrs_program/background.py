@@ -23,7 +23,8 @@ def _start() -> tuple[asyncio.AbstractEventLoop, ThreadPoolExecutor]:
     threading.Thread(target=loop.run_forever, name="rrs-loop", daemon=True).start()
     atexit.register(_stop, loop, os.getpid())
     # DSPy prepares each async request on the loop's small default pool, so slow verifiers get a pool of their own.
-    return loop, ThreadPoolExecutor(max_workers=256, thread_name_prefix="rrs")
+    # A user's program on it may wait for more work on it, so its limit lies far above any concurrency.
+    return loop, ThreadPoolExecutor(max_workers=4096, thread_name_prefix="rrs")
 
 
 def _stop(loop: asyncio.AbstractEventLoop, owner: int) -> None:

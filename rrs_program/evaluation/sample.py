@@ -72,7 +72,7 @@ class Sample:
         with self.replay.share() as share, dspy.track_usage() as usage:
             try:
                 # Nothing but the problem's text goes in.
-                if hasattr(program, "aforward"):
+                if not (method.own and hasattr(type(program), "forward")):  # A subclass may override only that.
                     prediction = await program.acall(problem=self.example.problem)
                 else:
                     prediction = await background.in_thread(partial(program, problem=self.example.problem))

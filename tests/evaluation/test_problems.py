@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from rrs_program import load_problems
+from rrs_program.answers.extract import last_box
 from rrs_program.cli import app
 from rrs_program.errors import InputError
-from rrs_program.evaluation.data.benchmarks import last_box
 from rrs_program.evaluation.problems import fingerprint
 
 
