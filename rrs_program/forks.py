@@ -83,7 +83,10 @@ class Round:
             self._open(branch, settings.forks - self.opened)
             # Branches share the draft's blind spots. Once they disagree among themselves, a fresh draft says more.
             agree = sum(any(ballot is not self.standing for ballot in group) for group in join.groups) <= 1
-            self._open(branch if agree else fresh_draft, min(needed - len(self.running), limit - self.opened))
+            count = min(needed - len(self.running), limit - self.opened)
+            # A draft with less room than the first took would only be cut off, and vote for a guess.
+            if agree or self._open(fresh_draft, count, sum(step.completion_tokens for step in self.cycle.log[0])) < 1:
+                self._open(branch, count)
         winner = await background.in_thread(join.winner, LEAD)
         self.cycle.stopped = why + ("; the earlier answer stands" if winner is self.standing else "")
         return winner
@@ -96,7 +99,7 @@ class Round:
         first, second, *_ = [*sorted(map(len, self.join.contenders), reverse=True), 0, 0]
         return f"one answer leads by {first} votes to {second}" if left else f"the votes ran out at {first} to {second}"
 
-    def _open(self, opener: Opener, count: int) -> int:
+    def _open(self, opener: Opener, count: int, fewest: int = 0) -> int:
         """Start up to `count` branches, each with an equal part of what the total budget has left."""
         most = None
         if (total := self.cycle.settings.total_budget) is not None and count > 0:
@@ -105,7 +108,7 @@ class Round:
                 most - sum(s.completion_tokens for s in self._steps(fork)) for fork, most in self.running.values()
             )
             free = total - self.cycle.spent - promised
-            count = min(count, free // _FEWEST_TOKENS)
+            count = min(count, free // max(fewest, _FEWEST_TOKENS))
             most = free // max(count, 1)
         for _ in range(count):
             self.running[asyncio.ensure_future(opener(self.opened, most))] = self.opened, most or 0
@@ -139,7 +142,7 @@ class Round:
     def _copies(self) -> bool:
         """Whether every branch wrote the same text, too often or at too great a length for chance."""
         texts = ["".join(step.text for step in self._steps(fork)) for fork in self.ballots]
-        if len(texts) < 2 or len(set(texts)) > 1 or (len(texts) < 4 and len(texts[0]) < 200):
+        if len(texts) < 2 or len(set(texts)) > 1 or not texts[0].strip() or (len(texts) < 4 and len(texts[0]) < 200):
             return False
         note = (
             f"all {len(texts)} branches wrote the same text, and count as one: does the server sample and obey seeds?"

@@ -6,9 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from dspy import lm15
+from dspy.utils.exceptions import LMServerError
 
 from rrs_program.engines.base import Completion, Engine
 from rrs_program.engines.bridge import EXTENSION
+from rrs_program.engines.litellm import ABORTED, is_aborted
 from rrs_program.engines.repetition import is_looping
 from rrs_program.engines.template import Template, quote
 from rrs_program.settings import Settings
@@ -48,7 +50,7 @@ class RawLayout:
             # An empty thought is how these templates themselves switch thinking off.
             thought = _OPEN if reopen else f"{_OPEN}{_CLOSE}\n\n" if transcript.thinks else ""
             return self.insert(transcript, f"{close}{before}{marker}{body}{after}{thought}", reopen)
-        start = "" if transcript.stopped_on == marker and not close else f"{close}\n\n{marker}"
+        start = "" if transcript.stopped_on.strip() == marker and not close else f"{close}\n\n{marker}"
         return self.insert(transcript, f"{start}{body}\n\n{_OPEN if reopen else ''}", reopen)
 
     def force(self, transcript: Transcript, lead: str, request: str) -> tuple[Transcript, str]:
@@ -129,15 +131,17 @@ class ChatLayout:
         return list(transcript.turns), {}
 
     def completion(self, response: lm15.Response, transcript: Transcript, stop: tuple[str, ...]) -> Completion:
+        if is_aborted(response.provider_data):  # From a plain `dspy.LM`, whose retries are past.
+            raise LMServerError(ABORTED)
         thought, reply = _text(response, "thinking"), _text(response, "text")
         if thought and reply.strip() in ("", thought.strip()):
             text = f"{_OPEN}{quote(thought)}"
         else:
             text = f"{_OPEN}{quote(thought)}{_CLOSE}\n\n{reply}" if thought else reply
         finish = "stop" if response.finish_reason != "length" else "loop" if is_looping(text) else "length"
-        for marker in stop:
-            if marker in text:  # Not every provider takes stop strings.
-                text, finish = text.partition(marker)[0], "stop"
+        for marker in stop:  # Not every provider takes stop strings.
+            if (at := text.find(marker, len(text) - len(split_thought(text)[1]))) >= 0:
+                text, finish = text[:at], "stop"
         usage = response.usage
         return Completion(
             text=text,

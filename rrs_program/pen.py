@@ -25,6 +25,10 @@ from rrs_program.transcript import BREAK, Step, Transcript, Turn, split_thought
 
 # The room left for cues when the context limits the budget. It is fixed, so that a draft is the same for any wording.
 _CUES = 256
+_SAMPLING = (
+    *("temperature", "top_p", "top_k", "min_p", "frequency_penalty", "presence_penalty", "repetition_penalty"),
+    *("max_tokens", "reasoning_effort", "ignore_eos"),
+)
 _TOO_LONG = re.compile(
     r"context (length|window|size)|maximum (allowed|model) length|max_(completion_)?tokens.*too large"
 )
@@ -35,6 +39,11 @@ logging.getLogger("dspy.clients.lm").addFilter(lambda r: PROGRESS.get() is None 
 
 def is_too_long(error: LMInvalidRequestError) -> bool:
     return isinstance(error, ContextWindowExceededError) or bool(_TOO_LONG.search(str(error)))
+
+
+def sampling_of(options: dict[str, Any]) -> dict[str, Any]:
+    """Those of an LM's options that change what it writes. The others may hold an address or a key."""
+    return {name: options[name] for name in _SAMPLING if options.get(name) is not None}
 
 
 def derive(*parts: Any) -> int:
@@ -100,7 +109,8 @@ class Pen:
     def reply(self) -> str:
         """The text after the thinking. A model that ends without closing its thought has answered inside it."""
         thought, reply, in_thought = split_thought(self.text, self._began_in_thought)
-        return (thought if in_thought and not self.cut_off else reply).strip()
+        ended = not self.cut_off and not self.transcript.stopped_on
+        return (thought if in_thought and ended else reply).strip()
 
     async def write(self, until: int, stop: tuple[str, ...] = (), forced: bool = False) -> Completion | None:
         """Generate until the path has spent `until` tokens. None, and no request, if there is no room."""
@@ -206,7 +216,7 @@ class Pen:
         return record(await self._share.replay.get(key, send)) if self._share else await send()
 
     def _key(self, label: tuple[Any, ...], tokens: int, stop: tuple[str, ...]) -> str:
-        sampling = [self._option(name) for name in ("temperature", "top_p", "top_k")]
+        sampling = sampling_of(self.lm.kwargs | self.config)
         digest = blake2b(repr((self.lm.model, label, tokens, stop, sampling)).encode(), digest_size=12)
         digest.update(self.transcript.ids or (self.transcript.text or repr(self.transcript.turns)).encode())
         return digest.hexdigest()

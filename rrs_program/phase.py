@@ -123,6 +123,9 @@ class Phase(dspy.Predict):
         needed = self.format(place).reserve + (0 if isinstance(pen.layout, RawLayout) else 256)
         return min(needed, tokens // 4)
 
+    def read(self, pen: Pen, form: Format) -> Values | None:
+        return form.read(pen.reply, pen.cut_off)
+
     def needs_forcing(self, pen: Pen, values: Values | None) -> bool:
         return values is None or pen.cut_off
 
@@ -138,14 +141,14 @@ class Phase(dspy.Predict):
             return Outcome(place.transcript or pen.transcript, "", None, True, (note,), skipped=True)
 
         form, cut_off, text = self.format(place), pen.cut_off, pen.reply or pen.thought
-        values = form.read(pen.reply, cut_off)
+        values = self.read(pen, form)
         notes = [f"the {self.noun} {fault}" for fault in [_fault(pen)] if fault]
         if self.needs_forcing(pen, values):
             most = max(form.reserve, self.reserve(pen, place, until - start))
             if forced := await pen.force(form, min(until, pen.transcript.spent + most)):
-                values = (
-                    form.read(forced, pen.cut_off) or (not pen.cut_off and form.read(forced + form.close)) or values
-                )
+                # In a raw stream the answer's closing is the stop string, and so is not in the text.
+                closed = not pen.cut_off and isinstance(pen.layout, RawLayout)
+                values = form.read(forced + form.close * closed, pen.cut_off) or values
                 text = f"{text}\n\n{forced}".strip()
                 notes.append(f"the {self.noun}'s {form.noun} was forced")
         return Outcome(pen.transcript, text.replace(BREAK, ""), values, cut_off, tuple(notes))

@@ -69,9 +69,11 @@ class Findings(Format):
 
 
 class Verdict(Findings):
-    noun, lead, stop, reserve = "verdict", "Verdict (correct or incorrect):", ("\n",), 8
+    noun, lead, stop, reserve = "verdict", "Verdict (correct or incorrect):", (REVISE,), 8
     request = demand = 'End with the line "Verdict: correct" if the answer stands, or "Verdict: incorrect" if not.'
-    _VERDICT = re.compile(r"verdict(?: \(correct or incorrect\))?(?: is)?[\W_]{0,12}(?:the answer is )?(\w+)", re.I)
+    _VERDICT = re.compile(
+        r"verdict(?: \(correct(?: or |/)incorrect\))?+(?: is)?[\W_]{0,12}(?:the answer is )?(\w+)", re.I
+    )
 
     def read(self, reply: str, cut_off: bool = False) -> Values | None:
         words = [word.lower() for word in self._VERDICT.findall(reply.replace(self.request, ""))]
@@ -98,7 +100,8 @@ class Critique(Phase):
 
 class Revision(Phase):
     name, noun, marker = "revise", "revision", REVISE
-    stop = (CRITIQUE,)  # Having seen the pattern, a model may start another round of its own.
+    # Having seen the pattern, a model may start another round of its own. Inside a line it only quotes.
+    stop = (f"\n{CRITIQUE}",)
 
     def __init__(self) -> None:
         super().__init__(SelfCorrection)

@@ -70,8 +70,8 @@ class Tracker:
         self.client.set_terminated(run_id)
 
     @_guarded
-    def log(self, metrics: Mapping[str, float], files: Mapping[str, Any] | None = None, step: int = 0) -> None:
-        self._log(self.run_id, metrics, files or {}, step)
+    def log(self, metrics: Mapping[str, float], files: Mapping[str, Any] | None = None) -> None:
+        self._log(self.run_id, metrics, files or {})
 
     @_guarded
     def finish(self, status: str, note: str = "") -> None:
@@ -159,12 +159,12 @@ class Tracker:
         self.client.log_batch(run.info.run_id, params=fresh)
         return str(run.info.run_id)
 
-    def _log(self, run_id: str, metrics: Mapping[str, float], files: Mapping[str, Any], step: int = 0) -> None:
+    def _log(self, run_id: str, metrics: Mapping[str, float], files: Mapping[str, Any]) -> None:
         """A file is a path, a text, or a table as a list of rows."""
         from mlflow.entities import Metric
 
         now = int(time() * 1000)
-        self.client.log_batch(run_id, metrics=[Metric(key, value, now, step) for key, value in metrics.items()])
+        self.client.log_batch(run_id, metrics=[Metric(key, value, now, 0) for key, value in metrics.items()])
         for name, content in files.items():
             if isinstance(content, Path):
                 self.client.log_artifact(run_id, str(content))

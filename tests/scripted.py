@@ -82,6 +82,7 @@ class Scripted:
         self.script = script or by_phase()
         self.model, self.context, self.api_key, self.version = str(model), context, api_key, version
         self.tokenizer = tokenizer_of(self.model)
+        self.capacity = 8 * context
         self.asks = []
         self.dropped = 0
         """Requests whose client went away."""
@@ -121,7 +122,7 @@ class Scripted:
             "/get_server_info": {
                 "version": self.version,
                 "context_length": self.context,
-                "max_total_num_tokens": 8 * self.context,
+                "max_total_num_tokens": self.capacity,
             },
             "/v1/models": {"data": [{"id": self.model, "max_model_len": self.context}]},
         }

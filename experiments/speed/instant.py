@@ -65,7 +65,7 @@ def serve(port, draft_tokens):
 
     async def generate(request):
         sampling = orjson.loads(await request.read())["sampling_params"]
-        phase = {"[REVISE]": "critique", "[CRITIQUE]": "answer"}.get(sampling.get("stop", [""])[0], "draft")
+        phase = {"[REVISE]": "critique", "\n[CRITIQUE]": "answer"}.get(sampling.get("stop", [""])[0], "draft")
         return web.Response(body=events(phase, sampling["stream_interval"]), content_type="text/event-stream")
 
     async def chat(request):

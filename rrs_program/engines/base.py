@@ -47,6 +47,11 @@ class Completion:
     """The stop string that ended it, if `ids` holds it."""
 
 
+def steady(tokens: int) -> int:
+    """A context that the free memory set, rounded down so that it is the same after a restart, and runs resume."""
+    return tokens if tokens < 4096 else tokens - tokens % (1 << (tokens.bit_length() - 4))
+
+
 class Engine(ABC):
     """A model that continues prompts. Its constructor connects, or raises `EngineError`."""
 

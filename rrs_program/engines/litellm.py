@@ -1,5 +1,6 @@
 """Other servers and hosted models, through litellm: raw completions where they exist, else chat turns."""
 
+import json
 import logging
 import os
 from collections.abc import AsyncGenerator, Callable
@@ -23,6 +24,14 @@ logger = logging.getLogger(__name__)
 # Providers whose servers take a prompt as it stands at /v1/completions.
 _RAW = ("hosted_vllm", "openai", "text-completion-openai", "llamafile", "lm_studio")
 _LEG = 2048  # Tokens a request, so that a loop is noticed early.
+ABORTED = "the server aborted the request"
+
+
+def is_aborted(reply: dict[str, Any] | None) -> bool:
+    """SGLang and vLLM can end a reply as `abort` with status 200, which litellm passes on as `stop`."""
+    choice = ((reply or {}).get("choices") or [{}])[0]
+    native = (choice.get("provider_specific_fields") or {}).get("native_finish_reason")
+    return "abort" in (choice.get("finish_reason"), native)
 
 
 class LiteLLMEngine(Engine):
@@ -47,7 +56,9 @@ class LiteLLMEngine(Engine):
             if not url:
                 raise InputError(f"the litellm engine needs a server's URL, or a model as provider/name, not {model!r}")
             provider, name = "hosted_vllm", model or ""
-        self._client: dict[str, Any] = {"timeout": timeout, "api_key": api_key or os.environ.get("RRS_API_KEY")}
+        if url:  # RRS_API_KEY is for the user's own server, and must not go to a hosted provider.
+            api_key = api_key or os.environ.get("RRS_API_KEY") or os.environ.get(f"{provider.upper()}_API_KEY")
+        self._client: dict[str, Any] = {"timeout": timeout, "api_key": api_key}
         self.template = None
         if url and provider in _RAW:
             url = Server(url, api_key, timeout).url
@@ -93,11 +104,11 @@ class LiteLLMEngine(Engine):
                     seed=job.seed,
                     max_retries=0,
                     extra_body={"skip_special_tokens": False} | ({"top_k": job.top_k} if job.top_k else {}) | job.extra,
-                    **{"api_key": os.environ.get("HOSTED_VLLM_API_KEY", "none")} | self._client,
+                    **{"api_key": "none"} | self._client,
                 )
             choice, usage = reply.choices[0], reply.usage
-            if choice.finish_reason == "abort":
-                raise lm15.ServerError("the server aborted the request")
+            if is_aborted(json.loads(reply._hidden_params["original_response"])):
+                raise lm15.ServerError(ABORTED)
             if not done.completion_tokens:
                 cached = getattr(usage.prompt_tokens_details, "cached_tokens", None)
                 done = Completion(prompt_tokens=usage.prompt_tokens, cached_tokens=cached)
@@ -113,6 +124,8 @@ class LiteLLMEngine(Engine):
     async def chat(self, request: lm15.Request, emit: Callable[[Any], None] | None) -> lm15.Response:
         """A chat request, with the thinking apart from the reply whether or not the server parses it."""
         response = await self._chat.complete(request)
+        if is_aborted(response.provider_data):
+            raise lm15.ServerError(ABORTED)
         thought = "".join(part.text for part in response.message.parts if part.type == "thinking")
         reply = "".join(part.text for part in response.message.parts if part.type == "text")
         finished = response.finish_reason != "length"

@@ -11,7 +11,7 @@ from typing import Any
 import orjson
 from dspy import lm15
 
-from rrs_program.engines.base import Completion, Engine, Job
+from rrs_program.engines.base import Completion, Engine, Job, steady
 from rrs_program.engines.http import Server, refusal
 from rrs_program.engines.template import Template
 from rrs_program.errors import EngineError
@@ -54,6 +54,7 @@ class SGLangEngine(Engine):
         self._throttles = not self.routed and not str(info["version"]).startswith("0.")
         self._incremental = any(worker.get("incremental_streaming_output") for worker in workers)
         limits = [w.get(name) for w in workers for name in ("max_req_input_len", "context_length")]
+        limits += [steady(w.get("max_total_num_tokens") or 0) for w in workers]
         self.context = min((limit - _MARGIN for limit in limits if limit), default=None)
         self.capacity = sum((w.get("max_total_num_tokens") or 0) * (w.get("dp_size") or 1) for w in workers) or None
         for flag in ("disable_radix_cache", "strip_thinking_cache", "enable_deterministic_inference"):

@@ -7,7 +7,7 @@ import dspy
 
 from rrs_program import background
 from rrs_program.cycle import Cycle, Verifier
-from rrs_program.formats import Values
+from rrs_program.formats import Format, Values
 from rrs_program.pen import Pen, derive
 from rrs_program.phase import Place
 from rrs_program.phases import Draft
@@ -47,6 +47,10 @@ class OnePass(Draft):
             pen.add(pen.layout.resume(pen.transcript))
             await pen.write(until)
         return True
+
+    def read(self, pen: Pen, form: Format) -> Values | None:
+        # An answer announced at the end of the thinking stands when the write-up is cut off, as in `rrs grade`.
+        return form.read(pen.text, True) if pen.cut_off and END_THINK in pen.text else super().read(pen, form)
 
     def needs_forcing(self, pen: Pen, values: Values | None) -> bool:
         # Every method asks a finished draft for an answer that it left unreadable, so none wins on format alone.

@@ -21,6 +21,7 @@ from rrs_program.evaluation.runner import Runner, Work, default_concurrency
 from rrs_program.evaluation.sample import Rules
 from rrs_program.evaluation.store import Run
 from rrs_program.evaluation.writer import open_run, save_info
+from rrs_program.pen import sampling_of
 from rrs_program.settings import Settings
 from rrs_program.tracking import Tracker
 
@@ -107,7 +108,7 @@ def evaluate(
 
 def describe(lm: dspy.BaseLM, settings: Settings, seed: int | None) -> dict[str, Any]:
     """What makes a draft the draft that it is. The server's address is not part of that."""
-    engine = engine_of(lm)
+    engine, sampling = engine_of(lm), sampling_of(lm.kwargs)
     # The context is part of the experiment only where it can cut a path short.
     context = engine.context if engine and engine.context and engine.context < settings.budget + 4096 else None
     return {
@@ -117,7 +118,9 @@ def describe(lm: dspy.BaseLM, settings: Settings, seed: int | None) -> dict[str,
         "draft_share": settings.shares[0],
         "context": context,
         "seed": seed,
-        **{name: lm.kwargs.get(name) for name in ("temperature", "top_p", "top_k")},
+        "temperature": sampling.pop("temperature", None),
+        "top_p": sampling.pop("top_p", None),
+        "other_sampling": sampling,
     }
 
 

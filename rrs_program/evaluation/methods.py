@@ -1,8 +1,6 @@
 """The methods by name, each as a program that answers one problem."""
 
 import copy
-import os
-import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -44,8 +42,6 @@ _WHOLE_PATH = 10 / 3  # In branches, at the default shares.
 
 MethodSpec: TypeAlias = str | tuple[str, dspy.Module] | dspy.Module
 VariantSpec = str | Path | RRSModule
-# More programs at once than cores would turn a busy machine into time limits.
-CORES = threading.Semaphore(os.cpu_count() or 1)
 
 
 @dataclass
@@ -77,8 +73,7 @@ def public_tests(tests: Sequence[Test], sandbox: bool) -> Verifier:
 
     @lru_cache(maxsize=64)
     def check(program: str) -> Check:
-        with CORES:
-            verdict = run_tests(program, tests, sandbox=sandbox, stop_at_first=False)
+        verdict = run_tests(program, tests, sandbox=sandbox, stop_at_first=False)
         return Check(verdict.passed, verdict.feedback, verdict.signature)
 
     return lambda inputs, prediction: check(prediction.answer.code)
@@ -167,13 +162,20 @@ def _own(name: str, program: dspy.Module) -> Method:
     if not isinstance(program, dspy.Module):
         raise InputError(f"the method {name} must be a dspy.Module that takes `problem` and gives `answer`")
     reflects = isinstance(program, RRSModule)
+    if any(predictor.lm and predictor.lm.cache for predictor in program.predictors()):
+        program = program.deepcopy()
+        for predictor in program.predictors():  # DSPy's cache would give all samples one reply.
+            predictor.lm = predictor.lm and predictor.lm.copy(cache=False)
     return Method(Arm(method=name, definition=_definition(program)), lambda *_: program, reflects, own=True)
 
 
 def _definition(program: dspy.Module) -> dict[str, Any]:
-    definition: dict[str, Any] = {"wording": wording_of(program)}
-    if demos := {name: repr(p.demos) for name, p in program.named_predictors() if p.demos}:
-        definition["demos"] = demos
+    predictors = program.named_predictors()
+    definition: dict[str, Any] = {
+        "wording": wording_of(program),
+        "demos": {name: repr(p.demos) for name, p in predictors if p.demos},
+        "models": {name: p.lm.model for name, p in predictors if p.lm},
+    }
     if isinstance(program, RRSModule):
         definition |= program.settings.model_dump(mode="json")
     return definition

@@ -47,7 +47,7 @@ class RunInfo(Record):
     id: str = ""
     """Random. MLflow's runs are found again by it."""
     settings: dict[str, Any] = {}
-    """`model`, `engine`, `budget`, `shares`, `seed`, `temperature`, `top_p`, `tolerance` and so on."""
+    """`model`, `engine`, `budget`, `draft_share`, `seed`, `temperature`, `top_p`, `tolerance` and so on."""
     data_hash: str = ""
     sources: dict[str, dict[str, Any]] = {}
     """By benchmark: `source` and `options` as given, where they are known."""

@@ -12,7 +12,7 @@ from dspy.utils.exceptions import AdapterParseError, LMError
 from rrs_program import background
 from rrs_program.errors import RRSError
 from rrs_program.evaluation.grading import Grade, grade, metric
-from rrs_program.evaluation.methods import CORES, Method, public_tests
+from rrs_program.evaluation.methods import Method, public_tests
 from rrs_program.evaluation.records import Result, StepRecord
 from rrs_program.pen import derive
 from rrs_program.reflection import Reflection
@@ -30,12 +30,6 @@ class Rules:
 
     def grade(self, example: dspy.Example, answer: str | None, whole_reply: bool = False) -> Grade:
         """A user's method may give a whole reply, from which the answer must first be taken."""
-        if example.kind == "code":
-            with CORES:
-                return self._grade(example, answer, whole_reply)
-        return self._grade(example, answer, whole_reply)
-
-    def _grade(self, example: dspy.Example, answer: str | None, whole_reply: bool) -> Grade:
         if whole_reply and answer:
             right = metric(example, dspy.Prediction(answer=answer), tolerance=self.tolerance, sandbox=self.sandbox)
             return Grade(right, "correct" if right else "wrong_answer")
@@ -85,9 +79,8 @@ class Sample:
         if isinstance(reflection, Reflection):
             _describe(result, reflection, method.reflects)
             if failed := [branch.error for branch in reflection.branches if branch.error]:
-                self._fail(
-                    result, RRSError(f"a branch failed: {failed[0]}")
-                )  # A vote with some missing is another vote.
+                # A vote with some missing is another vote.
+                self._fail(result, RRSError(f"a branch failed: {failed[0]}"))
         if method.own:
             used = sum(total.get("completion_tokens") or 0 for total in usage.get_total_tokens().values())
             result.untraced_tokens = max(0, used - share.generated)
@@ -155,4 +148,5 @@ def _count(result: Result, steps: list[Step]) -> None:
     ended = [step.finish_reason for step in steps if not step.forced and step.finish_reason != "aborted"]
     result.finish_reason = "error" if result.status == "error" else ended[-1] if ended else "stop"
     if steps:
-        result.draft_digest = blake2b(steps[0].text.encode(), digest_size=8).hexdigest()
+        draft = "".join(step.text for step in steps if step.phase == "initial" and not step.fork)
+        result.draft_digest = blake2b(draft.encode(), digest_size=8).hexdigest()

@@ -88,30 +88,26 @@ def save_problems(run: Run, problems: Iterable[Problem]) -> None:
     save_info(run)
 
 
-def stored_replay(run: Run, unit: Unit, transcripts: Appender) -> Replay:
-    """A replay that knows the stored replies for a sample, and stores each new one."""
-
-    def keep(step: Step, completion: Completion) -> None:
-        transcripts.add(
-            Request(
-                benchmark=unit[0],
-                problem_id=unit[1],
-                sample=unit[2],
-                ids=b64encode(zlib.compress(completion.ids, 1)).decode() if completion.ids else "",
-                stopped_on=completion.stopped_on,
-                **{name: value for name, value in vars(step).items() if name in Request.model_fields},
-            )
-        )
-
-    return Replay("/".join(map(str, unit)), run.completions(unit), keep)
-
-
 class Writer:
     def __init__(self, run: Run, results: Appender, transcripts: Appender):
         self.run, self._results, self._transcripts = run, results, transcripts
 
     def replay(self, unit: Unit) -> Replay:
-        return stored_replay(self.run, unit, self._transcripts)
+        """A replay that knows the stored replies for a sample, and stores each new one."""
+
+        def keep(step: Step, completion: Completion) -> None:
+            self._transcripts.add(
+                Request(
+                    benchmark=unit[0],
+                    problem_id=unit[1],
+                    sample=unit[2],
+                    ids=b64encode(zlib.compress(completion.ids, 1)).decode() if completion.ids else "",
+                    stopped_on=completion.stopped_on,
+                    **{name: value for name, value in vars(step).items() if name in Request.model_fields},
+                )
+            )
+
+        return Replay("/".join(map(str, unit)), self.run.completions(unit), keep)
 
     def add(self, result: Result) -> None:
         self._results.add(result)

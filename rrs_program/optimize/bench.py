@@ -40,6 +40,8 @@ class Candidate:
     module: RRSModule
     trials: dict[str, Trial] = field(default_factory=dict)
     """By the problem's text."""
+    started: set[str] = field(default_factory=set)
+    """The problems that the budget has been charged for. DSPy submits a slow trial a second time."""
 
     @property
     def wording(self) -> dict[str, str]:
@@ -92,10 +94,11 @@ class Bench:
         """One trial. The prediction has the answer, the score and the feedback."""
         example, candidate = self.examples[problem], self.candidate(module)
         with self._lock:
-            if self.allowed is not None and problem not in candidate.trials:
-                self.allowed -= 1
-                if self.allowed < 0:
+            if self.allowed is not None and problem not in candidate.started:
+                if self.allowed < 1:
                     raise Halt("the budget of trials is spent")
+                self.allowed -= 1
+                candidate.started.add(problem)
             if self.halted:
                 raise self.halted
             if problem not in self._replays:

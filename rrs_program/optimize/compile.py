@@ -68,7 +68,7 @@ def compile_wording(
         compiled.module(problem="...")
 
     Args:
-        out: The variant's file. It holds the best wording so far, and the drafts are kept in a folder beside it.
+        out: The variant's file. It is written whenever a wording takes the lead. The drafts are kept beside it.
         optimizer: `gepa`, `mipro` or `copro`.
         reflection_lm: Proposes the wordings. By default, `lm` itself.
         variant: The wording to start from: a file, a `prompts:/` URI, or a module with one input and one output.

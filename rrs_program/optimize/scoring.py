@@ -52,7 +52,7 @@ _ACCOUNTS = {
 
 
 def feedback(trial: Trial, reflection: Reflection) -> str:
-    """It never holds the gold answer, which the proposer could otherwise write into the wording."""
+    """It has the model's own answers and whether they were right, and nothing else of the gold answer."""
     answers = (excerpt(as_text(answer) or "nothing", 200) for answer in (reflection.initial_answer, reflection.answer))
     lines = [_ACCOUNTS[trial.outcome], "The draft answered {}; the final answer was {}.".format(*answers)]
     if reflection.notes:

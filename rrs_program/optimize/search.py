@@ -25,7 +25,7 @@ class Proposals(BaseCallback):
 
     def __init__(self, bench: Bench):
         self.bench = bench
-        self.read = self.unreadable = self._in_a_row = 0
+        self.unreadable = self._in_a_row = 0
         self._calls: set[str] = set()
 
     def on_module_start(self, call_id: str, instance: Any, inputs: dict[str, Any]) -> None:
@@ -38,7 +38,6 @@ class Proposals(BaseCallback):
         self._calls.remove(call_id)
         if isinstance(exception, LMError):
             raise self.bench.halt(f"the proposer failed: {exception}") from exception
-        self.read += exception is None
         self.unreadable += exception is not None
         self._in_a_row = 0 if exception is None else self._in_a_row + 1
         if self._in_a_row >= _PATIENCE:

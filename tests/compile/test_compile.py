@@ -12,7 +12,11 @@ import dspy
 import pytest
 
 from rrs_program import RRSError, RRSModule, compile_wording, connect, evaluate, load_variant, metric
+from rrs_program.evaluation.examples import gather
+from rrs_program.evaluation.sample import Rules
 from rrs_program.evaluation.store import Run
+from rrs_program.optimize.bench import Bench
+from rrs_program.replay import Replay
 from tests.command import COMMAND, rrs
 from tests.scripted import Scripted, eventually
 
@@ -218,3 +222,15 @@ def test_on_real_sglang_with_a_scripted_proposer_through_file_and_registry(sglan
         "mine",
         "mine@best",
     ) and from_file.steps == from_registry.steps
+
+
+def test_a_trial_that_is_submitted_twice_is_charged_once(scripted):
+    async def slow(ask):
+        await asyncio.sleep(0.2)
+        return model(ask)
+
+    examples, module = gather(PROBLEMS[:1], None), RRSModule()
+    by_text = {example.problem: example for example in examples}
+    bench = Bench(scripted(slow).lm, by_text, lambda _: Replay(""), Rules(), None, 0, False, 2, lambda _: None)
+    bench.run_all([bench.candidate(module)], examples * 2, 2)
+    assert bench.allowed == 1

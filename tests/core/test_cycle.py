@@ -234,3 +234,20 @@ def test_a_result_shows_itself_in_a_notebook_as_text(scripted):
     scripted(by_phase(critique="<script>alert(1)</script>"))
     page = RRSModule()(problem="p")._repr_html_()
     assert "&lt;script&gt;" in page and "<script>" not in page
+
+
+@pytest.mark.parametrize("engine", ["sglang", "litellm", "litellm-chat"])
+def test_a_revision_may_speak_of_the_critique_but_starts_no_new_one(scripted, thinking_model, engine):
+    revision = "The [CRITIQUE] suggests \\boxed{5}. No.</think>\\boxed{2}\n[CRITIQUE] Or \\boxed{9}"
+    scripted(by_phase("a</think>\\boxed{1}", "b</think>No.", revision), model=thinking_model, lm={"engine": engine})
+    assert RRSModule()(problem="p").answer == "2"
+
+
+def test_a_thought_that_a_marker_ends_is_no_answer(scripted, thinking_model):
+    scripted(by_phase("a</think>\\boxed{1}", "b</think>No.", "Say \\boxed{5}.\n[CRITIQUE]"), model=thinking_model)
+    assert RRSModule()(problem="p").answer == "7"
+
+
+def test_a_forced_answer_keeps_an_optional_last_field(scripted):
+    scripted(lambda ask: "1</a>\n<b>2</b>" if ask.forced else "Hm.")
+    assert RRSModule("q -> a: int, b: int | None")(q="q").b == 2

@@ -11,6 +11,7 @@ from aiohttp import web
 from dspy.utils.exceptions import LMServerError, LMTimeoutError
 
 from rrs_program import RRSError, RRSModule, connect
+from rrs_program.engines.bridge import engine_of
 from tests.command import COMMAND
 from tests.scripted import Scripted, by_phase, eventually
 
@@ -34,6 +35,15 @@ def test_an_abort_with_status_200_is_retried(scripted, no_backoff):
     broken = web.Response(text="", content_type="text/event-stream")
     scripted(by_phase(revise=[aborted, broken, "\\boxed{2}"]))
     assert RRSModule()(problem="p").answer == "2"
+
+
+@pytest.mark.parametrize("engine", ["litellm", "litellm-chat"])
+def test_an_abort_on_an_openai_route_is_no_answer(scripted, no_backoff, engine):
+    aborted = {"content": "\\boxed{9}", "finish_reason": "abort"}
+    server = scripted(by_phase(revise=[aborted, "\\boxed{2}", aborted]), lm={"engine": engine})
+    assert RRSModule()(problem="p").answer == "2"
+    with dspy.context(lm=plain_lm(server)), pytest.raises(LMServerError, match="aborted"):
+        RRSModule()(problem="p")
 
 
 def test_a_server_that_keeps_failing_is_an_error_not_an_answer(scripted, no_backoff):
@@ -79,6 +89,24 @@ def test_the_api_key_comes_from_the_environment_and_is_never_saved(monkeypatch, 
         monkeypatch.setenv("RRS_API_KEY", "sesame")
         with dspy.context(lm=connect(url=server.url, engine=engine)):
             assert RRSModule()(problem="p").answer == "2"
+
+
+def test_each_key_goes_only_to_its_own_server(monkeypatch):
+    with Scripted(api_key="theirs") as server:
+        monkeypatch.setenv("HOSTED_VLLM_API_KEY", "theirs")
+        assert connect(url=server.url, engine="litellm")("p")
+        # With no URL given, the server is the provider's.
+        monkeypatch.setenv("HOSTED_VLLM_API_BASE", f"{server.url}/v1")
+        monkeypatch.setenv("RRS_API_KEY", "ours")
+        assert connect("hosted_vllm/m", **CHAT)("p")
+
+
+def test_a_context_that_memory_sets_is_the_same_after_a_restart():
+    with Scripted() as server:
+        contexts = set()
+        for server.capacity in (30_011, 30_187):
+            contexts.add(engine_of(connect(url=server.url)).context)
+    assert len(contexts) == 1 and 26_000 < contexts.pop() < 30_000
 
 
 @pytest.mark.parametrize("engine", ["sglang", "litellm"])

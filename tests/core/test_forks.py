@@ -121,9 +121,21 @@ def test_adaptive_skips_the_revision_when_the_critique_finds_nothing(scripted):
     assert (result.answer, len(server.asks)) == ("1", 2) and result.reflection.stopped == "the critique found nothing"
 
 
-def test_adaptive_forces_a_missing_verdict(scripted):
-    scripted(by_phase(critique="Hm.", forced=" correct"))
-    assert RRSModule(adaptive=True)(problem="p").reflection.branches[0].sound is True
+@pytest.mark.parametrize(("forced", "sound"), [(" correct", True), ("\nIncorrect.", False), ("", None), (" Hm", None)])
+def test_adaptive_forces_a_missing_verdict(scripted, forced, sound):
+    scripted(by_phase(critique="Hm.", forced=forced))
+    assert RRSModule(adaptive=True)(problem="p").reflection.branches[0].sound is sound
+
+
+def test_adaptive_starts_no_draft_that_the_total_budget_would_cut_off(scripted):
+    scripted(by_phase("word " * 500 + "\\boxed{1}", WRONG, boxes(*range(2, 20))))
+    reflection = RRSModule(adaptive=True, budget=1000, total_budget=1000, max_votes=8)(problem="p").reflection
+    assert [branch.kind for branch in reflection.branches] == ["revision"] * 7
+
+
+def test_empty_branches_are_not_taken_for_copies(scripted):
+    scripted(by_phase(critique="", revise="", forced=""))
+    assert "same text" not in str(RRSModule(forks=4)(problem="p").reflection.notes)
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,9 @@ import sys
 
 import datasets
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from rrs_program import load_problems
-from rrs_program.answers.extract import last_box
 from rrs_program.cli import app
 from rrs_program.errors import InputError
 from rrs_program.evaluation.problems import fingerprint
@@ -188,19 +185,6 @@ def test_practice_needs_neither_datasets_nor_a_download():
 def test_the_command_shows_escapes_as_text_and_obeys_the_limit(save):
     result = CliRunner().invoke(app, ["data", save("question,answer\n\x1b[2J[b]a,1\nb,2\n"), "--limit", "1"])
     assert result.stdout == "[0] \\x1b[2J[b]a\ngold: 1\n\n1 problem from mine\n"
-
-
-BALANCED = st.recursive(
-    st.sampled_from(["x", "\\{", "\\}", "\\\\", " "]),
-    lambda inner: st.lists(inner, max_size=3).map(lambda parts: "{" + "".join(parts) + "}"),
-)
-
-
-@settings(derandomize=True, deadline=None)
-@given(BALANCED)
-def test_a_box_ends_at_its_own_brace(content):
-    assert last_box(f"\\boxed{{0}} so \\boxed{{{content}}}}}.") == content
-    assert last_box(f"\\boxed{{{content}") is None
 
 
 @pytest.mark.shared

@@ -256,3 +256,29 @@ def test_a_gain_that_no_revision_made_is_not_credited_to_reflection(scripted, tm
     scripted(by_phase(LONG, revise="\\boxed{2}", forced=lambda ask: "2}" if len(ask.prompt) < 600 else "3}"))
     summary = evaluate(problems(12), tmp_path, budget=200, track=False)
     assert summary.verdict.outcome == "helps" and "revisions account for 0.0" in summary.warnings[0]
+
+
+def test_base_keeps_an_answer_announced_before_its_write_up_was_cut_off(scripted, thinking_model, tmp_path):
+    text = "So it goes on and on.\n**Final Answer** \\boxed{2}\n</think>\n" + LONG
+    scripted(by_phase(lambda ask: ask.rest_of(text)), model=thinking_model)
+    result = run(tmp_path, methods=["base"], budget=200)["base"]
+    assert (result.answer, result.finish_reason) == ("2", "length")
+
+
+def test_a_users_method_with_a_cached_lm_of_its_own_still_samples(scripted, tmp_path, monkeypatch):
+    monkeypatch.setattr(dspy, "cache", dspy.clients.Cache(False, True, None))
+    server = scripted(lambda ask: "<answer>2</answer>")
+    mine = dspy.Predict("problem -> answer")
+    mine.set_lm(server.lm.copy(cache=True))
+    run(tmp_path, methods=[("mine", mine)], samples=3, concurrency=1)
+    assert len(server.asks) == 3 and mine.lm.cache
+
+
+def test_new_demonstrations_or_sampling_make_another_experiment(scripted, tmp_path):
+    server, mine = scripted(), RRSModule()
+    run(tmp_path, methods=[("mine", mine)])
+    with pytest.raises(RRSError, match="presence_penalty"):
+        run(tmp_path, methods=[("mine", mine)], lm=server.lm.copy(presence_penalty=1.5))
+    mine.initial.demos = [dspy.Example(problem="1+1?", answer="2")]
+    with pytest.raises(RRSError, match="another wording"):
+        run(tmp_path, methods=[("mine", mine)])

@@ -9,7 +9,7 @@ from functools import cache
 import torch
 from dspy import lm15
 
-from rrs_program.engines.base import Completion, Engine, Job
+from rrs_program.engines.base import Completion, Engine, Job, steady
 from rrs_program.engines.local.model import Model
 from rrs_program.engines.local.request import EXTRAS, Request
 from rrs_program.engines.local.scheduler import Scheduler
@@ -49,7 +49,7 @@ class LocalEngine(Engine):
         self.capacity = capacity or loaded.affordable_tokens()
         if self.capacity < 2:
             raise EngineError(f"{model} leaves no memory for its KV cache: use a smaller model")
-        self.context = min(loaded.context or self.capacity, self.capacity)
+        self.context = min(loaded.context or self.capacity, steady(self.capacity))
         self._vocabulary = loaded.vocabulary
         ends = (*loaded.end_tokens, self.template.tokenizer.eos_token_id)
         self._end_tokens = frozenset(token for token in ends if token is not None)
