@@ -94,7 +94,8 @@ def _boxes(text: str) -> list[_Box]:
     """The complete boxes, in order. Of nested boxes only the innermost counts."""
     boxes: list[_Box] = []
     open_braces: list[re.Match[str]] = []
-    for token in _BRACES.finditer(text):
+    # Braces before the first box cannot matter, and a draft's answer comes last.
+    for token in _BRACES.finditer(text, max(0, text.find("box") - len(r"\\frame"))):
         if token[1] or token[0] == "{":
             open_braces.append(token)
         elif token[0] == "}" and open_braces:

@@ -20,7 +20,7 @@ from rrs_program.transcript import pack, unpack
 logger = logging.getLogger(__name__)
 
 # SGLang streams everything so far with each event, so an event a token would cost the square of the length.
-_INTERVAL = 256
+_INTERVAL = 512
 # The router drops `stream_interval`, and servers before 1.0 lack it. There, a long job goes in legs of this many
 # tokens, each cached for the next, so that a loop is still noticed early.
 _LEG = 2048
@@ -140,11 +140,12 @@ class SGLangEngine(Engine):
             return
         rest = b""
         async for data in response.content.iter_any():
-            *lines, rest = (rest + data).split(b"\n")
-            events = [line for line in lines if line.startswith(b"data:") and not line.endswith(b"[DONE]")]
-            # A cumulative event makes those before it needless.
-            for line in events if self._incremental else events[-1:]:
-                yield _event(line[5:])
+            lines, _, rest = (rest + data).rpartition(b"\n")
+            if not self._incremental:  # A cumulative event makes those before it needless.
+                lines = lines[lines.rfind(b"\ndata: {") + 1 :]
+            for line in lines.split(b"\n"):
+                if line.startswith(b"data:") and not line.endswith(b"[DONE]"):
+                    yield _event(line[5:])
 
 
 def _event(data: bytes) -> dict[str, Any]:
