@@ -64,7 +64,8 @@ def test_verdicts_and_a_sheets_key_still_belong_to_their_texts(stored, scripted,
     )
     import_sheets(run, [sheet])
     (shown,) = json.loads(rrs("report", run.folder, "--json").stdout)["runs"]
-    assert any("people" in table["title"] and table["rows"] for table in shown["study"])
+    (rated,) = [table["rows"] for table in shown["study"] if table["title"] == "People's ratings"]
+    assert rated and all(row[3].startswith("2.0") and row[4].startswith("3.0") for row in rated)
 
 
 def test_a_variant_loads_with_its_wording_and_settings(stored):
