@@ -53,9 +53,7 @@ class Tracker:
         self.client, uri = _client(self.state.get("tracking_uri"))
         experiment = experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or self.state.get("experiment") or "rrs"
         found = self.client.get_experiment_by_name(experiment)
-        # The tag opens MLflow's UI on runs, not on traces.
-        tags = {"mlflow.experimentKind": "custom_model_development"}
-        self.experiment = found.experiment_id if found else self.client.create_experiment(experiment, tags=tags)
+        self.experiment = found.experiment_id if found else self.client.create_experiment(experiment)
         self.identity = identity
         self.run_id = self._run("", name, params, {})
         self.client.update_run(self.run_id, status="RUNNING")
@@ -92,7 +90,9 @@ class Tracker:
         """Put a wording in the prompt registry, unless that very text is there. Returns its URI."""
         versions = self.client.search_prompt_versions(name) if self.client.get_prompt(name) else []
         prompt = next((prompt for prompt in versions if prompt.template == text), None)
-        prompt = prompt or self.client.register_prompt(name, text, commit_message=message)
+        with self._active():  # Registering and loading list a prompt under the active experiment.
+            prompt = prompt or self.client.register_prompt(name, text, commit_message=message)
+            self.client.load_prompt(name, prompt.version, cache_ttl_seconds=0)
         self.client.set_prompt_alias(name, alias, prompt.version)
         self.client.link_prompt_version_to_run(self.run_id, prompt)
         return f"prompts:/{name}/{prompt.version}"
@@ -128,13 +128,15 @@ class Tracker:
 
     @contextmanager
     def _active(self) -> Iterator[None]:
-        """For the parts of MLflow that work only on its global state."""
+        """For the parts of MLflow that work only on its global state, which is then put back."""
         import mlflow
+        from mlflow.tracking import fluent
 
         before = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
         mlflow.set_tracking_uri(self.client.tracking_uri)
+        # `set_experiment` cannot be undone, and would send the caller's own later runs to our experiment.
+        theirs, fluent._active_experiment_id = fluent._active_experiment_id, self.experiment
         try:
-            mlflow.set_experiment(experiment_id=self.experiment)
             mlflow.start_run(run_id=self.run_id, nested=mlflow.active_run() is not None)
             try:
                 yield
@@ -142,7 +144,10 @@ class Tracker:
                 with suppress(Exception):  # The store may have failed meanwhile; `finish` will say so.
                     mlflow.end_run()
         finally:
-            mlflow.set_tracking_uri(before)
+            fluent._active_experiment_id = theirs
+            mlflow.set_tracking_uri(None)
+            if before:  # In the variable, so that a later change to it still counts.
+                os.environ["MLFLOW_TRACKING_URI"] = before
 
     def _run(self, part: str, name: str, params: Mapping[str, Any], tags: Mapping[str, str]) -> str:
         from mlflow.entities import Param

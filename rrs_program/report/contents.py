@@ -27,7 +27,7 @@ class Section:
         return {
             label(name): label(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
             for name, value in self.summary.settings.items()
-            if value is not None
+            if value not in (None, {})
         }
 
     @property

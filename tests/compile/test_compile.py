@@ -162,6 +162,7 @@ def test_mlflow_has_the_candidates_the_prompt_and_a_model_that_loads_elsewhere(s
     assert winner.data.metrics["validation_score"] == parent.data.metrics["validation_score"] == 1
     assert winner.data.metrics["validation_fixed"] > 0 < winner.data.metrics["validation_tokens"]
     assert "mine" in parent.data.tags["mlflow.linkedPrompts"] and parent.info.status == "FINISHED"
+    eventually(lambda: f",{parent.info.experiment_id}," in str(mlflow_client.get_prompt("mine").tags))
     assert not any(b"sesame" in path.read_bytes() for path in Path().rglob("*") if path.is_file())
     program = (
         f"import mlflow; model = mlflow.pyfunc.load_model({second.model_uri!r});"

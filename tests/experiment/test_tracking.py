@@ -3,6 +3,7 @@
 import json
 
 import dspy
+import mlflow
 import pytest
 
 from rrs_program import evaluate
@@ -39,6 +40,14 @@ def test_traces_have_a_span_for_each_phase(scripted, mlflow_client):
     names = [span.name.partition(".")[0] for span in trace.data.spans]
     assert [name for name in names if name != "LM"] == ["RRSModule", "Draft", "Critique", "Revision"]
     assert not dspy.settings.callbacks
+
+
+def test_the_callers_own_runs_stay_in_their_experiment(scripted, mlflow_client, monkeypatch):
+    scripted()
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_client.tracking_uri)
+    evaluate(PROBLEMS[:1], "out", methods=["rrs"], traces=True)
+    with mlflow.start_run() as run:
+        assert mlflow_client.get_experiment(run.info.experiment_id).name == "Default"
 
 
 @pytest.mark.parametrize("when", ["from the start", "in the middle"])
