@@ -125,20 +125,24 @@ def test_kill_9_at_random_points(tmp_path):
             eventually(lambda point=point: len(server.asks) >= point)
             process.kill()
             process.wait()
-        stored, _ = stored_requests(tmp_path), server.asks.clear()
+    # The server is stopped before the count, or a killed run's last request could still arrive.
+    stored, _ = stored_requests(tmp_path), server.asks.clear()
+    with server:
         rrs(*words)
     assert 0 < stored < 120 and len(server.asks) == 120 - stored
     assert_whole(tmp_path, 120)
 
 
-def test_a_full_disk(tmp_path):
+def test_a_full_disk(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # Python would keep bytecode that the limit has cut short.
     with Scripted() as server:
         words = ["eval", "practice", "--limit", 20, "--url", server.url, "--out", tmp_path, "--no-track"]
         # A limit on the size of files fails a write halfway, as a full disk does.
         full = rrs(*words, check=False, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (15000, 15000)))
         assert full.returncode == 1 and "Traceback" not in full.stderr
         assert "File too large" in full.stderr and "To resume: rrs eval practice" in full.stderr
-        stored, _ = stored_requests(tmp_path), server.asks.clear()
+    stored, _ = stored_requests(tmp_path), server.asks.clear()
+    with server:
         summary = json.loads(rrs(*words, "--json").stdout)
     assert stored and len(server.asks) == 60 - stored and "verdict" in json.dumps(summary)
     assert_whole(tmp_path, 60)
