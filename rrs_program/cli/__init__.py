@@ -1,5 +1,7 @@
 """The `rrs` command. Each command's file imports its heavy libraries inside the function."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -54,6 +56,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A model writes any character, whatever the locale.
     logging.getLogger("rrs_program").addHandler(Warnings())
+    atexit.register(gc.freeze)  # Or Python spends seconds at exit on collecting the libraries' objects.
     try:
         app()
     except Exception as error:
