@@ -15,15 +15,15 @@ from tests.servers import MODEL
 CONFIGS = sorted((Path(__file__).parents[2] / "experiments").glob("*.toml"))
 
 
-@pytest.mark.parametrize(("source", "limit"), [("practice", 2), pytest.param("gsm8k", 1, marks=pytest.mark.shared)])
-def test_every_method_that_suits_the_model(sglang_url, shared, tmp_path, source, limit):
+@pytest.mark.parametrize("source", ["practice", pytest.param("gsm8k", marks=pytest.mark.shared)])
+def test_every_method_that_suits_the_model(sglang_url, shared, tmp_path, source):
     source = source if source == "practice" else f"gsm8k={shared / 'benchmarks' / 'gsm8k.jsonl'}"
     methods = [name for name in NAMES if name not in THINKING]
-    evaluate(source, tmp_path, lm=connect(url=sglang_url), methods=methods, limit=limit, budget=64, seed=0, track=False)
+    evaluate(source, tmp_path, lm=connect(url=sglang_url), methods=methods, limit=2, budget=64, seed=0, track=False)
     results = list(Run(tmp_path).results())
-    assert len(results) == limit * len(methods) and all(result.status == "ok" and result.tokens for result in results)
+    assert len(results) == 2 * len(methods) and all(result.status == "ok" and result.tokens for result in results)
     paper = [r for r in results if r.method in ("base", "critique-only", "direct-revision", "rrs")]
-    assert len({result.steps[0].key for result in paper}) == limit
+    assert len({result.steps[0].key for result in paper}) == 2
     assert all(result.tokens <= 64 for result in paper)
     assert all(step.cached_tokens >= step.reusable_tokens for result in results for step in result.steps)
 

@@ -126,7 +126,8 @@ def test_kill_9_at_random_points(tmp_path):
             process.kill()
             process.wait()
     # The server is stopped before the count, or a killed run's last request could still arrive.
-    stored, _ = stored_requests(tmp_path), server.asks.clear()
+    stored = stored_requests(tmp_path)
+    server.asks.clear()
     with server:
         rrs(*words)
     assert 0 < stored < 120 and len(server.asks) == 120 - stored
@@ -141,7 +142,8 @@ def test_a_full_disk(tmp_path, monkeypatch):
         full = rrs(*words, check=False, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (15000, 15000)))
         assert full.returncode == 1 and "Traceback" not in full.stderr
         assert "File too large" in full.stderr and "To resume: rrs eval practice" in full.stderr
-    stored, _ = stored_requests(tmp_path), server.asks.clear()
+    stored = stored_requests(tmp_path)
+    server.asks.clear()
     with server:
         summary = json.loads(rrs(*words, "--json").stdout)
     assert stored and len(server.asks) == 60 - stored and "verdict" in json.dumps(summary)
