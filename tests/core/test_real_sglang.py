@@ -10,7 +10,7 @@ from dspy.utils.exceptions import LMError
 from rrs_program import RRSError, RRSModule, background, connect
 from rrs_program.engines.bridge import engine_of
 from rrs_program.engines.sglang import SGLangEngine
-from rrs_program.transcript import pack, unpack
+from rrs_program.transcript import unpack
 from tests.command import refusal, rrs
 from tests.scripted import Scripted, by_phase, eventually, tokenizer_of
 from tests.servers import MODEL, free_port
@@ -100,10 +100,10 @@ def test_the_frontend_sends_the_modules_own_prompts(sglang_url, wire, monkeypatc
         return request(url, json=json, **options)
 
     # The server tokenises the frontend's text afresh, and other tokens for one text can change a greedy reply.
-    tokenizer, leg = tokenizer_of(MODEL), SGLangEngine._leg
+    leg = SGLangEngine._leg
 
     def tokenised_afresh(self, job, ids, *rest):
-        return leg(self, job, pack(tokenizer.encode(tokenizer.decode(unpack(ids)), add_special_tokens=False)), *rest)
+        return leg(self, job, self.template.encode(self.template.decode(unpack(ids))), *rest)
 
     monkeypatch.setattr(SGLangEngine, "_leg", tokenised_afresh)
     monkeypatch.setattr(runtime_endpoint, "http_request", watched)
@@ -114,7 +114,7 @@ def test_the_frontend_sends_the_modules_own_prompts(sglang_url, wire, monkeypatc
         wire.clear()
         result = module(problem=PROBLEM)
     state = module.to_sglang().run(problem=PROBLEM, temperature=0, backend=sgl.RuntimeEndpoint(sglang_url))
-    assert sorted(sent) == sorted(tokenizer.decode(ids) for ids, _ in wire)
+    assert sorted(sent) == sorted(tokenizer_of(MODEL).decode(ids) for ids, _ in wire)
     assert state["answer"] == result.answer and len(state["transcripts"]) == forks
 
 
