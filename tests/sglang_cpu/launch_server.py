@@ -78,6 +78,7 @@ def prepare():
 
 
 def main():
+    import torch
     from huggingface_hub import snapshot_download
 
     # Importing the hundreds of other architectures would only slow the start.
@@ -86,7 +87,8 @@ def main():
 
     from sglang.launch_server import kill_process_tree, prepare_server_args, run_server
 
-    flags = [*DEFAULTS, *sys.argv[1:]]
+    dtype = "auto" if torch.cpu._is_avx512_bf16_supported() else "float32"  # Emulated bfloat16 is slower.
+    flags = [*DEFAULTS, "--dtype", dtype, *sys.argv[1:]]
     at = flags.index("--model-path") + 1
     if not Path(flags[at]).is_dir():
         # Given a Hub id, SGLang spends seconds on retries for files that the model does not have.
