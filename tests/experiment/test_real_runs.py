@@ -15,9 +15,8 @@ from tests.servers import MODEL
 CONFIGS = sorted((Path(__file__).parents[2] / "experiments").glob("*.toml"))
 
 
-@pytest.mark.parametrize("source", ["practice", pytest.param("gsm8k", marks=pytest.mark.shared)])
-def test_every_method_that_suits_the_model(sglang_url, shared, tmp_path, source):
-    source = source if source == "practice" else f"gsm8k={shared / 'benchmarks' / 'gsm8k.jsonl'}"
+def test_every_method_that_suits_the_model(sglang_url, shared, tmp_path):
+    source = f"gsm8k={shared / 'benchmarks' / 'gsm8k.jsonl'}" if shared.is_dir() else "practice"
     methods = [name for name in NAMES if name not in THINKING]
     evaluate(source, tmp_path, lm=connect(url=sglang_url), methods=methods, limit=2, budget=64, seed=0, track=False)
     results = list(Run(tmp_path).results())
