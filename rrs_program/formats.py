@@ -69,7 +69,7 @@ class Boxed(Format):
         self.request = "Put your final answer within \\boxed{}." + (f" The answer: {about}." if about else "")
 
     def read(self, reply: str, cut_off: bool = False) -> Values | None:
-        answer = extract_answer(reply, cut_off=cut_off)
+        answer = extract_answer(reply, cut_off=cut_off, prose=False)
         if answer is None:
             return self.tagged.read(reply)
         if self.field.annotation is not str:

@@ -27,7 +27,8 @@ class RawLayout:
         self.template, self.takes_ids = template, engine.takes_ids
 
     def open(self, turns: list[Turn], route: str) -> tuple[Transcript, str]:
-        text, thinks = self.template.render(turns), self.template.opens_thought
+        text = self.template.open(turns)
+        thinks = text.rstrip().endswith(THINK)
         return self.insert(Transcript(tuple(turns), route, opening=len(text), thinks=thinks), text, thinks)
 
     def insert(self, transcript: Transcript, text: str, in_thought: bool) -> tuple[Transcript, str]:
@@ -46,9 +47,9 @@ class RawLayout:
         reopen = transcript.thinks and settings.reopen_thinking
         body = f" {self.template.quote(body)}" if body else ""
         if settings.placement == "turn":
-            before, after = self.template.glue
+            before, after, no_thought = self.template.glue(*(t for t in transcript.turns[:1] if t.role == "system"))
             # An empty thought is how these templates themselves switch thinking off.
-            thought = _OPEN if reopen else f"{_OPEN}{_CLOSE}\n\n" if transcript.thinks else ""
+            thought = _OPEN if reopen else f"{_OPEN}{_CLOSE}\n\n" if transcript.thinks else no_thought
             return self.insert(transcript, f"{close}{before}{marker}{body}{after}{thought}", reopen)
         start = "" if transcript.stopped_on.strip() == marker and not close else f"{close}\n\n{marker}"
         return self.insert(transcript, f"{start}{body}\n\n{_OPEN if reopen else ''}", reopen)

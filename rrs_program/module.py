@@ -46,6 +46,7 @@ class RRSModule(dspy.Module):
         adaptive: Revise only if the critique finds an error, and change the answer only with support.
         max_votes: In adaptive mode, the most answers to gather in a round, the draft's included.
         total_budget: The tokens that all branches together may generate.
+        system: The system message.
         verifier: `verifier(inputs, prediction)` gives a bool or a `Check`. An answer that fails never replaces one
             that passes, and the findings go to the critic.
         same: `same(a, b)` says whether two answers agree. With several outputs, each is a dict of them.
@@ -66,6 +67,7 @@ class RRSModule(dspy.Module):
         adaptive: bool = False,
         max_votes: int = 16,
         total_budget: int | None = None,
+        system: str | None = None,
         verifier: Verifier | None = None,
         same: Same | None = None,
         callbacks: list[Any] | None = None,

@@ -131,6 +131,19 @@ class Pen:
                 return completion
         return None
 
+    async def write_to_marker(self, until: int, markers: tuple[str, ...]) -> None:
+        """As `write`, but stop where the reply holds a marker. Inside thinking, a marker is only text."""
+        if markers and self.transcript.thinks and not (self.engine and self.engine.reports_stops):
+            # A stop inside the thinking would pass for the model's own end. So it writes on, and the reply is cut.
+            if await self.write(until):
+                reply = split_thought(self.text, self._began_in_thought)[1]
+                if found := [reply.index(marker) for marker in markers if marker in reply]:
+                    self._cut(len(self.steps[-1].text) - len(reply) + min(found))
+            return
+        while await self.write(until, markers) and self.transcript.in_thought and self.transcript.stopped_on:
+            self.text += self.transcript.stopped_on
+            self.cue += self.transcript.stopped_on  # So that the steps, end to end, still spell the transcript.
+
     async def force(self, form: Format, until: int) -> str:
         """Close any thought and have the model give its answer at once. Returns that; "" if there is no room."""
         before, raw = self.transcript, isinstance(self.layout, RawLayout)
@@ -162,6 +175,12 @@ class Pen:
         self.transcript, self.text, completion = self._last
         kept, step = self.layout.shorten(completion, characters), self.steps.pop()
         self._take(replace(step, text=kept.text, completion_tokens=kept.completion_tokens, finish_reason="stop"), kept)
+
+    def _cut(self, characters: int) -> None:
+        """As `shorten`, for an engine that takes text. The tokens that are dropped still count as spent."""
+        self.transcript, self.text, completion = self._last
+        kept = replace(completion, text=completion.text[:characters], finish_reason="stop")
+        self._take(replace(self.steps.pop(), text=kept.text, finish_reason="stop"), kept)
 
     def _take(self, step: Step, completion: Completion) -> None:
         self.steps.append(step)
@@ -223,11 +242,12 @@ class Pen:
 
     async def _call(self, label: tuple[Any, ...], tokens: int, stop: tuple[str, ...]) -> lm15.Response:
         turns, extensions = self.layout.messages(self.transcript)
-        messages = [lm15.Message(role, (lm15.TextPart(text),)) for role, text in turns]
+        messages = [lm15.Message(role, (lm15.TextPart(text),)) for role, text in turns if role != "system"]
+        system = turns[0].text if turns[0].role == "system" else None
         options = self.config | {"max_tokens": tokens}
         if (seed := self._option("seed")) is not None:
             options["seed"] = derive(seed, *label)
-        request = build_request(self.lm, Prompt(messages), options)
+        request = build_request(self.lm, Prompt(messages, system), options)
         sends_stop = extensions or (stop and "stop" in self.lm.supported_params)
         config = replace(
             request.config,

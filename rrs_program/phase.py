@@ -114,7 +114,7 @@ class Phase(dspy.Predict):
 
     async def compose(self, pen: Pen, place: Place, until: int) -> int:
         """Generate the phase's text. Returns the count of the path's tokens by which a forced answer must end."""
-        await pen.write(until - self.reserve(pen, place, until - pen.transcript.spent), self.stop)
+        await pen.write_to_marker(until - self.reserve(pen, place, until - pen.transcript.spent), self.stop)
         return until
 
     def reserve(self, pen: Pen, place: Place, tokens: int) -> int:

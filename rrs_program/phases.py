@@ -27,7 +27,7 @@ class Draft(Phase):
     def prompt(self, pen: Pen, place: Place, inputs: dict[str, Any]) -> None:
         task = place.task
         ask = " ".join(filter(None, (wording(self.signature), task.format.request)))
-        turns = []
+        turns = [Turn("system", place.settings.system)] if place.settings.system else []
         for demo in self.demos:
             if demo.get("draft") and demo.get("problem"):  # Bootstrapped from a trace.
                 problem, reply = demo["problem"], demo["draft"]

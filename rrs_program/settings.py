@@ -35,6 +35,7 @@ class Settings(BaseModel):
     adaptive: bool = False
     max_votes: int = Field(default=16, ge=2, le=256)
     total_budget: int | None = None
+    system: str | None = None
 
     @field_validator("shares")
     @classmethod
@@ -45,6 +46,11 @@ class Settings(BaseModel):
     @classmethod
     def _one_or_all(cls, focus: Any) -> Any:
         return tuple(FOCUSES) if focus is True else (focus,) if isinstance(focus, str) else focus or ()
+
+    @field_validator("system")
+    @classmethod
+    def _some_text(cls, system: str | None) -> str | None:
+        return system.encode().decode() if system and system.strip() else None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -61,6 +67,10 @@ class Settings(BaseModel):
             first = error.errors()[0]
             name = f"{first['loc'][0]}={changes.get(str(first['loc'][0]))!r}: " if first["loc"] else ""
             raise InputError(name + first["msg"].removeprefix("Value error, ")) from None
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """A pickle from before an option existed has that option off."""
+        super().__setstate__(state | {"__dict__": vars(Settings()) | state["__dict__"]})
 
     def marks(self, round: int) -> tuple[float, float]:
         """The fractions of the budget by which a round's critique and its revision must end.

@@ -47,17 +47,20 @@ def last_box(text: str) -> str | None:
     return boxes[-1].content if boxes else None
 
 
-def extract_answer(text: str, *, cut_off: bool = False) -> str | None:
+def extract_answer(text: str, *, cut_off: bool = False, prose: bool = True) -> str | None:
     """The last box after the thinking, or else an answer stated in words. A stray number is no answer.
 
     Pass `cut_off` when the text is known to have hit a token limit: its last sentence is then no conclusion.
+    Without `prose` only a box counts, and not one that the words after it take back.
     """
     reply = _MARKUP.sub("", after_thinking(text)).rstrip()
     reply = _BRACELESS_BOX.sub(r"\\boxed{\1}", reply)
     if boxes := _boxes(reply):
-        return corrected_answer(reply[boxes[-1].end :]) or _joined(reply, boxes)
+        if corrected := corrected_answer(reply[boxes[-1].end :]):
+            return corrected if prose else None
+        return _joined(reply, boxes)
     *thoughts, rest = _THINKING_CLOSES.split(text)
-    answer = stated_answer(reply, cut_off=cut_off, written_up=bool(thoughts))
+    answer = stated_answer(reply, cut_off=cut_off, written_up=bool(thoughts)) if prose else None
     if answer and "\\boxed" not in answer:  # A box that is empty, or was never closed, states nothing.
         return answer
     # Reasoning models announce the answer as they stop thinking. That stands when the write-up is then cut short.

@@ -1,5 +1,6 @@
 """`rrs eval`: compare methods."""
 
+import json
 import shlex
 import sys
 import tomllib
@@ -15,6 +16,7 @@ from rrs_program.cli.terminal import plain
 from rrs_program.errors import InputError, RRSError, require
 
 _PASSED = ("samples", "concurrency", "tolerance", "sandbox", "public_tests", "track", "traces", "experiment")
+_CONFIG_NAMES = {"variant": "variants", "template_arg": "template_args", "json": "as_json"}
 _METHODS = (
     "Any of base, base-forced, cod, chain-of-draft, s1, alpha1, critique-only, direct-revision, rrs, rrs-adaptive "
     "and vote."
@@ -32,10 +34,13 @@ def _read_config(context: typer.Context, path: Path | None) -> None:
     names = {parameter.name for parameter in context.command.params} - {"config_file"}
     defaults: dict[str, Any] = {}
     for key, value in config.items():
-        name = {"variant": "variants", "json": "as_json"}.get(key, key.replace("-", "_"))
+        name = key.replace("-", "_")
+        name = _CONFIG_NAMES.get(name, name)
         if name not in names:
             raise InputError(f"{path}: there is no option {key!r}")
-        if name in ("sources", "variants"):
+        if name == "template_args" and isinstance(value, dict):
+            value = [f"{variable}={json.dumps(given, default=str)}" for variable, given in value.items()]
+        if name in ("sources", "variants", "template_args"):
             defaults[name] = value if isinstance(value, list) else [value]
         else:
             defaults[name] = ",".join(map(str, value)) if isinstance(value, list) else value
@@ -55,6 +60,10 @@ def evaluate(
     model: options.Model = None,
     url: options.Url = None,
     engine: options.EngineName = None,
+    precision: options.Precision = None,
+    thinking: options.Thinking = None,
+    template_args: options.TemplateArgs = None,
+    system: options.System = None,
     budget: options.Budget = None,
     seed: options.Seed = None,
     variants: Annotated[

@@ -1,5 +1,6 @@
 """The flags of every command that generates."""
 
+import json
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -22,6 +23,18 @@ EngineName = Annotated[
     str | None,
     typer.Option("--engine", metavar="NAME", help="sglang (with --url), local (without), litellm or litellm-chat."),
 ]
+Thinking = Annotated[
+    bool | None, typer.Option("--thinking/--no-thinking", help="A hybrid model's switch. Default: its template's.")
+]
+TemplateArgs = Annotated[
+    list[str] | None,
+    typer.Option("--template-arg", metavar="NAME=VALUE", help="A variable of the chat template. May be repeated."),
+]
+Precision = Annotated[
+    str | None,
+    typer.Option("--precision", metavar="NAME", help="Without a server: int8 (on a CPU), bfloat16, float16, float32."),
+]
+System = Annotated[str | None, typer.Option("--system", metavar="TEXT", help="The system message.")]
 Seed = Annotated[int | None, typer.Option("--seed", metavar="N", help="Derive each request's seed from this.")]
 Temperature = Annotated[float, typer.Option("--temperature", min=0, max=2, metavar="T", help="For sampling.")]
 TopP = Annotated[float, typer.Option("--top-p", min=0.001, max=1, metavar="P", help="For sampling.")]
@@ -82,8 +95,20 @@ def cycle_options(flags: dict[str, Any]) -> dict[str, Any]:
 def connected(flags: dict[str, Any]) -> "dspy.LM":
     from rrs_program.engines.connect import connect
 
-    names = ("url", "engine", "temperature", "top_p", "timeout", "seed")
-    return connect(flags["model"], **{name: flags[name] for name in names if flags[name] is not None})
+    names = ("url", "engine", "temperature", "top_p", "timeout", "seed", "thinking", "precision")
+    given = {name: flags[name] for name in names if flags[name] is not None}
+    return connect(flags["model"], template_args=dict(map(_template_arg, flags["template_args"] or ())), **given)
+
+
+def _template_arg(text: str) -> tuple[str, Any]:
+    """The value is JSON if it reads as such, and else text. To a template, the text "False" would be true."""
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not (name and equals):
+        raise InputError(f"--template-arg takes NAME=VALUE, not {text!r}")
+    try:
+        return name, json.loads(value.lower() if value.lower() in ("true", "false") else value)
+    except ValueError:
+        return name, value
 
 
 def listed(text: str) -> list[str]:

@@ -64,6 +64,14 @@ class Engine(ABC):
     """The most tokens that a prompt and its continuation may have together."""
     capacity: int | None = None
     """The tokens that the KV cache holds over all requests."""
+    precision: str | None = None
+    """Of a model in this process."""
+    reports_stops = True
+    """Whether a completion says which stop string ended it."""
+
+    @property
+    def template_args(self) -> dict[str, Any]:
+        return self.template.args if self.template else {}
 
     @abstractmethod
     def generate(self, job: Job) -> AsyncGenerator[Completion, None]:

@@ -16,6 +16,7 @@ from rrs_program.engines import registry
 from rrs_program.engines.base import Completion, Engine, Job
 from rrs_program.engines.litellm import LiteLLMEngine
 from rrs_program.engines.repetition import is_looping
+from rrs_program.engines.template import TEMPLATE_ARGS
 from rrs_program.transcript import END_THINK, THINK, Turn, split_thought
 
 EXTENSION = "rrs_transcript"
@@ -61,6 +62,8 @@ class _Bridge:
         if isinstance(engine, LiteLLMEngine) and not transcript:
             return await engine.chat(request, emit)
         assert engine.template is not None
+        if TEMPLATE_ARGS in extensions or TEMPLATE_ARGS in (extensions.get("extra_body") or {}):
+            raise lm15.UnsupportedFeatureError(f"{TEMPLATE_ARGS} cannot be set here: use connect(template_args=...)")
         job = _job(engine, request, transcript, extensions, live=emit is not None)
         # A phase reads the raw text. Other predictors must not find a draft answer in the thinking.
         opens = engine.template.opens_thought

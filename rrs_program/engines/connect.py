@@ -1,11 +1,15 @@
 """Make a `dspy.LM` that can continue a transcript."""
 
+import json
+from collections.abc import Mapping
 from typing import Any
 
 import dspy
 
 from rrs_program.engines.bridge import AsyncBridge, SyncBridge
 from rrs_program.engines.registry import open_engine
+from rrs_program.engines.template import TEMPLATE_ARGS
+from rrs_program.errors import InputError
 
 
 def connect(
@@ -16,6 +20,9 @@ def connect(
     api_key: str | None = None,
     timeout: float = 3600.0,
     chat_template: str | None = None,
+    thinking: bool | None = None,
+    template_args: Mapping[str, Any] | None = None,
+    precision: str | None = None,
     **lm_options: Any,
 ) -> dspy.LM:
     """Connect to a model, for `RRSModule` and for the other predictors of a program.
@@ -29,6 +36,10 @@ def connect(
         api_key: By default `RRS_API_KEY`, or the provider's own variable, from the environment. It is never saved.
         timeout: The seconds that a server may stay silent during a request.
         chat_template: Jinja source that replaces the model's own template.
+        thinking: Turns a hybrid model's thinking on or off. By default the model's template decides.
+        template_args: Any other variables of the chat template.
+        precision: For `local`: `int8` (on a CPU), `bfloat16`, `float16` or `float32`. By default the checkpoint's own,
+            or `float32` on a device that is slow at 16 bits.
         lm_options: For `dspy.LM`. The defaults are `temperature=0.6`, `top_p=0.95`, `cache=False`, `num_retries=4`.
             With `seed`, each request of a cycle gets a seed derived from it.
     """
@@ -40,6 +51,20 @@ def connect(
         "timeout": timeout,
         "chat_template": chat_template,
     }
+    args = dict(template_args or {})
+    if options["engine"] in ("sglang", "local") or (options["engine"] == "litellm" and url):
+        # A chat endpoint's spelling of the same thing. Here the template is rendered before any server sees it.
+        body = dict(lm_options.pop("extra_body", None) or {})
+        args = (lm_options.pop(TEMPLATE_ARGS, None) or {}) | (body.pop(TEMPLATE_ARGS, None) or {}) | args
+        lm_options |= {"extra_body": body} if body else {}
+    if thinking not in (None, True, False):
+        raise InputError(f"thinking must be True or False, not {thinking!r}")
+    try:
+        args = json.loads(json.dumps(args))  # As a run folder or a saved program gives them back.
+    except (TypeError, ValueError) as error:
+        raise InputError(f"template_args must be JSON values: {error}") from None
+    given = {"thinking": thinking, "template_args": args or None, "precision": precision}
+    options |= {name: value for name, value in given.items() if value is not None}
     opened = open_engine(**options)
     # DSPy's cache would hand back one sample as many, so it is off unless asked for.
     defaults: dict[str, Any] = {"temperature": 0.6, "top_p": 0.95, "cache": False, "num_retries": 4}

@@ -15,7 +15,7 @@ from dspy.clients.engines.litellm_errors import litellm_errors
 
 from rrs_program.engines.base import Completion, Engine, Job
 from rrs_program.engines.http import Server
-from rrs_program.engines.template import Template
+from rrs_program.engines.template import SWITCHES, TEMPLATE_ARGS, Template
 from rrs_program.errors import EngineError, InputError
 from rrs_program.transcript import split_thought
 
@@ -36,7 +36,7 @@ def is_aborted(reply: dict[str, Any] | None) -> bool:
 
 class LiteLLMEngine(Engine):
     name = "litellm"
-    takes_ids = False
+    takes_ids = reports_stops = False
 
     def __init__(
         self,
@@ -47,6 +47,8 @@ class LiteLLMEngine(Engine):
         api_key: str | None = None,
         timeout: float = 3600.0,
         chat_template: str | None = None,
+        thinking: bool | None = None,
+        template_args: dict[str, Any] | None = None,
     ):
         import litellm
 
@@ -59,17 +61,41 @@ class LiteLLMEngine(Engine):
         if url:  # RRS_API_KEY is for the user's own server, and must not go to a hosted provider.
             api_key = api_key or os.environ.get("RRS_API_KEY") or os.environ.get(f"{provider.upper()}_API_KEY")
         self._client: dict[str, Any] = {"timeout": timeout, "api_key": api_key}
-        self.template = None
+        self.template, self._args = None, dict(template_args or {})
+        self._chat_options: dict[str, Any] = {}
         if url and provider in _RAW:
             url = Server(url, api_key, timeout).url
             url = url if urlsplit(url).path else url + "/v1"
             name, source = self._find(name, Server(url, api_key, timeout))
-            if not chat:
-                self.template = _template(source, chat_template)
+            known = None
+            if not chat or self._args or thinking is not None:
+                known = _template(source, chat_template, thinking=thinking, template_args=self._args)
+            self.template = None if chat else known
+            self._args = known.args if known else self._unchecked(source, thinking)
+            self._chat_options = {TEMPLATE_ARGS: self._args} if self._args else {}
+        elif self._args:
+            raise InputError(f"{provider} takes no template arguments: they need a server of your own, by its URL")
+        elif thinking is not None:
+            if provider != "ollama_chat":
+                raise InputError(f"{provider} has no thinking switch that RRS can set: try its `reasoning_effort`")
+            self._args = self._chat_options = {"think": thinking}
         self._client["api_base"] = url
         self._client = {key: value for key, value in self._client.items() if value}
         self._name, self.model = name, f"{provider}/{name}"
         self._chat = AsyncLiteLLMEngine(wire_model=self.model, **self._client)
+
+    @property
+    def template_args(self) -> dict[str, Any]:
+        return self._args
+
+    def _unchecked(self, source: str, thinking: bool | None) -> dict[str, Any]:
+        """The arguments for a template that only the server has. A server passes over those that it does not know."""
+        if thinking is not None:
+            raise InputError(
+                f"the chat template of {source} was not found, so its thinking switch is unknown: "
+                f"name the variable yourself, as in template_args={{{SWITCHES[0]!r}: {thinking}}}"
+            )
+        return self._args
 
     def _find(self, name: str, server: Server) -> tuple[str, str]:
         """The model's name on the server, and where its tokenizer may be."""
@@ -123,6 +149,9 @@ class LiteLLMEngine(Engine):
 
     async def chat(self, request: lm15.Request, emit: Callable[[Any], None] | None) -> lm15.Response:
         """A chat request, with the thinking apart from the reply whether or not the server parses it."""
+        if self._chat_options:
+            extensions = (request.config.extensions or {}) | self._chat_options
+            request = replace(request, config=replace(request.config, extensions=extensions))
         response = await self._chat.complete(request)
         if is_aborted(response.provider_data):
             raise lm15.ServerError(ABORTED)
@@ -147,9 +176,9 @@ class LiteLLMEngine(Engine):
         return replace(response, message=lm15.Message.assistant(parts))
 
 
-def _template(source: str, chat_template: str | None) -> Template | None:
+def _template(source: str, chat_template: str | None, **options: Any) -> Template | None:
     try:
-        return Template.load(source, chat_template)
+        return Template.load(source, chat_template, **options)
     except EngineError:
         logger.warning("No chat template was found for %s, so the phases go as chat turns.", source)
         return None

@@ -9,12 +9,17 @@ from rrs_program.errors import InputError, require
 
 DEFAULT_MODEL = "deepseek-ai/DeepSeek-R1-Distill-Qwen-1.5B"
 NAMES = ("sglang", "local", "litellm", "litellm-chat")
+PRECISIONS = ("int8", "bfloat16", "float16", "float32")
 
 _open: WeakValueDictionary[str, Engine] = WeakValueDictionary()
 _opening = threading.Lock()
 
 
-def open_engine(engine: str, model: str | None, url: str | None, **options: Any) -> Engine:
+def open_engine(engine: str, model: str | None, url: str | None, precision: str | None = None, **options: Any) -> Engine:
+    if precision is not None and precision not in PRECISIONS:
+        raise InputError(f"there is no precision {precision!r}: choose from {', '.join(PRECISIONS)}")
+    if precision is not None and engine != "local" and engine in NAMES:
+        raise InputError("only the local engine takes a precision: a server's is set when it starts")
     if engine == "sglang":
         from rrs_program.engines.sglang import SGLangEngine
 
@@ -27,7 +32,8 @@ def open_engine(engine: str, model: str | None, url: str | None, **options: Any)
         require("local", "torch", "accelerate")
         from rrs_program.engines.local import LocalEngine
 
-        return LocalEngine(model or DEFAULT_MODEL, chat_template=options.get("chat_template"))
+        template = {name: options.get(name) for name in ("chat_template", "thinking", "template_args")}
+        return LocalEngine(model or DEFAULT_MODEL, precision=precision, **template)
     if engine in ("litellm", "litellm-chat"):
         from rrs_program.engines.litellm import LiteLLMEngine
 

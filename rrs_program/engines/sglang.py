@@ -40,13 +40,14 @@ class SGLangEngine(Engine):
         api_key: str | None = None,
         timeout: float = 3600.0,
         chat_template: str | None = None,
+        **template_options: Any,
     ):
         self.server = Server(url.rstrip("/").removesuffix("/v1"), api_key, timeout)
         served = self.server.describe("/get_model_info") or self.server.describe("/model_info")
         if "model_path" not in served:
             raise EngineError(f"{url} is not an SGLang server with a model; for other servers use the litellm engine")
         self.model, tokenizer = _identify(model, served)
-        self.template = Template.load(tokenizer, chat_template)
+        self.template = Template.load(tokenizer, chat_template, **template_options)
 
         info = self.server.describe("/get_server_info") or self.server.describe("/server_info")
         self.routed = "router_manager" in info or "version" not in info

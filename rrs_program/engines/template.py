@@ -1,16 +1,37 @@
 """A model's own chat template and tokenizer, as far as a growing transcript needs them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
+from datetime import datetime
 from functools import cached_property, lru_cache
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
-from jinja2 import TemplateError
+from jinja2 import Environment, TemplateError
 
 from rrs_program.errors import EngineError, InputError
 from rrs_program.transcript import BREAK, END_THINK, THINK, Turn, pack, unpack
 
 _USUAL_CONTROLS = re.compile(r"</?think>|<[|｜][^\s<>|｜]{1,40}[|｜]>|<(?:start|end)_of_turn>|\[/?INST\]")
+SWITCHES = ("enable_thinking", "thinking")
+"""The variables by which hybrid models' templates turn thinking on and off."""
+TEMPLATE_ARGS = "chat_template_kwargs"
+"""The field in which the chat routes of SGLang, vLLM and llama.cpp take a template's variables."""
+_OURS = ("messages", "add_generation_prompt", "rrs_now")
+_CLOCK = re.compile(r"""strftime_now\(\s*(["'])([^"'\\]*)\1\s*\)""")
+
+NOW: ContextVar[datetime | None] = ContextVar("rrs_now", default=None)
+"""The time that templates are told. A run fixes it, since a prompt that holds the date would change at midnight."""
+
+
+class Glue(NamedTuple):
+    before: str
+    """Ends a reply, and opens a user's turn."""
+    after: str
+    """Ends that turn and opens the next reply, short of any thinking."""
+    no_thought: str
+    """The empty thought with which the template opens a reply while thinking is off."""
 
 
 def quote(text: str, controls: re.Pattern[str] = _USUAL_CONTROLS) -> str:
@@ -24,7 +45,13 @@ class Template:
     Earlier turns are never rendered again, because reasoning models' templates strip their thinking.
     """
 
-    def __init__(self, tokenizer: Any, adds_bos: bool = False):
+    def __init__(
+        self,
+        tokenizer: Any,
+        adds_bos: bool = False,
+        thinking: bool | None = None,
+        template_args: Mapping[str, Any] | None = None,
+    ):
         if not tokenizer.chat_template:
             raise EngineError(f"{tokenizer.name_or_path} has no chat template: use a chat or reasoning model")
         self.tokenizer, self._adds_bos = tokenizer, adds_bos
@@ -33,9 +60,17 @@ class Template:
         self._controls = re.compile("|".join(map(re.escape, sorted(controls | {THINK, END_THINK}, key=len)[::-1])))
         self._end_think = next((i for i, token in added.items() if token.content == END_THINK), None)
         self.encode = lru_cache(maxsize=256)(self._encode)  # Every cycle inserts the same few cues.
+        source = tokenizer.get_chat_template()
+        self.date_formats = [match[2] for match in _CLOCK.finditer(source)]
+        """The formats in which the template prints the time."""
+        # transformers hands a template no function of ours, so its calls to the clock become look-ups.
+        self._source = _CLOCK.sub(r"rrs_now[\1\2\1]", source)
+        self.glue, self._check_system = lru_cache(self._glue), lru_cache(self._refuse_idle_system)
+        self.args = self._checked(dict(template_args or {}), thinking)
+        """The template's variables, the thinking switch among them."""
 
     @classmethod
-    def load(cls, name: str, chat_template: str | None = None) -> "Template":
+    def load(cls, name: str, chat_template: str | None = None, **options: Any) -> "Template":
         from transformers import AutoTokenizer
         from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
@@ -49,18 +84,62 @@ class Template:
         tokenizer.chat_template = chat_template or tokenizer.chat_template
         _obey_tokenizer_file(tokenizer, name)
         # transformers 5 passes over `add_bos_token`, and servers still obey it.
-        return cls(tokenizer, bool(get_tokenizer_config(name).get("add_bos_token")))
+        return cls(tokenizer, bool(get_tokenizer_config(name).get("add_bos_token")), **options)
 
     def quote(self, text: str) -> str:
         return quote(text, self._controls)
 
     def render(self, turns: Sequence[Turn]) -> str:
         """The turns, followed by the start of the assistant's."""
+        return self._render(turns, self.args)
+
+    def open(self, turns: Sequence[Turn]) -> str:
+        """As `render`, for the start of a cycle: a system message or a switch that would do nothing is refused."""
+        if turns[0].role == "system":
+            self._check_system(turns[0].text)
+        return self.render(turns)
+
+    def _render(self, turns: Sequence[Turn], args: dict[str, Any], now: datetime | None = None) -> str:
         messages = [{"role": role, "content": self.quote(text)} for role, text in turns]
+        now = now or NOW.get() or datetime.now()
+        args = args | {"chat_template": self._source, "rrs_now": {form: now.strftime(form) for form in self.date_formats}}
         try:
-            return str(self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True))
+            return str(self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True, **args))
         except TemplateError as error:
             raise InputError(f"the model's chat template refuses these messages: {error}") from error
+
+    def _checked(self, args: dict[str, Any], thinking: bool | None) -> dict[str, Any]:
+        if args:
+            tokens = (token[1:] for token in Environment().lex(self._source))
+            names = {text for (_, before), (kind, text) in pairwise(tokens) if kind == "name" and before != "."}
+            if unknown := [name for name in args if name not in names or name in _OURS]:
+                raise InputError(f"the chat template of {self.tokenizer.name_or_path} takes no variable {unknown[0]!r}")
+        if thinking is None:
+            return args
+        switch = next((name for name in SWITCHES if self._switches(name, args)), None)
+        if switch is None:
+            raise InputError(
+                f"thinking cannot be turned {'on' if thinking else 'off'}: "
+                f"the chat template of {self.tokenizer.name_or_path} has no switch for it"
+            )
+        if args.get(switch, thinking) != thinking:
+            raise InputError(f"thinking={thinking} contradicts the template argument {switch}={args[switch]!r}")
+        return args | {switch: thinking}
+
+    def _switches(self, name: str, args: dict[str, Any], *system: Turn) -> bool:
+        turns, now = [*system, Turn("user", "RRS")], datetime.now()
+        on, off = (self._render(turns, args | {name: value}, now) for value in (True, False))
+        return on != off
+
+    def _refuse_idle_system(self, system: str) -> None:
+        if "RRS-1" not in self.render([Turn("system", "RRS-1"), Turn("user", "RRS-2")]):
+            raise InputError(f"the chat template of {self.tokenizer.name_or_path} leaves out a system message")
+        for name in self.args.keys() & SWITCHES:
+            if not self._switches(name, self.args, Turn("system", system)):
+                # SmolLM3 obeys /think and /no_think in the system message, whatever its switch says.
+                own, given = (self.render([Turn("system", text), Turn("user", "RRS")]) for text in (system, "RRS"))
+                if own.rpartition("RRS")[2] != given.rpartition("RRS")[2]:
+                    raise InputError(f"the system message overrides {name}={self.args[name]}: give only one of them")
 
     def _encode(self, text: str) -> bytes:
         # The template already holds BOS where the model wants one.
@@ -81,12 +160,11 @@ class Template:
         cut = ids.index(self._end_think) if self._end_think in ids else len(ids)
         return text.replace(END_THINK, quote(END_THINK), self.decode(ids[:cut]).count(END_THINK))
 
-    @cached_property
-    def glue(self) -> tuple[str, str]:
-        """What ends a reply and opens a user's turn; what ends that and opens the next reply, short of any thinking."""
-        text = self.render([Turn("user", "RRS-1"), Turn("assistant", "RRS-2"), Turn("user", "RRS-3")])
-        before, after = text.partition("RRS-2")[2].split("RRS-3")
-        return before, after.partition(THINK)[0]
+    def _glue(self, *system: Turn) -> Glue:
+        text = self.render([*system, Turn("user", "RRS-1"), Turn("assistant", "RRS-2"), Turn("user", "RRS-3")])
+        before, ending = text.rpartition("RRS-2")[2].split("RRS-3")
+        after, tag, thought = ending.partition(THINK)
+        return Glue(before, after, tag + thought if END_THINK in thought else "")
 
     @cached_property
     def opens_thought(self) -> bool:
@@ -95,7 +173,8 @@ class Template:
 
     @property
     def can_think(self) -> bool:
-        return self.opens_thought or END_THINK in str(self.tokenizer.chat_template)
+        switched_off = self.render([Turn("user", "RRS")]).rstrip().endswith(END_THINK)
+        return self.opens_thought or (END_THINK in str(self.tokenizer.chat_template) and not switched_off)
 
     def for_text_server(self, text: str) -> str:
         """The text for a server that tokenises it, and so adds the tokenizer's own BOS."""

@@ -1,8 +1,9 @@
-"""Attention for sequences of any lengths in one batch. Each reads its own keys in place: no padding, no gathering."""
+"""Attention for sequences of any lengths in one batch, with no padding. Each reads the cache's slots that it holds."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
@@ -11,24 +12,28 @@ class Span(NamedTuple):
     """The tokens of one sequence that a step computes."""
 
     tokens: Sequence[int]
-    start: int
-    states: torch.Tensor
-    """The sequence's keys and values, filled up to `start`."""
+    slots: np.ndarray
+    """Where the cache holds each of the sequence's tokens, up to the last of these."""
+    wanted: int = 1
+    """After how many of its last tokens the logits are wanted."""
+
+    @property
+    def start(self) -> int:
+        return len(self.slots) - len(self.tokens)
 
     @property
     def end(self) -> int:
-        return self.start + len(self.tokens)
+        return len(self.slots)
 
 
 class Batch:
-    """One step's spans. Their views are cut once for all layers, since small tensor calls dominate a decoding step."""
+    """One step's spans. `states` is the cache: (layer, head, slot, key or value, width)."""
 
-    def __init__(self, spans: Sequence[Span]):
-        self._spans = spans
+    def __init__(self, spans: Sequence[Span], states: torch.Tensor):
+        self._spans, self._states = spans, states.unbind()
         self._sizes = [len(span.tokens) for span in spans]
-        self._slots = list(zip(*(span.states[..., span.start : span.end, :].unbind() for span in spans), strict=True))
-        self._keys = [span.states[:, :1, :, : span.end].unbind() for span in spans]
-        self._values = [span.states[:, 1:, :, : span.end].unbind() for span in spans]
+        self._slots = [torch.tensor(span.slots, device=states.device) for span in spans]
+        self._new = torch.cat([slots[span.start :] for span, slots in zip(spans, self._slots, strict=True)])
         self._masks: dict[tuple[int, int | None], torch.Tensor] = {}
 
     def attend(
@@ -42,16 +47,17 @@ class Batch:
         **_: Any,
     ) -> torch.Tensor:
         """Takes (1, head, token, width) and gives (1, token, head, width), as transformers' attention functions do."""
-        torch._foreach_copy_(self._slots[layer], torch.cat([key, value]).split(self._sizes, dim=2))
+        cache = self._states[layer]
+        cache.index_copy_(1, self._new, torch.stack([key[0], value[0]], dim=2).to(cache.dtype))
         # As (token, key head, query head of that group, width). A single token's group then passes for a run of
         # queries, and its keys are read once, not once for each query head.
         grouped = query[0].transpose(0, 1).unflatten(1, (key.shape[1], -1))
         outputs = []
         for row, queries in enumerate(grouped.split(self._sizes)):
-            keys, values = self._keys[row][layer], self._values[row][layer]
+            slots = self._slots[row]
             if sliding_window:
-                first = max(0, self._spans[row].start + 1 - sliding_window)
-                keys, values = keys[:, :, first:], values[:, :, first:]
+                slots = slots[max(0, self._spans[row].start + 1 - sliding_window) :]
+            keys, values = cache.index_select(1, slots).to(query.dtype)[None].unbind(3)
             if self._sizes[row] == 1:
                 outputs.append(scaled_dot_product_attention(queries, keys, values, scale=scaling))
             else:

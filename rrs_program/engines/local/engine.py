@@ -5,6 +5,7 @@ import logging
 import weakref
 from collections.abc import AsyncGenerator
 from functools import cache
+from typing import Any
 
 import torch
 from dspy import lm15
@@ -26,8 +27,11 @@ class LocalEngine(Engine):
     Args:
         model: A Hugging Face id or a folder.
         chat_template: Jinja source that replaces the model's own template.
-        dtype: By default the checkpoint's own, or float32 on a device that is slow at 16 bits.
+        dtype: By default the checkpoint's own, or float32 on a device that is slow at 16 bits. `torch.int8` rounds the
+            weights and the activations to 8 bits, on a CPU.
+        precision: The same, by name.
         capacity: The tokens that the KV cache may hold. By default they take a share of the free memory.
+        template_options: `thinking` and `template_args`, as `connect` takes them.
     """
 
     name = "local"
@@ -41,11 +45,14 @@ class LocalEngine(Engine):
         *,
         chat_template: str | None = None,
         dtype: torch.dtype | None = None,
+        precision: str | None = None,
         capacity: int | None = None,
+        **template_options: Any,
     ):
         self.model = model
-        self.template = Template.load(model, chat_template)
-        loaded = Model(model, dtype)
+        self.template = Template.load(model, chat_template, **template_options)
+        loaded = Model(model, getattr(torch, precision) if precision else dtype)
+        self.precision = loaded.precision
         self.capacity = capacity or loaded.affordable_tokens()
         if self.capacity < 2:
             raise EngineError(f"{model} leaves no memory for its KV cache: use a smaller model")

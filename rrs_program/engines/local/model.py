@@ -14,8 +14,11 @@ from transformers import AttentionInterface, AutoConfig, AutoModelForCausalLM
 from transformers.utils import logging as transformers_logging
 
 from rrs_program.engines.local.attention import Batch, Span
+from rrs_program.engines.local.int8 import kernels
+from rrs_program.engines.local.int8.attention import KernelBatch, takes_width
+from rrs_program.engines.local.int8.loading import load_network
 from rrs_program.engines.local.packing import cpu_has_bfloat16, pack_weights
-from rrs_program.errors import EngineError
+from rrs_program.errors import EngineError, InputError
 
 _ATTENTION = "rrs"
 _LAYER_TYPES = {"full_attention", "sliding_attention"}
@@ -39,14 +42,30 @@ class Model:
         self.device = torch.device(
             "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
         )
+        if dtype == torch.int8 and self.device.type != "cpu":
+            raise InputError(f"the precision int8 is for a CPU, and this model would run on {self.device.type}")
         self.network = self._load(dtype or ("auto" if self._has_bfloat16() else torch.float32))
+        self.precision = str(dtype or self.network.dtype).removeprefix("torch.")
         config = self.network.config.get_text_config()
         self.context: int | None = getattr(config, "max_position_embeddings", None)
         self.vocabulary: int = self.network.get_input_embeddings().num_embeddings
         ends = (self.network.generation_config.eos_token_id, getattr(config, "eos_token_id", None))
         self.end_tokens = {token for end in ends for token in (end if isinstance(end, list) else [end])}
         self._layers: int = config.num_hidden_layers
-        self._key = self._probe()
+        key = self._probe()
+        self._key = key.half() if dtype == torch.int8 else key
+        library = kernels.load() if dtype == torch.int8 and takes_width(key.shape[3]) else ""
+        self._kernels = None if isinstance(library, str) else library
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether a token's logits are the same to the last bit, whatever else the step computes."""
+        return self._kernels is not None
+
+    @property
+    def token_size(self) -> int:
+        """The bytes of KV cache that a token takes."""
+        return int(self._layers * 2 * self._key.nbytes)
 
     def _has_bfloat16(self) -> bool:
         if self.device.type == "cuda":
@@ -59,7 +78,10 @@ class Model:
             if set(getattr(config.get_text_config(), "layer_types", None) or ()) - _LAYER_TYPES:
                 raise self._unsupported()
             with _bars_on_terminals_only():
-                network = AutoModelForCausalLM.from_pretrained(self.name, dtype=dtype, device_map=self.device)
+                if dtype == torch.int8:
+                    network = load_network(self.name, config)
+                else:
+                    network = AutoModelForCausalLM.from_pretrained(self.name, dtype=dtype, device_map=self.device)
         except EngineError:
             raise
         except Exception as error:  # The Hub, safetensors, quantisers and the device each raise kinds of their own.
@@ -68,7 +90,7 @@ class Model:
         if not network.is_backend_compatible():
             raise self._unsupported()
         network.set_attn_implementation(_ATTENTION)
-        if self.device.type == "cpu" and network.dtype == torch.bfloat16 and cpu_has_bfloat16():
+        if self.device.type == "cpu" and dtype != torch.int8 and network.dtype == torch.bfloat16 and cpu_has_bfloat16():
             pack_weights(network)
         return network
 
@@ -97,37 +119,39 @@ class Model:
     def affordable_tokens(self) -> int:
         """The tokens of KV cache that fit in a share of the memory that the weights have left."""
         if self.device.type == "cuda":
-            # Under half, because a sequence exists twice while it is copied, and activations need room too.
+            # The cache takes this at once, and activations and other models need room too.
             memory = 0.45 * torch.cuda.mem_get_info(self.device)[0]
         else:
-            memory = 0.25 * _available_ram()  # Other programs share it.
-        return int(memory / (self._layers * 2 * self._key.nbytes))
+            memory = 0.25 * available_ram()  # Other programs share it.
+        return int(memory / self.token_size)
 
     def allocate(self, tokens: int) -> torch.Tensor:
-        """Room for one sequence's keys and values: (layer, key or value, head, token, width)."""
+        """A KV cache: (layer, head, slot, key or value, width). On a CPU, a slot takes no memory until it is used."""
         _, heads, _, width = self._key.shape
-        return self._key.new_empty(self._layers, 2, heads, tokens, width)
+        return self._key.new_empty(self._layers, heads, tokens, 2, width)
 
-    def forward(self, spans: Sequence[Span]) -> torch.Tensor:
-        """Store the spans' keys and values, and give the logits that follow each span.
+    def forward(self, spans: Sequence[Span], states: torch.Tensor) -> torch.Tensor:
+        """Store the spans' keys and values in the cache, and give the logits that the spans want.
 
         The spans lie end to end in one row, so there is no padding, and the weights are read once for them all.
         """
         tokens = [token for span in spans for token in span.tokens]
         positions = [position for span in spans for position in range(span.start, span.end)]
-        last = [end - 1 for end in accumulate(len(span.tokens) for span in spans)]
+        ends = accumulate(len(span.tokens) for span in spans)
+        wanted = [row for span, end in zip(spans, ends, strict=True) for row in range(end - span.wanted, end)]
+        batch = KernelBatch(spans, states, self._kernels) if self._kernels else Batch(spans, states)
         with sdpa_kernel(_KERNELS):
             output = self.network(
                 input_ids=torch.tensor([tokens], device=self.device),
                 position_ids=torch.tensor([positions], device=self.device),
-                logits_to_keep=torch.tensor(last, device=self.device),
+                logits_to_keep=torch.tensor(wanted, device=self.device),
                 use_cache=False,
-                rrs_attention=Batch(spans).attend,
+                rrs_attention=batch.attend,
             )
         return output.logits[0]
 
 
-def _available_ram() -> int:
+def available_ram() -> int:
     # In a container, psutil reports the host's memory.
     limit_file = Path("/sys/fs/cgroup/memory.max")
     limit = limit_file.read_text().strip() if limit_file.exists() else "max"

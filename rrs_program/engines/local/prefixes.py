@@ -1,22 +1,22 @@
-"""The KV cache: the keys and values of running and finished sequences, found by their longest common prefix."""
+"""Which slot of the KV cache holds which token. Sequences that begin alike share the slots of that beginning."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 # A shorter overlap, such as a template's opening, is cheaper to compute twice than to wait for.
 _WORTH_WAITING = 16
+_MOST_FINISHED = 1024
 
 
 @dataclass(eq=False)
 class Entry:
-    """One sequence, in one block of memory."""
+    """One sequence."""
 
     ids: np.ndarray
-    states: torch.Tensor
-    """Keys and values, with a place for each of `ids`."""
+    """With a place for each token that it may grow to."""
+    slots: np.ndarray
+    """The slots that it holds, for its first tokens."""
     length: int
     """The tokens that are known."""
     computed: int
@@ -33,52 +33,75 @@ class Entry:
 
 
 class PrefixCache:
-    """Holds at most `capacity` tokens. A sequence reserves all it may need, so none is ever interrupted for room."""
+    """Deals out `capacity` slots. A sequence starts only if all that it may need is free, so none is interrupted.
 
-    def __init__(self, capacity: int, allocate: Callable[[int], torch.Tensor]):
-        self._capacity, self._allocate = capacity, allocate
+    A slot takes memory once it is used. So the lowest slots go first, and finished sequences make way as soon as the
+    cache holds more than `retained` tokens, and more than 1.25 times the most that running sequences have held.
+    """
+
+    def __init__(self, capacity: int, retained: int):
+        self._capacity, self._limit = capacity, min(capacity, retained)
+        self._holders = np.zeros(capacity, np.int32)
+        self._running_holders = np.zeros(capacity, np.int32)
+        self.held = self._held_running = 0
+        """The slots in use, and those of them that running sequences hold."""
         self._running: list[Entry] = []
         self._finished: list[Entry] = []  # The least recently used comes first.
-
-    def has_room(self, tokens: int) -> bool:
-        return _size(self._running) + tokens <= self._capacity
 
     def is_coming(self, prompt: np.ndarray) -> bool:
         """Whether a running sequence is about to compute much of this prompt."""
         return any(entry.overlap(prompt[:-1]) > entry.computed + _WORTH_WAITING for entry in self._running)
 
-    def open(self, prompt: np.ndarray, tokens: int) -> Entry:
-        """Start a sequence that may grow to `tokens`, from a copy of the longest prefix that is held."""
+    def open(self, prompt: np.ndarray, tokens: int) -> Entry | None:
+        """Start a sequence that may grow to `tokens`, on the longest prefix that is held. None if it has no room."""
         # The last token is always computed, because its logits are not kept.
         matches = ((min(held.overlap(prompt[:-1]), held.computed), held) for held in self._running + self._finished)
         shared, source = max(matches, key=lambda match: match[0], default=(0, None))
-        if source in self._finished and shared:
-            self._finished.remove(source)
-            # A sequence that the new one continues has nothing more to offer.
-            if shared < source.computed:
-                self._finished.append(source)
-        excess = _size(self._running) + _size(self._finished) + tokens - self._capacity
-        while excess > 0:
-            excess -= len(self._finished.pop(0).ids)
-        entry = Entry(np.pad(prompt, (0, tokens - len(prompt))), self._allocate(tokens), len(prompt), shared)
-        if source:
-            entry.states[..., :shared, :] = source.states[..., :shared, :]
+        slots = source.slots[:shared] if source else np.empty(0, np.int64)
+        promised = self._held_running + sum(len(entry.ids) - len(entry.slots) for entry in self._running)
+        if promised + tokens - np.count_nonzero(self._running_holders[slots]) > self._capacity:
+            return None
+        entry = Entry(np.pad(prompt, (0, tokens - len(prompt))), slots, len(prompt), shared)
+        self._count(slots, 1, 1)
         self._running.append(entry)
+        if source in self._finished and shared == source.computed:  # It has nothing more to offer.
+            self._evict(source)
         return entry
 
+    def grow(self, entry: Entry, tokens: int) -> np.ndarray:
+        """The slots of a running sequence's first `tokens` tokens."""
+        if (needed := tokens - len(entry.slots)) > 0:
+            self._limit = min(self._capacity, max(self._limit, (self._held_running + needed) * 5 // 4))
+            while self.held + needed > self._limit:
+                self._evict(self._finished[0])
+            new = np.flatnonzero(self._holders[: self.held + needed] == 0)[:needed]
+            self._count(new, 1, 1)
+            entry.slots = np.concatenate([entry.slots, new])
+        return entry.slots[:tokens]
+
     def close(self, entry: Entry) -> None:
-        """Keep what a sequence has computed, and give back the rest of its room."""
+        """Keep what a sequence has computed."""
         self._running.remove(entry)
         size = entry.computed
+        self._count(entry.slots[:size], 0, -1)
+        self._count(entry.slots[size:], -1, -1)
         if size:
-            self._finished.append(Entry(entry.ids[:size].copy(), entry.states[..., :size, :].clone(), size, size))
+            self._finished.append(Entry(entry.ids[:size].copy(), entry.slots[:size], size, size))
+        # Sequences that share all but a few slots would otherwise pile up, and each is compared with every prompt.
+        if len(self._finished) > _MOST_FINISHED:
+            self._evict(self._finished[0])
 
-    def drop_finished(self) -> None:
-        self._finished.clear()
+    def _evict(self, entry: Entry) -> None:
+        self._finished.remove(entry)
+        self._count(entry.slots, -1, 0)
 
-    def drop(self, entry: Entry) -> None:
-        self._running.remove(entry)
+    def _count(self, slots: np.ndarray, holders: int, running: int) -> None:
+        self.held += _add(self._holders, slots, holders)
+        self._held_running += _add(self._running_holders, slots, running)
 
 
-def _size(entries: list[Entry]) -> int:
-    return sum(len(entry.ids) for entry in entries)
+def _add(counts: np.ndarray, slots: np.ndarray, change: int) -> int:
+    """Returns by how many the slots with a holder have grown."""
+    before = counts[slots]
+    counts[slots] = before + change
+    return int(np.count_nonzero(before + change) - np.count_nonzero(before))

@@ -11,16 +11,23 @@ from rrs_program.engines.local.model import Model
 from rrs_program.engines.local.prefixes import Entry, PrefixCache
 from rrs_program.engines.local.request import Request
 from rrs_program.engines.local.sampling import sample
+from rrs_program.engines.local.speculation import guess
 
 _MAX_RUNNING = 64
 # Prompts go through in pieces, which bounds a step's memory, and how long an abort or an exit waits for it.
 _PREFILL_TOKENS = {"cpu": 256, "mps": 256, "cuda": 1024}
+_RETAINED_BYTES = 1 << 30
+# A step of fewer tokens than this waits for the weights to come from memory, so guessed tokens cost it little.
+_SPARE_ROWS = 8
 
 
 class Scheduler:
     def __init__(self, model: Model, capacity: int):
-        self._model = model
-        self._cache = PrefixCache(capacity, model.allocate)
+        self._model, self._states = model, model.allocate(capacity)
+        retained = _RETAINED_BYTES // model.token_size if model.device.type == "cpu" else capacity
+        self._cache = PrefixCache(capacity, retained)
+        self.speculates = model.is_exact
+        """Only where it cannot change the text."""
         self._inbox: queue.SimpleQueue[Request | None] = queue.SimpleQueue()
         self._waiting: list[Request] = []
         self._running: dict[Request, Entry] = {}
@@ -67,20 +74,17 @@ class Scheduler:
 
     def _admit(self) -> None:
         for request in list(self._waiting):
-            # In order of arrival, so that short requests cannot starve a long one.
-            if len(self._running) == _MAX_RUNNING or not self._cache.has_room(request.room):
-                return
             if self._cache.is_coming(request.prompt):
                 continue
+            # In order of arrival, so that short requests cannot starve a long one.
+            if len(self._running) == _MAX_RUNNING or not (entry := self._cache.open(request.prompt, request.room)):
+                return
             self._waiting.remove(request)
-            try:
-                self._running[request] = self._cache.open(request.prompt, request.room)
-                request.cached_tokens = self._running[request].computed
-            except Exception as error:
-                self._fail([request], error)
+            self._running[request], request.cached_tokens = entry, entry.computed
 
-    def _step(self) -> None:
-        spans: dict[Request, Span] = {}
+    def _plan(self) -> dict[Request, Span]:
+        """The tokens that each sequence computes in the next step."""
+        pieces: dict[Request, list[int]] = {}
         allowance = piece = _PREFILL_TOKENS[self._model.device.type]
         for request, entry in self._running.items():
             # A prompt's last token goes alone, as it will when the prompt is cached, so that both round alike.
@@ -90,22 +94,43 @@ class Scheduler:
                 if size > allowance:
                     continue
                 allowance -= size
-            spans[request] = Span(entry.ids[entry.computed :][:size].tolist(), entry.computed, entry.states)
-        logits = self._model.forward(list(spans.values()))
-        ready: dict[int, Request] = {}
-        for row, (request, span) in enumerate(spans.items()):
+            pieces[request] = entry.ids[entry.computed :][:size].tolist()
+        spare = _SPARE_ROWS - sum(map(len, pieces.values())) if self.speculates else 0
+        spans = {}
+        for request, tokens in pieces.items():
+            entry, guessed = self._running[request], []
+            if spare > 0 and entry.computed + len(tokens) == entry.length:
+                guessed = guess(entry.ids[: entry.length], min(spare, request.room - entry.length - 1))
+                spare -= len(guessed)
+            tokens += guessed
+            spans[request] = Span(tokens, self._cache.grow(entry, entry.computed + len(tokens)), 1 + len(guessed))
+        return spans
+
+    def _step(self) -> None:
+        spans = self._plan()
+        logits = self._model.forward(list(spans.values()), self._states)
+        ready: dict[Request, int] = {}  # By its next row of logits.
+        row = 0
+        for request, span in spans.items():
             entry = self._running[request]
-            entry.computed = span.end
+            entry.computed = min(span.end, entry.length)
             if entry.computed == entry.length:
-                ready[row] = request
-        if not ready:
-            return
-        for request, token in zip(ready.values(), sample(logits[list(ready)], list(ready.values())), strict=True):
-            if token < logits.shape[1]:
-                self._running[request].append(token)
+                ready[request] = row
+            row += span.wanted
+        # Each token is drawn as it would be without guesses. If it is the guess, the next one's logits are at hand.
+        while ready:
+            drawn = zip(ready.items(), sample(logits[list(ready.values())], list(ready)), strict=True)
+            ready = {}
+            for (request, row), token in drawn:
+                if token >= logits.shape[1]:
+                    self._fail([request], FloatingPointError(f"its logits overflowed in {self._model.precision}"))
+                    continue
+                entry, span = self._running[request], spans[request]
+                entry.append(token)
                 request.add(token)
-            else:
-                self._fail([request], FloatingPointError(f"its logits overflowed in {logits.dtype}"))
+                if not request.over and entry.computed < span.end and span.tokens[entry.computed - span.start] == token:
+                    entry.computed += 1
+                    ready[request] = row + 1
 
     def _fail(self, requests: list[Request], error: Exception) -> None:
         cause = str(error).strip().partition("\n")[0]
@@ -113,11 +138,8 @@ class Scheduler:
         out_of_memory = isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
             words in cause for words in ("out of memory", "can't allocate memory")
         )
-        if out_of_memory:
-            self._cache.drop_finished()
         for request in requests:
-            if request in self._running:
-                self._cache.drop(self._running.pop(request))
+            self._cache.close(self._running.pop(request))
             # DSPy retries a ServerError, which may then fit. The error is not chained, for its frames hold tensors.
             request.fail(
                 lm15.ServerError(f"{self._model.name} ran out of memory; lower the budget or the concurrency: {cause}")

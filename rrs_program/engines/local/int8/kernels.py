@@ -1,0 +1,55 @@
+"""Compile the C kernels once for this machine, and load them."""
+
+import ctypes
+import os
+import shlex
+import subprocess
+import tempfile
+from ctypes import c_float, c_int64, c_void_p
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+
+import torch
+from platformdirs import user_cache_path
+
+_SOURCES = sorted(Path(__file__).parent.glob("*.c"))
+_FLAGS = ("-O3", "-mavx2", "-mfma", "-mf16c", "-ffp-contract=fast", "-fno-strict-aliasing", "-fopenmp", "-shared", "-fPIC")
+
+
+class Heads(ctypes.Structure):
+    _fields_ = (("data", c_void_p), ("head", c_int64), ("token", c_int64))
+
+
+_ARGUMENTS = {
+    "weights_size": [c_int64, c_int64],
+    "activations_size": [c_int64],
+    "pack": [c_void_p, c_int64, c_int64, c_void_p, c_int64],
+    "multiply": [c_void_p, c_int64, c_int64, c_void_p, c_int64, c_void_p, c_void_p, c_int64],
+    "attend": [*[Heads] * 3, *[c_int64] * 4, c_void_p, c_int64, c_void_p, c_void_p, c_int64, c_float, c_void_p, c_int64],
+}
+
+
+@cache
+def load() -> ctypes.CDLL | str:
+    """The kernels, or why this machine cannot have them."""
+    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+        return "this CPU has no AVX2"
+    digest = sha256(b"".join(map(Path.read_bytes, _SOURCES)) + repr(_FLAGS).encode()).hexdigest()[:16]
+    path = user_cache_path("rrs") / f"kernels-{digest}.so"
+    try:
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=path.parent) as folder:  # Another process may be compiling too.
+                built = Path(folder, path.name)
+                command = [*shlex.split(os.environ.get("CC") or "cc"), *_FLAGS, *map(str, _SOURCES), "-o", str(built)]
+                subprocess.run(command, check=True, capture_output=True, text=True)
+                built.replace(path)
+        library = ctypes.CDLL(str(path))
+    except (OSError, subprocess.CalledProcessError) as error:
+        cause = (getattr(error, "stderr", "") or str(error)).strip().partition("\n")[0]
+        return f"its kernels need a C compiler with OpenMP, such as gcc ({cause})"
+    for name, arguments in _ARGUMENTS.items():
+        function = getattr(library, name)
+        function.argtypes, function.restype = arguments, c_int64 if name.endswith("_size") else None
+    return library
