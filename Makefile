@@ -1,24 +1,26 @@
 PYTHON ?= python3
-MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
-BUDGET ?= 192
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
 # Nothing is compiled at installation, so Python must keep what it compiles at the first import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint constraints
+.PHONY: demo test quick test-thinking lint constraints
 
+# For another model: make demo MODEL=deepseek-ai/DeepSeek-R1-Distill-Qwen-1.5B BUDGET=8192
 demo: .venv/demo-installed
-	@echo "This demo shows only the mechanics: a model as small as the default one says nothing about whether reflection helps."
-	@echo "For a real reasoning model: make demo MODEL=deepseek-ai/DeepSeek-R1-Distill-Qwen-1.5B BUDGET=8192"
-	$(BIN)/rrs solve "A box holds 12 eggs. How many eggs are in 3 boxes?" --model "$(MODEL)" --budget $(BUDGET) --seed 0
-	$(BIN)/rrs eval practice --limit 24 --model "$(MODEL)" --budget $(BUDGET) --seed 0 \
-		--out "runs/demo-$(notdir $(MODEL:/=))-$(BUDGET)"
+	@$(BIN)/python experiments/demo.py $(if $(MODEL),--model "$(MODEL)") $(if $(BUDGET),--budget $(BUDGET))
 
 test: .venv/dev-installed
 	.ci/system-packages
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m "not thinking"
+
+quick: .venv/dev-installed
+	.ci/system-packages
+	HF_HUB_OFFLINE=1 $(BIN)/pytest --numprocesses 2 -m "not model and not server and not thinking"
+
+test-thinking: .venv/dev-installed
+	$(BIN)/pytest -m thinking tests/test_thinking_model.py
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -36,8 +36,8 @@ class RRSModule(dspy.Module):
         signature: Any DSPy signature with text or JSON inputs.
         budget: The tokens that one path through the cycle may generate, forced answers included.
         shares: The parts of it for draft, critique and revision. What a phase leaves rolls forward.
-        placement: `inline` continues the model's own reply; `turn` gives each cue as a user's turn.
-        reopen_thinking: Whether a thinking model thinks again after each cue.
+        placement: `turn`, the default, gives each cue as a user's turn; `inline` continues the model's own reply.
+        reopen_thinking: Whether a thinking model thinks again after each cue. By default it does not.
         cycle: `full`, or one of the paper's ablations: `critique-only` and `direct-revision`.
         forks: The critique-and-revision branches that run at once on the draft. Their answers vote.
         focus: What each fork's critique looks for: `logic`, `calculation`, `constraints`, `omissions` or your own
@@ -58,8 +58,8 @@ class RRSModule(dspy.Module):
         *,
         budget: int = 8192,
         shares: tuple[float, float, float] = (0.7, 0.1, 0.2),
-        placement: Literal["inline", "turn"] = "inline",
-        reopen_thinking: bool = True,
+        placement: Literal["inline", "turn"] | None = None,
+        reopen_thinking: bool | None = None,
         cycle: Literal["full", "critique-only", "direct-revision"] = "full",
         forks: int = 1,
         focus: bool | str | Sequence[str] = False,
@@ -72,7 +72,9 @@ class RRSModule(dspy.Module):
         same: Same | None = None,
         callbacks: list[Any] | None = None,
     ):
-        options = {name: value for name, value in locals().items() if name in Settings.model_fields}
+        options = {
+            name: value for name, value in locals().items() if name in Settings.model_fields and value is not None
+        }
         super().__init__(callbacks)
         self.task, self.verifier, self.same = Task(signature), verifier, same
         self.initial = Draft(Settings().updated(**options))

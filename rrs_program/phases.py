@@ -9,7 +9,7 @@ from rrs_program.layouts import RawLayout
 from rrs_program.pen import Pen
 from rrs_program.phase import Phase, Place
 from rrs_program.settings import FORMAT_VERSION, Settings
-from rrs_program.signatures import InitialReasoning, SelfCorrection, SelfDiagnosis, wording
+from rrs_program.signatures import BriefCorrection, BriefDiagnosis, InitialReasoning, wording
 from rrs_program.transcript import Turn
 
 CRITIQUE, REVISE = "[CRITIQUE]", "[REVISE]"
@@ -49,9 +49,9 @@ class Draft(Phase):
     def load_state(self, state: dict[str, Any], *, allow_unsafe_lm_state: bool = False) -> "Draft":
         state = dict(state)
         saved = state.pop("rrs", {})
-        if saved.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
-            raise InputError(f"this was saved in format {saved['format_version']} by a newer RRS: upgrade to load it")
-        settings = self.settings.updated(**saved.get("settings", {}))
+        if (version := saved.get("format_version", 1)) > FORMAT_VERSION:
+            raise InputError(f"this was saved in format {version} by a newer RRS: upgrade to load it")
+        settings = self.settings.as_of(version).updated(**saved.get("settings", {}))
         super().load_state(state, allow_unsafe_lm_state=allow_unsafe_lm_state)
         self.settings = settings
         return self
@@ -85,7 +85,7 @@ class Critique(Phase):
     name, noun, marker, stop = "critique", "critique", CRITIQUE, (REVISE,)
 
     def __init__(self) -> None:
-        super().__init__(SelfDiagnosis)
+        super().__init__(BriefDiagnosis)
 
     def format(self, place: Place) -> Format:
         return Verdict() if place.settings.adaptive else Findings()
@@ -104,4 +104,4 @@ class Revision(Phase):
     stop = (f"\n{CRITIQUE}",)
 
     def __init__(self) -> None:
-        super().__init__(SelfCorrection)
+        super().__init__(BriefCorrection)

@@ -10,8 +10,10 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from rrs_program.engines.base import Completion
+from rrs_program.engines.template import NOW
 from rrs_program.transcript import Step
 
 
@@ -23,8 +25,9 @@ class Replay:
         name: str,
         known: dict[str, Completion] | None = None,
         keep: Callable[[Step, Completion], None] | None = None,
+        date: datetime | None = None,
     ):
-        self.name, self.known, self.keep = name, known or {}, keep
+        self.name, self.known, self.keep, self.date = name, known or {}, keep, date
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._failures: dict[str, Exception] = {}
 
@@ -47,12 +50,13 @@ class Replay:
 
     @contextmanager
     def share(self) -> Iterator["Share"]:
-        """Send the phases' requests made in this block through the replay."""
-        token = SHARE.set(share := Share(self))
+        """Send the phases' requests made in this block through the replay, with its date in their prompts."""
+        token, clock = SHARE.set(share := Share(self)), NOW.set(self.date or NOW.get())
         try:
             yield share
         finally:
             SHARE.reset(token)
+            NOW.reset(clock)
 
 
 @dataclass

@@ -6,7 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from rrs_program.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_FORMER_DEFAULTS: dict[int, dict[str, Any]] = {1: {"placement": "inline", "reopen_thinking": True}}
 FOCUSES = {
     "logic": "Look above all for a step that does not follow from those before it.",
     "calculation": "Look above all for a slip in the arithmetic or algebra: do each calculation again.",
@@ -26,8 +27,8 @@ class Settings(BaseModel):
         0.1,
         0.2,
     )
-    placement: Literal["inline", "turn"] = "inline"
-    reopen_thinking: bool = True
+    placement: Literal["inline", "turn"] = "turn"
+    reopen_thinking: bool = False
     cycle: Literal["full", "critique-only", "direct-revision"] = "full"
     forks: int = Field(default=1, ge=1, le=256)
     focus: tuple[str, ...] = ()
@@ -62,11 +63,19 @@ class Settings(BaseModel):
 
     def updated(self, **changes: Any) -> "Settings":
         try:
-            return Settings(**self.model_dump() | changes)
+            return Settings(**self.model_dump(exclude_unset=True) | changes)
         except ValidationError as error:
             first = error.errors()[0]
             name = f"{first['loc'][0]}={changes.get(str(first['loc'][0]))!r}: " if first["loc"] else ""
             raise InputError(name + first["msg"].removeprefix("Value error, ")) from None
+
+    def as_of(self, format_version: int) -> "Settings":
+        """With the defaults of that format, for the options that were not given."""
+        former = _FORMER_DEFAULTS.get(format_version, {})
+        return self.updated(**{name: value for name, value in former.items() if name not in self.model_fields_set})
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Settings) and vars(self) == vars(other)  # Whether given or left at its default.
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
         """A pickle from before an option existed has that option off."""

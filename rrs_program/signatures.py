@@ -2,6 +2,8 @@
 
 They do not depend on the user's signature, whose instructions and inputs make up `problem`. So a wording carries over
 to any task, and no optimiser can overwrite what the user asked for. Markers and answer format are added apart.
+
+A pickled program names these classes, so a released one keeps its wording, and a new default is a new class.
 """
 
 import dspy
@@ -32,6 +34,16 @@ class SelfCorrection(dspy.Signature):
     critique: str = dspy.InputField(desc="the model's own critique; the instructions follow it directly")
     revision: str = dspy.OutputField(desc="the corrected solution")
     answer: str = dspy.OutputField(desc="the final answer")
+
+
+class BriefDiagnosis(SelfDiagnosis):
+    """Review the solution above. Do not solve the problem again. In at most five sentences, check it against each \
+condition of the problem, and quote its first wrong step, if it has one. End by saying whether its answer is right."""
+
+
+class BriefCorrection(SelfCorrection):
+    """Now give the final solution, briefly. Mend every real error that the review found. If it found none, keep the \
+answer."""
 
 
 def wording(signature: type[dspy.Signature]) -> str:

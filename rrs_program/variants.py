@@ -11,7 +11,7 @@ from rrs_program import tracking
 from rrs_program.errors import InputError
 from rrs_program.module import RRSModule
 from rrs_program.settings import FORMAT_VERSION
-from rrs_program.signatures import wording
+from rrs_program.signatures import SelfCorrection, SelfDiagnosis, wording
 from rrs_program.task import MATHEMATICS
 
 REGISTRY = "prompts:/"
@@ -23,7 +23,7 @@ class _Signature(BaseModel):
 
 
 class _Own(BaseModel):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     settings: dict[str, Any] = {}
 
 
@@ -66,18 +66,30 @@ def load_variant(
         predictor.demos = saved.demos
     if variant.initial.rrs.format_version > FORMAT_VERSION:
         raise InputError(f"{source} has format {variant.initial.rrs.format_version}, from a newer RRS: upgrade")
+    module.initial.settings = module.settings.as_of(variant.initial.rrs.format_version)
     return module.with_options(**variant.initial.rrs.settings | options)
 
 
+def default_variant(format_version: int) -> RRSModule:
+    """A module with the wording and settings that were the defaults of that format."""
+    module = RRSModule()
+    module.initial.settings = module.settings.as_of(format_version)
+    if format_version == 1:
+        module.critique.signature, module.revise.signature = SelfDiagnosis, SelfCorrection
+    return module
+
+
 def variant_text(module: RRSModule) -> str:
-    """The module's wording, and those of its settings that are not the defaults. `RRSModule.load` reads it too."""
+    """The module's wording and placement, and its other settings if not the defaults. `RRSModule.load` reads it too."""
     state: dict[str, Any] = {}
     for name, predictor in module.named_predictors():
         bare = predictor.deepcopy()
         bare.lm, bare.traces, bare.train = None, [], []
         state[name] = bare.dump_state()
         state[name]["signature"]["instructions"] = wording(predictor.signature)
-    state["initial"]["rrs"]["settings"] = module.settings.model_dump(mode="json", exclude_defaults=True)
+    # How the cues are placed belongs to the wording, whatever the defaults may become.
+    kept = {"placement", "reopen_thinking", *module.settings.model_dump(exclude_defaults=True)}
+    state["initial"]["rrs"]["settings"] = module.settings.model_dump(mode="json", include=kept)
     state["metadata"] = {"dependency_versions": {}}
     # MLflow's registry would read {{x}} in the wording as a variable. JSON reads this spelling back as it was.
     return json.dumps(state, indent=2, ensure_ascii=False).replace("{{", "{\\u007b")

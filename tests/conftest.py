@@ -24,6 +24,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if "sglang_url" in item.fixturenames:  # On one worker, so that the server is started once.
             item.add_marker(pytest.mark.xdist_group("sglang"))
+        if {"sglang_url", "scripted", "browser", "mlflow_client"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.server)
     if not SHARED.is_dir():
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("shared")])
         items[:] = [item for item in items if not item.get_closest_marker("shared")]
@@ -61,6 +63,14 @@ def thinking_model(tmp_path_factory):
     from tests.thinkers import OPENS, thinker
 
     return thinker(tmp_path_factory.mktemp("thinker"), OPENS)
+
+
+@pytest.fixture(scope="session")
+def hybrid_model(tmp_path_factory):
+    """The same, for a model whose thinking can be turned off."""
+    from tests.thinkers import HYBRID, thinker
+
+    return thinker(tmp_path_factory.mktemp("hybrid"), HYBRID)
 
 
 @pytest.fixture

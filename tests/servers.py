@@ -16,6 +16,7 @@ import httpx
 
 SGLANG_CPU = Path(__file__).parent / "sglang_cpu"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+THINKING_MODEL = "HuggingFaceTB/SmolLM3-3B"
 UNSUPPORTED = (
     None
     if sys.platform == "linux" and platform.machine() in ("x86_64", "aarch64")

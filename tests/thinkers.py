@@ -14,6 +14,15 @@ OPENS = (
     "{% endfor %}<｜Assistant｜><think>{{ '\\n' }}"
 )
 
+# It has SmolLM3's habits: it prints the date, and has a thinking switch that the system message can override.
+HYBRID = (
+    "{% set system = messages[0].content if messages[0].role == 'system' else '' %}"
+    "<|im_start|>system\nDate: {{ strftime_now('%d %B %Y') }}. {{ persona }} {{ system }}<|im_end|>\n"
+    "{% for m in messages if m.role != 'system' %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "<|im_start|>assistant\n"
+    "{% if enable_thinking is false or '/no_think' in system %}{{ '<think>\\n\\n</think>\\n' }}{% endif %}"
+)
+
 
 def thinker(folder, template):
     tokenizer = AutoTokenizer.from_pretrained(MODEL)

@@ -15,10 +15,11 @@ import rrs_program  # noqa: F401  (switches the libraries' calls home off)
 from tests import servers
 
 ROWS = ("cache", "prefill", "throughput", "frontend", "client", "local", "votes", "scale")
+INT8_ROWS = ("llama", "memory", "divergence", "speculation")  # With SmolLM3-3B, and only when named.
 
 os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-parser.add_argument("rows", nargs="*", help=f"any of {', '.join(ROWS)}; by default all")
+parser.add_argument("rows", nargs="*", help=f"by default {', '.join(ROWS)}; or {', '.join(INT8_ROWS)}")
 parser.add_argument("--url", help="a running SGLang server or router; its cache will be flushed")
 parser.add_argument("--model", default=servers.MODEL, help="for the local engine")
 parser.add_argument("--budget", type=int, default=160)
@@ -26,8 +27,9 @@ parser.add_argument("--problems", type=int, default=16)
 parser.add_argument("--repeats", type=int, default=5)
 parser.add_argument("--seed", type=int)
 parser.add_argument("--votes", help="a JSON Lines file with `model`, `benchmark`, `gold`, `answers` and `tokens`")
+parser.add_argument("--gguf", help="for the row `llama`: SmolLM3-3B in Q8_0")
 options = parser.parse_args()
-if unknown := set(options.rows) - set(ROWS):
+if unknown := set(options.rows) - {*ROWS, *INT8_ROWS}:
     parser.error(f"there is no row {unknown.pop()}")
 
 with ExitStack() as stack:

@@ -49,10 +49,11 @@ Shares = Annotated[
     str | None, typer.Option("--shares", metavar="D,C,R", help="For draft, critique and revision. Default: 70,10,20.")
 ]
 Placement = Annotated[
-    str | None, typer.Option("--placement", metavar="WHERE", help="Of the cues: inline (the default) or turn.")
+    str | None, typer.Option("--placement", metavar="WHERE", help="Of the cues: turn (the default) or inline.")
 ]
 Reopen = Annotated[
-    bool | None, typer.Option("--reopen-thinking/--no-reopen-thinking", help="Whether each cue reopens the thinking.")
+    bool | None,
+    typer.Option("--reopen-thinking/--no-reopen-thinking", help="Whether each cue reopens the thinking. Default: no."),
 ]
 Forks = Annotated[int | None, typer.Option("--forks", metavar="N", help="Branches on each draft. Default: 1.")]
 Focus = Annotated[

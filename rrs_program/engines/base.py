@@ -66,6 +66,8 @@ class Engine(ABC):
     """The tokens that the KV cache holds over all requests."""
     precision: str | None = None
     """Of a model in this process."""
+    default_precision: str | None = None
+    """What that would be if none had been asked for."""
     reports_stops = True
     """Whether a completion says which stop string ended it."""
 

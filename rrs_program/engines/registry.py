@@ -15,7 +15,9 @@ _open: WeakValueDictionary[str, Engine] = WeakValueDictionary()
 _opening = threading.Lock()
 
 
-def open_engine(engine: str, model: str | None, url: str | None, precision: str | None = None, **options: Any) -> Engine:
+def open_engine(
+    engine: str, model: str | None, url: str | None, precision: str | None = None, **options: Any
+) -> Engine:
     if precision is not None and precision not in PRECISIONS:
         raise InputError(f"there is no precision {precision!r}: choose from {', '.join(PRECISIONS)}")
     if precision is not None and engine != "local" and engine in NAMES:

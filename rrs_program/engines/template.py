@@ -102,7 +102,10 @@ class Template:
     def _render(self, turns: Sequence[Turn], args: dict[str, Any], now: datetime | None = None) -> str:
         messages = [{"role": role, "content": self.quote(text)} for role, text in turns]
         now = now or NOW.get() or datetime.now()
-        args = args | {"chat_template": self._source, "rrs_now": {form: now.strftime(form) for form in self.date_formats}}
+        args = args | {
+            "chat_template": self._source,
+            "rrs_now": {form: now.strftime(form) for form in self.date_formats},
+        }
         try:
             return str(self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True, **args))
         except TemplateError as error:

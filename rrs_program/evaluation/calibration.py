@@ -19,7 +19,7 @@ _PROBLEMS = 10
 async def calibrate(runner: Runner, examples: list[dspy.Example], settings: Settings) -> None:
     """Measure each benchmark's mean thinking length. The drafts are stored, so `base` reuses them."""
     writer = runner.writer
-    base = build_methods(["base"], (), {"budget": settings.budget, "shares": settings.shares})[0][0]
+    base = build_methods(["base"], (), settings.model_dump(include={"budget", "shares", "system"}))[0][0]
     places = asyncio.Semaphore(runner.concurrency)
 
     async def thinking(example: dspy.Example) -> float:

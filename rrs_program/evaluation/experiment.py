@@ -14,15 +14,15 @@ from rrs_program.engines.bridge import engine_of
 from rrs_program.errors import InputError, require
 from rrs_program.evaluation.calibration import calibrate
 from rrs_program.evaluation.examples import Problems, gather, record
+from rrs_program.evaluation.identity import describe
 from rrs_program.evaluation.methods import DEFAULT, THINKING, Method, MethodSpec, VariantSpec, build_methods
 from rrs_program.evaluation.progress import Tally, progress_bar
 from rrs_program.evaluation.publish import publish
+from rrs_program.evaluation.records import FORMAT_VERSION
 from rrs_program.evaluation.runner import Runner, Work, default_concurrency
 from rrs_program.evaluation.sample import Rules
 from rrs_program.evaluation.store import Run
 from rrs_program.evaluation.writer import open_run, save_info
-from rrs_program.pen import sampling_of
-from rrs_program.settings import Settings
 from rrs_program.tracking import Tracker
 
 if TYPE_CHECKING:
@@ -77,13 +77,16 @@ def evaluate(
     if samples < 1 or (concurrency is not None and concurrency < 1):
         raise InputError("samples and concurrency must be at least 1")
     examples = gather(problems, limit)
-    chosen, settings = build_methods(methods.split(",") if isinstance(methods, str) else methods, variants, options)
+    methods = methods.split(",") if isinstance(methods, str) else methods
+    # A run goes on with the defaults that it began with.
+    began = Run(out).info.format_version if Path(out, "run.json").exists() else FORMAT_VERSION
+    chosen, settings = build_methods(methods, variants, options, began)
     engine, rules = engine_of(lm), Rules(tolerance, sandbox, public_tests)
     seed = lm.kwargs.get("seed") if seed is None else seed
     _check(chosen, engine, examples, sandbox)
     identity = describe(lm, settings, seed) | {"tolerance": tolerance, "public_tests": public_tests}
 
-    with open_run(Path(out), identity, [record(example) for example in examples], [m.arm for m in chosen]) as writer:
+    with open_run(Path(out), lm, identity, [*map(record, examples)], [method.arm for method in chosen]) as writer:
         info = writer.run.info
         info.sources |= sources or {}
         work = _plan(writer.run, examples, samples, chosen)
@@ -97,6 +100,7 @@ def evaluate(
         try:
             with progress_bar(progress and bool(work)) as bar, tracker.tracing(traces):
                 tally = Tally(bar, sum(len(item.methods) for item in work), writer.run.results())
+                writer.on_request = tally.count
                 if any(method.arm.method == "alpha1" for method in chosen):
                     background.run(calibrate(runner, examples, settings))
                 background.run(runner.run(work, tally.add))
@@ -104,24 +108,6 @@ def evaluate(
             tracker.finish("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")
             raise
         return publish(Run(out), tracker)
-
-
-def describe(lm: dspy.BaseLM, settings: Settings, seed: int | None) -> dict[str, Any]:
-    """What makes a draft the draft that it is. The server's address is not part of that."""
-    engine, sampling = engine_of(lm), sampling_of(lm.kwargs)
-    # The context is part of the experiment only where it can cut a path short.
-    context = engine.context if engine and engine.context and engine.context < settings.budget + 4096 else None
-    return {
-        "model": engine.model if engine else lm.model,
-        "engine": (engine.name + ("" if engine.template else "-chat")) if engine else "dspy.LM",
-        "budget": settings.budget,
-        "draft_share": settings.shares[0],
-        "context": context,
-        "seed": seed,
-        "temperature": sampling.pop("temperature", None),
-        "top_p": sampling.pop("top_p", None),
-        "other_sampling": sampling,
-    }
 
 
 def _check(methods: list[Method], engine: Engine | None, examples: list[dspy.Example], sandbox: bool) -> None:

@@ -14,12 +14,12 @@ from rrs_program.answers.code import Test, run_tests
 from rrs_program.cycle import Verifier
 from rrs_program.errors import InputError
 from rrs_program.evaluation.baselines import S1, AlphaOne, Drafts, OnePass
-from rrs_program.evaluation.records import Arm
+from rrs_program.evaluation.records import FORMAT_VERSION, METHODS, Arm
 from rrs_program.join import Check
 from rrs_program.module import RRSModule
 from rrs_program.settings import Settings
 from rrs_program.task import CODE, MATHEMATICS
-from rrs_program.variants import load_variant, variant_name, wording_of
+from rrs_program.variants import default_variant, load_variant, variant_name, wording_of
 
 DEFAULT = ("base", "base-forced", "rrs")
 THINKING = ("s1", "alpha1")
@@ -36,7 +36,7 @@ _REFLECTIVE: dict[str, dict[str, Any]] = {
     "rrs": {"cycle": "full"},
     "rrs-adaptive": {"cycle": "full", "adaptive": True},
 }
-NAMES = ("base", "base-forced", *_WORDINGS, *THINKING, *_REFLECTIVE, "vote")
+
 
 _WHOLE_PATH = 10 / 3  # In branches, at the default shares.
 
@@ -83,13 +83,16 @@ def build_methods(
     methods: Sequence[MethodSpec] | Mapping[str, dspy.Module],
     variants: Sequence[VariantSpec] | Mapping[str, VariantSpec],
     options: dict[str, Any],
+    format_version: int = FORMAT_VERSION,
 ) -> tuple[list[Method], Settings]:
-    """The methods, and the settings that they share."""
-    modules = _wordings(variants, options)
+    """The methods, and the settings that they share. What is not given has the default of `format_version`."""
+    modules = _wordings(variants, options, format_version)
     shared = next(iter(modules.values())).settings
     for name, module in modules.items():
         if module.settings.shares[0] != shared.shares[0]:
             raise InputError(f"the variant {name} gives its draft another share, so it cannot be paired: set --shares")
+        if module.settings.system != shared.system:
+            raise InputError(f"the variant {name} has another system message, so it cannot be paired: set --system")
         modules[name] = module.with_options(budget=shared.budget)
 
     built: dict[str, Method] = {}
@@ -98,17 +101,17 @@ def build_methods(
             found = _named(spec.strip().lower().replace("_", "-"), modules, shared)
         else:
             name, program = spec if isinstance(spec, tuple) else (type(spec).__name__, spec)
-            if name in NAMES or name in built:
+            if name in METHODS or name in built:
                 raise InputError(f"the method name {name!r} is taken: give yours as (name, module)")
             found = [_own(name, program)]
         built |= {method.arm.name: method for method in found}
     if not built:
-        raise InputError(f"no method is given: choose from {', '.join(NAMES)}")
+        raise InputError(f"no method is given: choose from {', '.join(METHODS)}")
     return list(built.values()), shared
 
 
 def _wordings(
-    variants: Sequence[VariantSpec] | Mapping[str, VariantSpec], options: dict[str, Any]
+    variants: Sequence[VariantSpec] | Mapping[str, VariantSpec], options: dict[str, Any], format_version: int
 ) -> dict[str | None, RRSModule]:
     if not isinstance(variants, Mapping):
         names = [f"variant-{n}" if isinstance(v, RRSModule) else variant_name(v) for n, v in enumerate(variants, 1)]
@@ -120,16 +123,17 @@ def _wordings(
         if isinstance(variant, RRSModule):
             modules[name] = variant.with_options(MATHEMATICS, **options)
             modules[name].set_lm(None)
+            modules[name].initial.settings = modules[name].settings.as_of(format_version)
         else:
-            modules[name] = load_variant(variant, **options)
-    return modules or {None: load_variant(None, **options)}
+            modules[name] = load_variant(variant, default_variant(format_version), **options)
+    return modules or {None: default_variant(format_version).with_options(**options)}
 
 
 def _named(name: str, modules: dict[str | None, RRSModule], settings: Settings) -> list[Method]:
     if name in _REFLECTIVE:
         return [_reflective(name, variant, module) for variant, module in modules.items()]
-    if name not in NAMES:
-        raise InputError(f"there is no method {name!r}: choose from {', '.join(NAMES)}")
+    if name not in METHODS:
+        raise InputError(f"there is no method {name!r}: choose from {', '.join(METHODS)}")
     # The most that the forked cycle may spend.
     ceiling = settings.total_budget or round(settings.budget * (1 + (settings.forks - 1) * (1 - settings.shares[0])))
     ceiling = ceiling if name == "vote" else 0

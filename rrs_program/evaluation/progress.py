@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Iterable
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 from rich.table import Column
 
 from rrs_program.evaluation.records import Result
+from rrs_program.transcript import Step
 
 logger = logging.getLogger(__name__)
 _ENOUGH = 10  # Phases to see before a warning.
@@ -19,7 +20,8 @@ def progress_bar(shown: bool) -> Progress:
     return Progress(
         BarColumn(bar_width=16),
         MofNCompleteColumn(),
-        TimeRemainingColumn(elapsed_when_finished=True),
+        TimeElapsedColumn(),
+        TimeRemainingColumn(),
         TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, overflow="ellipsis", ratio=1)),
         console=Console(stderr=True),
         disable=not shown,
@@ -39,7 +41,7 @@ class Tally:
         self.graded: Counter[str] = Counter()
         self.phases: Counter[str] = Counter()
         self.weak: Counter[str] = Counter()
-        self.errors = self.done = 0
+        self.errors = self.done = self.tokens = 0
         self.warned: set[str] = set()
         for result in stored:
             self._score(result)
@@ -48,15 +50,23 @@ class Tally:
         self._score(result)
         self.errors += result.status == "error"
         self.done += 1
-        scores = [f"{arm} {self.right[arm] / count:.0%}" for arm, count in self.graded.items()]
-        text = "  ".join(scores + ([f"{self.errors} errors"] if self.errors else []))
-        self.bar.update(self.task, advance=1, description="".join(filter(str.isprintable, text)))
+        self._show()
         # A log file cannot show a moving bar, so it gets a line for each tenth.
         tenth = self.done * 10 // self.total > (self.done - 1) * 10 // self.total
         if tenth and self.done < self.total and not (self.bar.disable or self.bar.console.is_terminal):
             self.bar.console.print(self.bar.get_renderable())
         if result.status == "ok":
             self._inspect(result)
+
+    def count(self, step: Step) -> None:
+        """A request has ended. On a slow model, many do before the first result."""
+        self.tokens += step.completion_tokens
+        self._show()
+
+    def _show(self) -> None:
+        scores = [f"{arm} {self.right[arm] / count:.0%}" for arm, count in self.graded.items()]
+        text = "  ".join([*scores, *([f"{self.errors} errors"] if self.errors else []), f"{self.tokens:,} tokens"])
+        self.bar.update(self.task, completed=self.done, description="".join(filter(str.isprintable, text)))
 
     def _score(self, result: Result) -> None:
         if result.status == "ok":
@@ -79,8 +89,8 @@ class Tally:
                 and phase not in self.warned
             ):
                 logger.warning(
-                    "%d of the first %d %s were empty or forced. Try a larger --budget, other --shares, "
-                    "--placement turn or --no-reopen-thinking.",
+                    "%d of the first %d %s were empty or forced. Try a larger --budget or other --shares; "
+                    "--placement inline and --reopen-thinking make it more likely.",
                     *(self.weak[phase], seen, noun),
                 )
                 self.warned.add(phase)

@@ -1,10 +1,16 @@
 """The lines of a run folder. `docs/formats.md` describes them for users."""
 
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+METHODS = (
+    *("base", "base-forced", "cod", "chain-of-draft", "s1", "alpha1"),
+    *("critique-only", "direct-revision", "rrs", "rrs-adaptive", "vote"),
+)
+"""The built-in ones. Any other name is a user's own."""
 
 
 class Key(NamedTuple):
@@ -48,6 +54,8 @@ class RunInfo(Record):
     """Random. MLflow's runs are found again by it."""
     settings: dict[str, Any] = {}
     """`model`, `engine`, `budget`, `draft_share`, `seed`, `temperature`, `top_p`, `tolerance` and so on."""
+    date: datetime | None = None
+    """The local time that the chat template is told, for the life of the run."""
     data_hash: str = ""
     sources: dict[str, dict[str, Any]] = {}
     """By benchmark: `source` and `options` as given, where they are known."""

@@ -12,11 +12,10 @@ from rrs_program.answers.code import require_sandbox
 from rrs_program.errors import InputError, require
 from rrs_program.evaluation.examples import Problems, gather, record
 from rrs_program.evaluation.jsonl import replace_file
-from rrs_program.evaluation.methods import NAMES
 from rrs_program.evaluation.problems import load_problems
 from rrs_program.evaluation.progress import progress_bar
 from rrs_program.evaluation.publish import publish
-from rrs_program.evaluation.records import Result
+from rrs_program.evaluation.records import METHODS, Result
 from rrs_program.evaluation.sample import Rules, grade_result
 from rrs_program.evaluation.store import Run
 from rrs_program.evaluation.writer import locked, save_problems
@@ -50,7 +49,7 @@ def regrade(
         def again(result: Result) -> str:
             if result.status == "ok":
                 key, reflects = result.key[:2], result.initial_correct is not None
-                grade_result(result, examples[key], rules, reflects, result.method not in NAMES, grades[key])
+                grade_result(result, examples[key], rules, reflects, result.method not in METHODS, grades[key])
             return result.model_dump_json()
 
         def lines() -> Iterator[str]:

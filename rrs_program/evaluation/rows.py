@@ -22,6 +22,8 @@ class Score(NamedTuple):
     draft_cut_off: bool | None
     ended_cut_off: bool
     draft: int | None
+    draft_request: int | None
+    """Equal for results that began with the same request."""
     tokens: int
     draft_tokens: int
     critique_tokens: int
@@ -50,6 +52,7 @@ class Score(NamedTuple):
             draft_cut_off=result.draft_cut_off,
             ended_cut_off=result.finish_reason in CUT_OFF,
             draft=hash(result.draft_digest) if result.draft_digest else None,
+            draft_request=hash(result.steps[0].key) if result.steps and result.steps[0].key else None,
             tokens=result.tokens,
             draft_tokens=phases["initial"],
             critique_tokens=phases["critique"],
@@ -124,6 +127,8 @@ class Row:
     pass_at_1: Estimate | None = None
     comparisons: dict[str, Comparison] = field(default_factory=dict)
     """By `base`, `base_forced` and, for the ablations and rivals of the cycle, `rrs`."""
+    unpaired: dict[str, int] = field(default_factory=dict)
+    """By the other arm: the samples left out of a comparison, because the two should share a draft and do not."""
     tokens: float | None = None
     phase_tokens: dict[str, float] = field(default_factory=dict)
     flips: dict[str, Flips] = field(default_factory=dict)
@@ -195,15 +200,25 @@ def tally(row: Row, scores: Scores) -> Row:
     return row
 
 
-def paired(scores: Scores, others: Scores) -> Difference | None:
-    """The difference on the samples that both arms have a grade for."""
-    differences = []
+def paired(scores: Scores, others: Scores, same_drafts: bool = False) -> tuple[Difference | None, int]:
+    """The difference on the samples that both arms have a grade for, and how many of those were left out.
+
+    If the arms are meant to have the `same_drafts`, a sample for which they have not is no pair.
+    """
+    differences, unpaired = [], 0
     for problem, samples in scores.items():
-        theirs = others.get(problem, {})
-        pairs = [(score.correct, theirs[sample].correct) for sample, score in samples.items() if sample in theirs]
-        if gains := [own - other for own, other in pairs if own is not None and other is not None]:
+        gains = []
+        for sample, own in samples.items():
+            other = others.get(problem, {}).get(sample)
+            if other is None or own.correct is None or other.correct is None:
+                continue
+            if same_drafts and len({own.draft_request, other.draft_request} - {None}) > 1:
+                unpaired += 1
+            else:
+                gains.append(own.correct - other.correct)
+        if gains:
             differences.append(fmean(gains))
-    return statistics.difference(differences) if differences else None
+    return statistics.difference(differences) if differences else None, unpaired
 
 
 def _share(flags: Iterable[bool | None]) -> float | None:

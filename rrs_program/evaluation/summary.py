@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rrs_program.evaluation import statistics
-from rrs_program.evaluation.records import Arm, arm_name
+from rrs_program.evaluation.records import METHODS, Arm, arm_name
 from rrs_program.evaluation.rows import Comparison, Row, Score, Scores, paired, tally
 from rrs_program.evaluation.store import Run
 from rrs_program.evaluation.verdict import CONTROL, Verdict, count, decide, points
@@ -159,10 +159,23 @@ def _compare(benchmark: str | None, arms: list[Arm], scores: dict[str, Scores]) 
         row = tally(Row(benchmark, arm.method, arm.variant), own)
         row.missing = max(0, planned - row.scored - row.errors)
         for key, against in _references(arm, arms).items():
-            if seen := paired(own, scores.get(against, {})):
+            other = next((other for other in arms if other.name == against), None)
+            shared = other is not None and _draft(arm) is not None and _draft(arm) == _draft(other)
+            seen, unpaired = paired(own, scores.get(against, {}), shared)
+            if seen:
                 row.comparisons[key] = Comparison(against, seen)
+            if unpaired:
+                row.unpaired[against] = unpaired
         rows.append(row)
     return rows
+
+
+def _draft(arm: Arm) -> tuple[Any, ...] | None:
+    """How a built-in method asks for its draft. Arms that ask alike share it. A user's method may ask in any way."""
+    wording = arm.definition.get("wording", {})
+    if arm.method not in METHODS or not wording:
+        return None
+    return wording.get("initial", wording.get("draft")), arm.definition.get("demos", {}).get("initial")
 
 
 def _references(arm: Arm, arms: list[Arm]) -> dict[str, str]:
@@ -213,6 +226,13 @@ def _warnings(rows: list[Row], gaps: str) -> list[str]:
                 f"{benchmark}: for {count(repeated, 'problem')} every sample's draft is the same text, so they count "
                 "as one sample, not as independent ones. Check the temperature, and that the server honours seeds."
             )
+        for row in group:
+            warnings += [
+                f"{benchmark}: {row.arm} and {other} should share each draft, and for {count(samples, 'sample')} they "
+                "do not: the prompt changed between two sittings of the run. Their difference leaves those out. "
+                "Run both again in a new folder."
+                for other, samples in row.unpaired.items()
+            ]
         if absent := [name for name in arms if name not in {row.arm for row in group}]:
             warnings.append(
                 f"{benchmark} was not run with {', '.join(absent)}, so the pooled Pass@1 figures cover different "

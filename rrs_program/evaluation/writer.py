@@ -3,17 +3,19 @@
 import uuid
 import zlib
 from base64 import b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import dspy
 from filelock import FileLock, Timeout
 
 from rrs_program.engines.base import Completion
 from rrs_program.errors import InputError
+from rrs_program.evaluation.identity import date_of, stored_settings
 from rrs_program.evaluation.jsonl import Appender, replace_file
 from rrs_program.evaluation.records import Arm, Problem, Request, Result, RunInfo
 from rrs_program.evaluation.store import Run, Unit
@@ -38,7 +40,9 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def open_run(folder: Path, settings: dict[str, Any], problems: list[Problem], arms: list[Arm]) -> Iterator["Writer"]:
+def open_run(
+    folder: Path, lm: dspy.BaseLM, settings: dict[str, Any], problems: list[Problem], arms: list[Arm]
+) -> Iterator["Writer"]:
     """Start a run, or go on with it. What would make it another experiment is refused before anything is changed."""
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder), ExitStack() as files:
@@ -48,7 +52,7 @@ def open_run(folder: Path, settings: dict[str, Any], problems: list[Problem], ar
             info = RunInfo(id=uuid.uuid4().hex, rrs_version=version("rrs-program"), settings=settings)
             replace_file(folder / "run.json", [info.model_dump_json(indent=2)])
         run = Run(folder)
-        _same(f"{folder} was run", run.info.settings, settings)
+        _same(f"{folder} was run", stored_settings(run, lm), settings)
         stored_arms = {arm.name: arm for arm in run.info.arms}
         for arm in arms:
             _same(f"in {folder}, {arm.name} was run", stored_arms.setdefault(arm.name, arm).definition, arm.definition)
@@ -59,7 +63,7 @@ def open_run(folder: Path, settings: dict[str, Any], problems: list[Problem], ar
                     f"problem {problem.problem_id} of {problem.benchmark} is not the one in {folder}, {_ELSEWHERE}; "
                     "for a corrected gold answer, use `rrs regrade`"
                 )
-        run.info.arms = list(stored_arms.values())
+        run.info.arms, run.info.date = list(stored_arms.values()), date_of(run, lm)
         save_problems(run, stored.values())
         # Errors are tried again, and their lines make way.
         if any(result.status == "error" for result in run.results()):
@@ -91,6 +95,7 @@ def save_problems(run: Run, problems: Iterable[Problem]) -> None:
 class Writer:
     def __init__(self, run: Run, results: Appender, transcripts: Appender):
         self.run, self._results, self._transcripts = run, results, transcripts
+        self.on_request: Callable[[Step], None] = lambda step: None
 
     def replay(self, unit: Unit) -> Replay:
         """A replay that knows the stored replies for a sample, and stores each new one."""
@@ -106,8 +111,9 @@ class Writer:
                     **{name: value for name, value in vars(step).items() if name in Request.model_fields},
                 )
             )
+            self.on_request(step)
 
-        return Replay("/".join(map(str, unit)), self.run.completions(unit), keep)
+        return Replay("/".join(map(str, unit)), self.run.completions(unit), keep, self.run.info.date)
 
     def add(self, result: Result) -> None:
         self._results.add(result)

@@ -11,7 +11,7 @@ from rrs_program.answers.code import require_sandbox
 from rrs_program.engines.bridge import engine_of
 from rrs_program.errors import InputError, RRSError, require
 from rrs_program.evaluation.examples import Problems, gather
-from rrs_program.evaluation.experiment import describe
+from rrs_program.evaluation.identity import SINCE_FORMAT_2, date_of, describe, stored_settings
 from rrs_program.evaluation.progress import progress_bar
 from rrs_program.evaluation.runner import default_concurrency
 from rrs_program.evaluation.sample import Rules
@@ -102,13 +102,15 @@ def compile_wording(
     if sandbox and any(example.kind == "code" for example in examples.values()):
         require_sandbox()
     settings = describe(lm, module.settings, seed)
-    stored = _stored_drafts(drafts, settings)
+    stored = _stored_drafts(drafts, lm, settings)
     threads = concurrency or default_concurrency(engine_of(lm), module.settings, module.settings.forks)
-    folder = out.with_suffix(".drafts") / f"{derive(settings):08x}"
+    folder = _drafts_folder(out, lm, settings)
     proposer = reflection_lm or lm
 
-    with open_run(folder, settings, [], []) as writer, progress_bar(progress) as bar:
+    with open_run(folder, lm, settings, [], []) as writer, progress_bar(progress) as bar:
         bar.console.file = bar.console.file  # Fixed now, since the search sends standard error to its log.
+        if stored:
+            writer.run.info.date = date_of(stored, lm)
         task = bar.add_task("", total=max_trials + 2 * len(test))
 
         def replay_for(example: dspy.Example) -> Replay:
@@ -172,9 +174,19 @@ def split(examples: list[dspy.Example], seed: int) -> tuple[list[dspy.Example], 
     return shuffled[2 * held :], shuffled[held : 2 * held], shuffled[:held]
 
 
-def _stored_drafts(folder: str | Path | None, settings: dict[str, Any]) -> Run | None:
-    run = Run(folder) if folder else None
+def _stored_drafts(folder: str | Path | None, lm: dspy.BaseLM, settings: dict[str, Any]) -> Run | None:
+    if not folder:
+        return None
+    stored = stored_settings(run := Run(folder), lm)
     for name, value in settings.items():
-        if run and name != "seed" and run.info.settings.get(name) != value:
-            raise InputError(f"the drafts in {folder} were made with {name}={run.info.settings.get(name)}, not {value}")
+        if name != "seed" and stored.get(name) != value:
+            raise InputError(f"the drafts in {folder} were made with {name}={stored.get(name)}, not {value}")
     return run
+
+
+def _drafts_folder(out: Path, lm: dspy.BaseLM, settings: dict[str, Any]) -> Path:
+    """Named by the settings. The newer ones count only when they are used, so that older drafts are found again."""
+    engine = engine_of(lm)
+    unused = (None, engine and engine.default_precision)
+    named = {name: value for name, value in settings.items() if name not in SINCE_FORMAT_2 or value not in unused}
+    return out.with_suffix(".drafts") / f"{derive(named):08x}"

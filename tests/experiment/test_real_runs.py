@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from rrs_program import connect, evaluate
-from rrs_program.evaluation.methods import NAMES, THINKING
+from rrs_program.evaluation.methods import METHODS, THINKING
 from rrs_program.evaluation.store import Run
 from tests.command import rrs
 from tests.servers import MODEL
@@ -17,7 +17,7 @@ CONFIGS = sorted((Path(__file__).parents[2] / "experiments").glob("*.toml"))
 
 def test_every_method_that_suits_the_model(sglang_url, shared, tmp_path):
     source = f"gsm8k={shared / 'benchmarks' / 'gsm8k.jsonl'}" if shared.is_dir() else "practice"
-    methods = [name for name in NAMES if name not in THINKING]
+    methods = [name for name in METHODS if name not in THINKING]
     evaluate(source, tmp_path, lm=connect(url=sglang_url), methods=methods, limit=2, budget=64, seed=0, track=False)
     results = list(Run(tmp_path).results())
     assert len(results) == 2 * len(methods) and all(result.status == "ok" and result.tokens for result in results)
@@ -57,4 +57,4 @@ def test_every_config_is_read_whole(config):
 
     flags = get_command(app).commands["eval"].make_context("eval", ["--config", str(config)]).params
     assert flags["budget"] == (8192 if config.stem.endswith("-8k") else 32768)
-    assert all(map(find_benchmark, flags["sources"])) and set(flags["methods"].split(",")) <= set(NAMES)
+    assert all(map(find_benchmark, flags["sources"])) and set(flags["methods"].split(",")) <= set(METHODS)

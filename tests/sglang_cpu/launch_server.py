@@ -1,4 +1,4 @@
-"""`python -m sglang.launch_server` for a plain CPU and a small Llama model. SGLang's own code runs unmodified."""
+"""`python -m sglang.launch_server` for a plain CPU and a small model. SGLang's own code runs unmodified."""
 
 import importlib.machinery
 import importlib.util
@@ -81,9 +81,10 @@ def main():
     import torch
     from huggingface_hub import snapshot_download
 
-    # Importing the hundreds of other architectures would only slow the start.
+    # Importing the hundreds of other architectures would only slow the start. SmolLM3 needs --model-impl transformers.
     models = Path(importlib.util.find_spec("sglang").origin).parent / "srt" / "models"
-    os.environ["SGLANG_DISABLED_MODEL_ARCHS"] = ",".join(p.stem for p in models.iterdir() if p.stem != "llama")
+    kept = ("llama", "transformers") if "transformers" in sys.argv else ("llama",)
+    os.environ["SGLANG_DISABLED_MODEL_ARCHS"] = ",".join(p.stem for p in models.iterdir() if p.stem not in kept)
 
     from sglang.launch_server import kill_process_tree, prepare_server_args, run_server
 
@@ -92,7 +93,7 @@ def main():
     at = flags.index("--model-path") + 1
     if not Path(flags[at]).is_dir():
         # Given a Hub id, SGLang spends seconds on retries for files that the model does not have.
-        flags[at] = snapshot_download(flags[at], allow_patterns=["*.json", "*.txt", "*.safetensors"])
+        flags[at] = snapshot_download(flags[at], allow_patterns=["*.json", "*.jinja", "*.txt", "*.safetensors"])
     try:
         run_server(prepare_server_args(flags))
     finally:

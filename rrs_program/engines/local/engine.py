@@ -52,7 +52,7 @@ class LocalEngine(Engine):
         self.model = model
         self.template = Template.load(model, chat_template, **template_options)
         loaded = Model(model, getattr(torch, precision) if precision else dtype)
-        self.precision = loaded.precision
+        self.precision, self.default_precision = loaded.precision, loaded.default_precision
         self.capacity = capacity or loaded.affordable_tokens()
         if self.capacity < 2:
             raise EngineError(f"{model} leaves no memory for its KV cache: use a smaller model")
@@ -60,7 +60,10 @@ class LocalEngine(Engine):
         self._vocabulary = loaded.vocabulary
         ends = (*loaded.end_tokens, self.template.tokenizer.eos_token_id)
         self._end_tokens = frozenset(token for token in ends if token is not None)
-        self._scheduler = Scheduler(loaded, self.capacity)
+        try:
+            self._scheduler = Scheduler(loaded, self.capacity)
+        except RuntimeError as error:  # torch has no class of its own for this on a CPU.
+            raise EngineError(f"{model} found no memory for its KV cache of {self.capacity} tokens") from error
         # This runs at exit too, where a thread that is still inside torch would abort the process.
         weakref.finalize(self, self._scheduler.close)
         if loaded.device.type == "cuda":

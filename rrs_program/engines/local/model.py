@@ -75,6 +75,8 @@ class Model:
     def _load(self, dtype: Any) -> Any:
         try:
             config = AutoConfig.from_pretrained(self.name)
+            own = config.dtype if self._has_bfloat16() else None
+            self.default_precision = str(own or torch.float32).removeprefix("torch.")
             if set(getattr(config.get_text_config(), "layer_types", None) or ()) - _LAYER_TYPES:
                 raise self._unsupported()
             with _bars_on_terminals_only():

@@ -14,7 +14,17 @@ import torch
 from platformdirs import user_cache_path
 
 _SOURCES = sorted(Path(__file__).parent.glob("*.c"))
-_FLAGS = ("-O3", "-mavx2", "-mfma", "-mf16c", "-ffp-contract=fast", "-fno-strict-aliasing", "-fopenmp", "-shared", "-fPIC")
+_FLAGS = (
+    "-O3",
+    "-mavx2",
+    "-mfma",
+    "-mf16c",
+    "-ffp-contract=fast",
+    "-fno-strict-aliasing",
+    "-fopenmp",
+    "-shared",
+    "-fPIC",
+)
 
 
 class Heads(ctypes.Structure):
@@ -26,7 +36,18 @@ _ARGUMENTS = {
     "activations_size": [c_int64],
     "pack": [c_void_p, c_int64, c_int64, c_void_p, c_int64],
     "multiply": [c_void_p, c_int64, c_int64, c_void_p, c_int64, c_void_p, c_void_p, c_int64],
-    "attend": [*[Heads] * 3, *[c_int64] * 4, c_void_p, c_int64, c_void_p, c_void_p, c_int64, c_float, c_void_p, c_int64],
+    "attend": [
+        *[Heads] * 3,
+        *[c_int64] * 4,
+        c_void_p,
+        c_int64,
+        c_void_p,
+        c_void_p,
+        c_int64,
+        c_float,
+        c_void_p,
+        c_int64,
+    ],
 }
 
 

@@ -1,4 +1,4 @@
-"""Build an 8-bit network from a checkpoint, one tensor at a time, so that the 16-bit weights are never all in memory."""
+"""Build an 8-bit network from a checkpoint, one tensor at a time, so that its own weights are never all in memory."""
 
 import json
 import logging
@@ -10,6 +10,7 @@ from accelerate import init_empty_weights
 from safetensors import safe_open
 from transformers import AutoModelForCausalLM, GenerationConfig
 from transformers.utils import GENERATION_CONFIG_NAME, SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cached_file
+from transformers.utils.logging import tqdm
 
 from rrs_program.engines.local.int8 import kernels
 from rrs_program.engines.local.int8.layers import KernelLinear, PortableLinear
@@ -38,7 +39,7 @@ def load_network(name: str, config: Any) -> Any:
         with safe_open(files[key], "pt") as file:
             return file.get_tensor(key)
 
-    for path in [path for path, _ in network.named_modules()]:
+    for path in tqdm([path for path, _ in network.named_modules()], desc="Loading weights"):
         module = network.get_submodule(path)
         stored = {key: read(f"{path}.{key}".lstrip(".")) for key, _ in module.named_parameters(recurse=False)}
         if any(tensor.shape != getattr(module, key).shape for key, tensor in stored.items()):

@@ -15,111 +15,21 @@ import transformers
 from dspy import lm15
 
 from rrs_program import background
-from rrs_program.engines.base import Job
 from rrs_program.engines.local import LocalEngine
 from rrs_program.engines.local.model import Model
 from rrs_program.engines.local.request import Request
 from rrs_program.engines.local.sampling import sample
 from rrs_program.errors import EngineError
-from rrs_program.transcript import Turn, pack, unpack
+from rrs_program.transcript import pack, unpack
+from tests.local.jobs import ENDLESS, alone, chat, job, noise, snapshots, together
 from tests.servers import MODEL
 
-ENDLESS = {"ignore_eos": True}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def one_thread():
-    # Torch's threads spin while they wait for each other, which is very slow beside a busy SGLang server.
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
-
-
-@pytest.fixture(scope="module")
-def tokenizer():
-    return transformers.AutoTokenizer.from_pretrained(MODEL)
-
-
-@pytest.fixture(scope="module")
-def make_tiny(tmp_path_factory, tokenizer):
-    def make(kind, **settings):
-        config = transformers.AutoConfig.for_model(
-            kind,
-            vocab_size=len(tokenizer),
-            hidden_size=48,
-            intermediate_size=64,
-            num_hidden_layers=2,
-            num_attention_heads=6,
-            num_key_value_heads=2,
-            head_dim=8,
-            max_position_embeddings=4096,
-            initializer_range=0.3,  # Large enough for every earlier token to sway the next.
-            **settings,
-        )
-        torch.manual_seed(0)
-        folder = tmp_path_factory.mktemp(kind)
-        transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
-        tokenizer.save_pretrained(folder)
-        return str(folder)
-
-    return make
-
-
-@pytest.fixture(scope="module")
-def tiny(make_tiny):
-    return make_tiny("qwen2")
-
-
-@pytest.fixture
-def engine(tiny):
-    return LocalEngine(tiny)
+pytestmark = pytest.mark.model
 
 
 @pytest.fixture(scope="module")
 def smol():
     return LocalEngine(MODEL, dtype=torch.float32)
-
-
-@pytest.fixture
-def steps(monkeypatch):
-    """The number of tokens that each sequence had computed, for each step of the model."""
-    sizes, forward = [], Model.forward
-
-    def counted(self, spans):
-        sizes.append([len(span.tokens) for span in spans])
-        return forward(self, spans)
-
-    monkeypatch.setattr(Model, "forward", counted)
-    return sizes
-
-
-def job(ids, max_tokens=8, **settings):
-    return Job("", ids if isinstance(ids, bytes) else pack(ids), max_tokens, **{"temperature": 0} | settings)
-
-
-def noise(length, seed=0):
-    return torch.randint(100, 40000, (length,), generator=torch.Generator().manual_seed(seed)).tolist()
-
-
-def chat(engine, text):
-    return engine.template.encode(engine.template.render([Turn("user", text)]))
-
-
-async def snapshots(engine, job):
-    return [completion async for completion in engine.generate(job)]
-
-
-def together(engine, *jobs):
-    async def run():
-        results = await asyncio.gather(*(snapshots(engine, job) for job in jobs), return_exceptions=True)
-        return [result if isinstance(result, Exception) else result[-1] for result in results]
-
-    return background.run(run())
-
-
-def alone(engine, job):
-    return background.run(snapshots(engine, job))[-1]
 
 
 def reference(network, prompt, tokens):
@@ -316,6 +226,21 @@ def test_a_small_cache_queues_jobs_and_evicts_the_oldest(tiny, engine, steps):
     assert [alone(small, jobs[index]).cached_tokens for index in (5, 0)] == [89, 0]
 
 
+def test_forks_share_the_memory_of_their_prefix(tiny, engine, steps):
+    small = LocalEngine(tiny, capacity=800)  # Not even two copies of the draft would fit.
+    prefix = pack(noise(600)) + alone(small, job(noise(600), 20)).ids
+    jobs = [job(prefix + pack(noise(5, seed)), 15, extra=ENDLESS) for seed in range(1, 9)]
+    forks = together(small, *jobs)
+    assert max(map(len, steps)) == 8
+    assert [fork.text for fork in forks] == [done.text for done in together(engine, *jobs)]
+
+
+def test_a_cache_that_does_not_fit_is_one_clear_error(tiny, monkeypatch):
+    monkeypatch.setattr(Model, "allocate", lambda *_: torch.empty(2**58))
+    with pytest.raises(EngineError, match="memory for its KV cache"):
+        LocalEngine(tiny)
+
+
 @pytest.mark.parametrize(
     ("bad", "error", "words"),
     [
@@ -334,10 +259,9 @@ def test_a_bad_job_fails_alone(engine, bad, error, words):
     assert done.completion_tokens == 8
 
 
-@pytest.mark.parametrize("method", ["forward", "allocate"])
-def test_running_out_of_memory_fails_the_jobs_and_not_the_engine(tiny, monkeypatch, method):
-    broken, real = [True], getattr(Model, method)
-    monkeypatch.setattr(Model, method, lambda *args: torch.empty(2**58) if broken else real(*args))
+def test_running_out_of_memory_fails_the_jobs_and_not_the_engine(tiny, monkeypatch):
+    broken, real = [True], Model.forward
+    monkeypatch.setattr(Model, "forward", lambda *args: torch.empty(2**58) if broken else real(*args))
     engine = LocalEngine(tiny)
     for failure in together(engine, job(noise(9)), job(noise(9, 1))):
         assert isinstance(failure, lm15.ServerError)
@@ -348,7 +272,7 @@ def test_running_out_of_memory_fails_the_jobs_and_not_the_engine(tiny, monkeypat
 
 @pytest.mark.parametrize("temperature", [0, 1])
 def test_logits_that_overflow_are_an_error(engine, monkeypatch, temperature):
-    monkeypatch.setattr(Model, "forward", lambda self, spans: torch.full((len(spans), 500), torch.nan))
+    monkeypatch.setattr(Model, "forward", lambda self, spans, states: torch.full((len(spans), 500), torch.nan))
     with pytest.raises(lm15.ProviderError, match="overflowed"):
         alone(engine, job([5], temperature=temperature, top_p=0.9))
 

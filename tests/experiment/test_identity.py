@@ -1,0 +1,103 @@
+"""A run keeps its date, its prompts and its defaults, and the analysis notices if it has not."""
+
+import json
+from datetime import datetime, timedelta
+
+import dspy
+import pytest
+
+from rrs_program import RRSError, RRSModule, connect, evaluate
+from rrs_program.evaluation.store import Run
+from tests.servers import MODEL
+
+PROBLEMS = [dspy.Example(problem=f"Is {datetime.now():%d %B %Y} day {n}?", gold="2") for n in range(3)]
+
+
+def run(out, methods, **options):
+    return evaluate(PROBLEMS, out, methods=methods, **{"track": False, "progress": False} | options)
+
+
+def edit(folder, change):
+    info = json.loads((folder / "run.json").read_text())
+    change(info)
+    (folder / "run.json").write_text(json.dumps(info))
+
+
+def as_format_1(info):
+    info["format_version"] = 1
+    del info["date"], info["settings"]["system"], info["settings"]["template_args"], info["settings"]["precision"]
+
+
+@pytest.fixture
+def begun_earlier(scripted, hybrid_model, tmp_path, monkeypatch):
+    """A run of `base-forced` from 40 days ago."""
+
+    class Earlier(datetime):
+        @classmethod
+        def now(cls):
+            return datetime.now() - timedelta(days=40)
+
+    server = scripted(model=hybrid_model)
+    with monkeypatch.context() as patch:
+        patch.setattr("rrs_program.evaluation.identity.datetime", Earlier)
+        run(tmp_path, ["base-forced"])
+    assert f"Date: {Run(tmp_path).info.date:%d %B %Y}" in server.asks[0].prompt
+    assert Run(tmp_path).info.date < datetime.now() - timedelta(days=39)
+    server.asks.clear()
+    return server
+
+
+@pytest.mark.parametrize("format_1", [False, True])
+def test_a_run_resumed_on_another_day_keeps_its_drafts(begun_earlier, tmp_path, format_1):
+    if format_1:
+        edit(tmp_path, as_format_1)
+    summary = run(tmp_path, ["base-forced", "rrs"])
+    assert {ask.phase for ask in begun_earlier.asks} == {"critique", "revise"}
+    assert (summary.verdict.problems, summary.warnings) == (3, [])
+    assert ("Check the work above" in begun_earlier.asks[0].prompt) == format_1
+
+
+def test_results_that_do_not_share_a_draft_are_no_pairs(begun_earlier, tmp_path):
+    edit(tmp_path, lambda info: info.update(date=datetime.now().isoformat()))
+    summary = run(tmp_path, ["base-forced", "rrs", "cod"])
+    rows = {row.arm: row for row in summary.rows}
+    assert (summary.verdict.outcome, rows["rrs"].unpaired) == ("none", {"base-forced": 3})
+    assert any("rrs and base-forced should share each draft, and for 3 samples" in text for text in summary.warnings)
+    assert not rows["cod"].unpaired and rows["cod"].comparisons  # It asks for a draft of its own.
+
+
+@pytest.mark.parametrize("format_1", [False, True])
+@pytest.mark.parametrize(
+    ("lm", "options", "cause"),
+    [
+        ({"thinking": False}, {}, "template_args=None, not {'enable_thinking': False}"),
+        ({"template_args": {"persona": "a clerk"}}, {}, "template_args=None"),
+        ({}, {"system": "Be exact."}, "system=None, not Be exact."),
+    ],
+)
+def test_another_prompt_is_another_experiment(begun_earlier, tmp_path, format_1, lm, options, cause):
+    if format_1:
+        edit(tmp_path, as_format_1)
+    with pytest.raises(RRSError, match=cause):
+        run(tmp_path, ["rrs"], lm=connect(url=begun_earlier.url, **lm), **options)
+
+
+def test_every_method_gets_the_system_message(scripted, thinking_model, tmp_path):
+    server = scripted(lambda ask: "a\n\nb</think>\\boxed{2}", model=thinking_model)
+    summary = run(tmp_path, ["base", "cod", "alpha1", "vote", "rrs"], system="Be exact.")
+    assert all("Be exact." in ask.prompt for ask in server.asks) and summary.settings["system"] == "Be exact."
+    with pytest.raises(RRSError, match="another system message"):
+        run(tmp_path / "two", ["rrs"], variants=[RRSModule(system="A"), RRSModule(system="B")])
+
+
+@pytest.mark.model
+def test_the_precision_is_recorded_and_kept(tmp_path):
+    int8, plain = connect(MODEL, precision="int8"), connect(MODEL)
+    assert run(tmp_path / "a", ["base"], lm=int8, budget=16, limit=1).settings["precision"] == "int8"
+    with pytest.raises(RRSError, match="precision=int8, not"):
+        run(tmp_path / "a", ["base"], lm=plain, budget=16, limit=1)
+    run(tmp_path / "b", ["base"], lm=plain, budget=16, limit=1)
+    edit(tmp_path / "b", as_format_1)
+    assert run(tmp_path / "b", ["base"], lm=plain, budget=16, limit=1).rows[0].scored == 1
+    with pytest.raises(RRSError, match="not int8"):
+        run(tmp_path / "b", ["base"], lm=int8, budget=16, limit=1)
