@@ -6,12 +6,15 @@
         --variant variant.json --url URL --no-track --out run
     rrs judge run --url URL --max-tokens 32
     rrs ratings export run --out elsewhere
+
+`modules-1` is `RRSModule(budget=300, forks=2)` in format 1, saved in each of DSPy's three ways under Python 3.11.
 """
 
 import json
 import shutil
 from pathlib import Path
 
+import dspy
 import pytest
 
 from rrs_program import RRSModule, connect, evaluate, load_variant, regrade
@@ -19,7 +22,7 @@ from rrs_program.evaluation.store import Run
 from rrs_program.evaluation.study.judge import Judge
 from rrs_program.evaluation.study.judging import judge_run
 from rrs_program.evaluation.study.ratings import import_sheets
-from rrs_program.variants import wording_of
+from rrs_program.variants import variant_text, wording_of
 from tests.command import rrs
 from tests.evaluation.study_runs import lines
 
@@ -75,3 +78,27 @@ def test_a_variant_loads_with_its_wording_and_settings(stored):
     for module in (loaded, plain):
         assert wording_of(module)["critique"] == saved["critique"]["signature"]["instructions"]
         assert (module.settings.placement, module.settings.max_votes) == ("inline", 4)
+
+
+@pytest.mark.parametrize("name", ["module.json", "module.pkl", "program"])
+def test_a_saved_module_keeps_its_wording_and_settings(name, scripted, thinking_model):
+    path = Path(__file__).parent / "modules-1" / name
+    if path.is_dir():
+        module = dspy.load(str(path), allow_pickle=True)
+    else:
+        (module := RRSModule()).load(path, allow_pickle=True)
+    server = scripted(lambda ask: "a</think>\\boxed{1}", model=thinking_model)
+    assert module.with_options(rounds=1)(problem="p").answer == "1"
+    assert (module.settings.budget, module.settings.forks, module.settings.system) == (300, 2, None)
+    critique = server.phase("critique")[0].prompt
+    assert "\\boxed{1}\n\n[CRITIQUE] Check the work above" in critique and critique.endswith("yet.\n\n<think>\n")
+    assert "[REVISE] Now write the corrected solution." in server.phase("revise")[0].prompt
+
+
+def test_a_variant_has_the_defaults_of_its_format_unless_others_are_given(stored):
+    path = stored / "variant.json"
+    assert load_variant(path).settings.reopen_thinking and not RRSModule().settings.reopen_thinking
+    assert not load_variant(path, reopen_thinking=False).settings.reopen_thinking
+    assert not load_variant(path, RRSModule(reopen_thinking=False)).settings.reopen_thinking
+    (stored / "again.json").write_text(variant_text(load_variant(path)))
+    assert load_variant(stored / "again.json").settings == load_variant(path).settings
