@@ -11,12 +11,12 @@ from statistics import fmean
 
 from rrs_program import RRSModule, connect, evaluate, load_problems
 from rrs_program.evaluation.store import Run
-from rrs_program.variants import default_variant
+from rrs_program.variants import as_of
 from tests.servers import THINKING_MODEL
 
 
 def variants(thinking):
-    full, brief = default_variant(1), RRSModule()
+    full, brief = as_of(RRSModule(), 1), RRSModule()
     found = {"full-inline": full, "brief-inline": brief, "brief-turn": brief}
     if thinking:
         found |= {"full-inline-reopened": found.pop("full-inline"), "full-turn": full, "brief-turn-reopened": brief}

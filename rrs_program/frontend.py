@@ -37,7 +37,9 @@ def export(module: Any, lm: dspy.BaseLM | None) -> Any:
 
     @cache
     def described(url: str, api_key: str | None) -> Engine:
-        return known if known and known.template else open_engine("sglang", None, url, api_key=api_key)
+        if known and known.template:
+            return known
+        return open_engine("sglang", None, url, api_key=api_key, template_args=known and known.template_args)
 
     def rrs(s: Any, **inputs: Any) -> dspy.Prediction | None:
         executor = getattr(s, "stream_executor", None)

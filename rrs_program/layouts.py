@@ -46,8 +46,9 @@ class RawLayout:
         close = _CLOSE if transcript.in_thought else ""
         reopen = transcript.thinks and settings.reopen_thinking
         body = f" {self.template.quote(body)}" if body else ""
-        if settings.placement == "turn":
-            before, after, no_thought = self.template.glue(*(t for t in transcript.turns[:1] if t.role == "system"))
+        system = [turn for turn in transcript.turns[:1] if turn.role == "system"]
+        if settings.placement == "turn" and (glue := self.template.glue(*system)):
+            before, after, no_thought = glue
             # An empty thought is how these templates themselves switch thinking off.
             thought = _OPEN if reopen else f"{_OPEN}{_CLOSE}\n\n" if transcript.thinks else no_thought
             return self.insert(transcript, f"{close}{before}{marker}{body}{after}{thought}", reopen)

@@ -21,7 +21,7 @@ from rrs_program.errors import ContextError
 from rrs_program.formats import Format
 from rrs_program.layouts import ChatLayout, RawLayout
 from rrs_program.replay import SHARE
-from rrs_program.transcript import BREAK, Step, Transcript, Turn, split_thought
+from rrs_program.transcript import BREAK, END_THINK, Step, Transcript, Turn, split_thought
 
 # The room left for cues when the context limits the budget. It is fixed, so that a draft is the same for any wording.
 _CUES = 256
@@ -133,9 +133,12 @@ class Pen:
 
     async def write_to_marker(self, until: int, markers: tuple[str, ...]) -> None:
         """As `write`, but stop where the reply holds a marker. Inside thinking, a marker is only text."""
-        if markers and self.transcript.thinks and not (self.engine and self.engine.reports_stops):
+        raw = isinstance(self.layout, RawLayout)
+        may_think = self.transcript.thinks or (isinstance(self.layout, RawLayout) and self.layout.template.can_think)
+        if markers and may_think and not (self.engine and self.engine.reports_stops):
             # A stop inside the thinking would pass for the model's own end. So it writes on, and the reply is cut.
-            if await self.write(until):
+            # By chat turns, a thought that the template opened has no tag until it closes.
+            if await self.write(until) and (raw or not self.cut_off or END_THINK in self.text):
                 reply = split_thought(self.text, self._began_in_thought)[1]
                 if found := [reply.index(marker) for marker in markers if marker in reply]:
                     self._cut(len(self.steps[-1].text) - len(reply) + min(found))
@@ -236,7 +239,8 @@ class Pen:
 
     def _key(self, label: tuple[Any, ...], tokens: int, stop: tuple[str, ...]) -> str:
         sampling = sampling_of(self.lm.kwargs | self.config)
-        digest = blake2b(repr((self.lm.model, label, tokens, stop, sampling)).encode(), digest_size=12)
+        model = self.lm.model + (self.engine.variation if self.engine else "")
+        digest = blake2b(repr((model, label, tokens, stop, sampling)).encode(), digest_size=12)
         digest.update(self.transcript.ids or (self.transcript.text or repr(self.transcript.turns)).encode())
         return digest.hexdigest()
 

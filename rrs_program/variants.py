@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import dspy
 from pydantic import BaseModel, ValidationError
@@ -11,11 +11,14 @@ from rrs_program import tracking
 from rrs_program.errors import InputError
 from rrs_program.module import RRSModule
 from rrs_program.settings import FORMAT_VERSION
-from rrs_program.signatures import SelfCorrection, SelfDiagnosis, wording
+from rrs_program.signatures import BriefCorrection, BriefDiagnosis, SelfCorrection, SelfDiagnosis, wording
 from rrs_program.task import MATHEMATICS
 
 REGISTRY = "prompts:/"
 _LARGEST = 10 << 20
+_FORMAT_1_WORDING = {BriefDiagnosis: SelfDiagnosis, BriefCorrection: SelfCorrection}
+
+M = TypeVar("M", bound=dspy.Module)
 
 
 class _Signature(BaseModel):
@@ -70,13 +73,16 @@ def load_variant(
     return module.with_options(**variant.initial.rrs.settings | options)
 
 
-def default_variant(format_version: int) -> RRSModule:
-    """A module with the wording and settings that were the defaults of that format."""
-    module = RRSModule()
-    module.initial.settings = module.settings.as_of(format_version)
-    if format_version == 1:
-        module.critique.signature, module.revise.signature = SelfDiagnosis, SelfCorrection
-    return module
+def as_of(program: M, format_version: int) -> M:
+    """The program with the defaults of that format, in each `RRSModule` that has not been given its own."""
+    if format_version == FORMAT_VERSION:
+        return program
+    program = program.deepcopy()
+    for _, module in program.named_sub_modules(RRSModule):
+        module.initial.settings = module.settings.as_of(format_version)
+        for predictor in module.predictors():
+            predictor.signature = _FORMAT_1_WORDING.get(predictor.signature, predictor.signature)
+    return program
 
 
 def variant_text(module: RRSModule) -> str:

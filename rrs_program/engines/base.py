@@ -75,6 +75,12 @@ class Engine(ABC):
     def template_args(self) -> dict[str, Any]:
         return self.template.args if self.template else {}
 
+    @property
+    def variation(self) -> str:
+        """What sets it apart from the same model as it comes. Empty if nothing does."""
+        precision = {"precision": self.precision} if self.precision != self.default_precision else {}
+        return "".join(f" {name}={value!r}" for name, value in sorted((self.template_args | precision).items()))
+
     @abstractmethod
     def generate(self, job: Job) -> AsyncGenerator[Completion, None]:
         """Yield the growing completion: every few tokens for a live job, else every few hundred, and when it ends.

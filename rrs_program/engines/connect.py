@@ -20,7 +20,7 @@ def connect(
     api_key: str | None = None,
     timeout: float = 3600.0,
     chat_template: str | None = None,
-    thinking: bool | None = None,
+    thinking: bool | dict[str, Any] | None = None,
     template_args: Mapping[str, Any] | None = None,
     precision: str | None = None,
     **lm_options: Any,
@@ -37,6 +37,7 @@ def connect(
         timeout: The seconds that a server may stay silent during a request.
         chat_template: Jinja source that replaces the model's own template.
         thinking: Turns a hybrid model's thinking on or off. By default the model's template decides.
+            A dict is litellm's parameter of that name, and is passed on.
         template_args: Any other variables of the chat template.
         precision: For `local`: `int8` (on a CPU), `bfloat16`, `float16` or `float32`. By default the checkpoint's own,
             or `float32` on a device that is slow at 16 bits.
@@ -57,7 +58,11 @@ def connect(
         body = dict(lm_options.pop("extra_body", None) or {})
         args = (lm_options.pop(TEMPLATE_ARGS, None) or {}) | (body.pop(TEMPLATE_ARGS, None) or {}) | args
         lm_options |= {"extra_body": body} if body else {}
-    if thinking not in (None, True, False):
+    if isinstance(thinking, dict) and options["engine"].startswith("litellm"):
+        lm_options["thinking"], thinking = thinking, None
+    if "system" in lm_options:
+        raise InputError("the system message belongs to the module: use RRSModule(system=...)")
+    if not isinstance(thinking, bool | None):
         raise InputError(f"thinking must be True or False, not {thinking!r}")
     try:
         args = json.loads(json.dumps(args))  # As a run folder or a saved program gives them back.

@@ -150,7 +150,11 @@ class LiteLLMEngine(Engine):
     async def chat(self, request: lm15.Request, emit: Callable[[Any], None] | None) -> lm15.Response:
         """A chat request, with the thinking apart from the reply whether or not the server parses it."""
         if self._chat_options:
-            extensions = (request.config.extensions or {}) | self._chat_options
+            extensions = (given := request.config.extensions or {}) | self._chat_options
+            if TEMPLATE_ARGS in self._chat_options:
+                body = dict(given.get("extra_body") or {})
+                extensions[TEMPLATE_ARGS] = body.pop(TEMPLATE_ARGS, {}) | given.get(TEMPLATE_ARGS, {}) | self._args
+                extensions["extra_body"] = body
             request = replace(request, config=replace(request.config, extensions=extensions))
         response = await self._chat.complete(request)
         if is_aborted(response.provider_data):

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from datetime import datetime
 from functools import cached_property, lru_cache
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, TemplateError
@@ -112,11 +111,11 @@ class Template:
             raise InputError(f"the model's chat template refuses these messages: {error}") from error
 
     def _checked(self, args: dict[str, Any], thinking: bool | None) -> dict[str, Any]:
-        if args:
-            tokens = (token[1:] for token in Environment().lex(self._source))
-            names = {text for (_, before), (kind, text) in pairwise(tokens) if kind == "name" and before != "."}
-            if unknown := [name for name in args if name not in names or name in _OURS]:
-                raise InputError(f"the chat template of {self.tokenizer.name_or_path} takes no variable {unknown[0]!r}")
+        for name, value in args.items():
+            if name in _OURS or not self._reads(name):
+                raise InputError(f"the chat template of {self.tokenizer.name_or_path} takes no variable {name!r}")
+            if name in SWITCHES and not isinstance(value, bool):
+                raise InputError(f"the template argument {name} must be true or false, not {value!r}")
         if thinking is None:
             return args
         switch = next((name for name in SWITCHES if self._switches(name, args)), None)
@@ -128,6 +127,19 @@ class Template:
         if args.get(switch, thinking) != thinking:
             raise InputError(f"thinking={thinking} contradicts the template argument {switch}={args[switch]!r}")
         return args | {switch: thinking}
+
+    def _reads(self, name: str) -> bool:
+        """Whether the template uses a variable before it has given it a value of its own."""
+        before, assigned = "", False
+        for _, kind, text in Environment().lex(self._source):
+            if kind == "name" and text == name and before != ".":
+                if before not in ("set", "for"):
+                    return True
+                assigned = True
+            elif kind == "block_end" and assigned:
+                return False
+            before = before if kind == "whitespace" else text
+        return False
 
     def _switches(self, name: str, args: dict[str, Any], *system: Turn) -> bool:
         turns, now = [*system, Turn("user", "RRS")], datetime.now()
@@ -163,9 +175,13 @@ class Template:
         cut = ids.index(self._end_think) if self._end_think in ids else len(ids)
         return text.replace(END_THINK, quote(END_THINK), self.decode(ids[:cut]).count(END_THINK))
 
-    def _glue(self, *system: Turn) -> Glue:
-        text = self.render([*system, Turn("user", "RRS-1"), Turn("assistant", "RRS-2"), Turn("user", "RRS-3")])
-        before, ending = text.rpartition("RRS-2")[2].split("RRS-3")
+    def _glue(self, *system: Turn) -> Glue | None:
+        """None for a template that takes a single turn."""
+        try:
+            text = self.render([*system, Turn("user", "RRS-1"), Turn("assistant", "RRS-2"), Turn("user", "RRS-3")])
+            before, ending = text.partition("RRS-2")[2].split("RRS-3")
+        except ValueError:
+            return None
         after, tag, thought = ending.partition(THINK)
         return Glue(before, after, tag + thought if END_THINK in thought else "")
 
@@ -174,7 +190,7 @@ class Template:
         """Whether the prompt itself opens the thinking, so that the model writes no `<think>`."""
         return self.render([Turn("user", "RRS")]).rstrip().endswith(THINK)
 
-    @property
+    @cached_property
     def can_think(self) -> bool:
         switched_off = self.render([Turn("user", "RRS")]).rstrip().endswith(END_THINK)
         return self.opens_thought or (END_THINK in str(self.tokenizer.chat_template) and not switched_off)

@@ -22,12 +22,11 @@ def describe(lm: dspy.BaseLM, settings: Settings, seed: int | None) -> dict[str,
     engine, sampling = engine_of(lm), sampling_of(lm.kwargs)
     # The context is part of the experiment only where it can cut a path short.
     context = engine.context if engine and engine.context and engine.context < settings.budget + 4096 else None
-    sent = lm.kwargs.get(TEMPLATE_ARGS) or (lm.kwargs.get("extra_body") or {}).get(TEMPLATE_ARGS) or {}
     return {
         "model": engine.model if engine else lm.model,
         "engine": (engine.name + ("" if engine.template else "-chat")) if engine else "dspy.LM",
         "precision": engine and engine.precision,
-        "template_args": sent | (engine.template_args if engine else {}) or None,
+        "template_args": _sent_args(lm) | (engine.template_args if engine else {}) or None,
         "system": settings.system,
         "budget": settings.budget,
         "draft_share": settings.shares[0],
@@ -40,14 +39,19 @@ def describe(lm: dspy.BaseLM, settings: Settings, seed: int | None) -> dict[str,
 
 
 def stored_settings(run: Run, lm: dspy.BaseLM) -> dict[str, Any]:
-    """A run's settings, with those that format 1 could not vary, and so did not record."""
+    """A run's settings, with those that format 1 did not record as they would have been for this LM."""
     engine = engine_of(lm)
-    unrecorded: dict[str, Any] = {"system": None}
-    if engine and engine.template:  # A chat endpoint could be sent template arguments.
-        unrecorded["template_args"] = None
-    if engine and engine.precision:
-        unrecorded["precision"] = engine.default_precision
+    unrecorded = {
+        "system": None,
+        "template_args": _sent_args(lm) or None,
+        "precision": engine and engine.default_precision,
+    }
     return unrecorded | run.info.settings
+
+
+def _sent_args(lm: dspy.BaseLM) -> dict[str, Any]:
+    """The template arguments that the LM itself sends to a chat endpoint."""
+    return lm.kwargs.get(TEMPLATE_ARGS) or (lm.kwargs.get("extra_body") or {}).get(TEMPLATE_ARGS) or {}
 
 
 def date_of(run: Run, lm: dspy.BaseLM) -> datetime:

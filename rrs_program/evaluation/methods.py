@@ -12,6 +12,7 @@ import dspy
 
 from rrs_program.answers.code import Test, run_tests
 from rrs_program.cycle import Verifier
+from rrs_program.engines.bridge import engine_of
 from rrs_program.errors import InputError
 from rrs_program.evaluation.baselines import S1, AlphaOne, Drafts, OnePass
 from rrs_program.evaluation.records import FORMAT_VERSION, METHODS, Arm
@@ -19,7 +20,7 @@ from rrs_program.join import Check
 from rrs_program.module import RRSModule
 from rrs_program.settings import Settings
 from rrs_program.task import CODE, MATHEMATICS
-from rrs_program.variants import default_variant, load_variant, variant_name, wording_of
+from rrs_program.variants import as_of, load_variant, variant_name, wording_of
 
 DEFAULT = ("base", "base-forced", "rrs")
 THINKING = ("s1", "alpha1")
@@ -103,7 +104,7 @@ def build_methods(
             name, program = spec if isinstance(spec, tuple) else (type(spec).__name__, spec)
             if name in METHODS or name in built:
                 raise InputError(f"the method name {name!r} is taken: give yours as (name, module)")
-            found = [_own(name, program)]
+            found = [_own(name, program, format_version)]
         built |= {method.arm.name: method for method in found}
     if not built:
         raise InputError(f"no method is given: choose from {', '.join(METHODS)}")
@@ -118,15 +119,15 @@ def _wordings(
         if twice := [name for name in names if names.count(name) > 1]:
             raise InputError(f"two variants are named {twice[0]}: rename one file")
         variants = dict(zip(names, variants, strict=True))
+    default = as_of(RRSModule(), format_version)
     modules: dict[str | None, RRSModule] = {}
     for name, variant in variants.items():
         if isinstance(variant, RRSModule):
-            modules[name] = variant.with_options(MATHEMATICS, **options)
+            modules[name] = as_of(variant, format_version).with_options(MATHEMATICS, **options)
             modules[name].set_lm(None)
-            modules[name].initial.settings = modules[name].settings.as_of(format_version)
         else:
-            modules[name] = load_variant(variant, default_variant(format_version), **options)
-    return modules or {None: default_variant(format_version).with_options(**options)}
+            modules[name] = load_variant(variant, default, **options)
+    return modules or {None: default.with_options(**options)}
 
 
 def _named(name: str, modules: dict[str | None, RRSModule], settings: Settings) -> list[Method]:
@@ -162,10 +163,10 @@ def _reflective(name: str, variant: str | None, module: RRSModule) -> Method:
     return Method(arm, program, reflects=True, verifies=module.verifier is None, branches=branches)
 
 
-def _own(name: str, program: dspy.Module) -> Method:
+def _own(name: str, program: dspy.Module, format_version: int) -> Method:
     if not isinstance(program, dspy.Module):
         raise InputError(f"the method {name} must be a dspy.Module that takes `problem` and gives `answer`")
-    reflects = isinstance(program, RRSModule)
+    program, reflects = as_of(program, format_version), isinstance(program, RRSModule)
     if any(predictor.lm and predictor.lm.cache for predictor in program.predictors()):
         program = program.deepcopy()
         for predictor in program.predictors():  # DSPy's cache would give all samples one reply.
@@ -178,7 +179,7 @@ def _definition(program: dspy.Module) -> dict[str, Any]:
     definition: dict[str, Any] = {
         "wording": wording_of(program),
         "demos": {name: repr(p.demos) for name, p in predictors if p.demos},
-        "models": {name: p.lm.model for name, p in predictors if p.lm},
+        "models": {name: p.lm.model + getattr(engine_of(p.lm), "variation", "") for name, p in predictors if p.lm},
     }
     if isinstance(program, RRSModule):
         definition |= program.settings.model_dump(mode="json")

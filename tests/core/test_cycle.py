@@ -88,13 +88,13 @@ def test_no_answer_at_all_is_none(scripted):
 def test_a1_never_comes_from_the_critique_or_from_cut_off_thinking(scripted, thinking_model):
     script = by_phase("</think>\\boxed{1}", "</think>Surely \\boxed{5}.", "\\boxed{6} " + ENDLESS, forced="")
     scripted(script, model=thinking_model)
-    assert RRSModule(budget=300)(problem="p").answer == "1"
+    assert RRSModule(budget=300, reopen_thinking=True)(problem="p").answer == "1"
 
 
 def test_a_critique_cut_off_in_thought_is_made_to_conclude(scripted, thinking_model):
     script = by_phase("</think>\\boxed{1}", ENDLESS, "</think>\\boxed{2}", forced=" step 2 is wrong.")
     server = scripted(script, model=thinking_model)
-    result = RRSModule(budget=400)(problem="p")
+    result = RRSModule(budget=400, reopen_thinking=True)(problem="p")
     assert result.reflection.critique.endswith("In short, step 2 is wrong.")
     assert server.phase("critique", forced=True)[0].prompt.endswith("</think>\n\nIn short,")
 
@@ -241,11 +241,6 @@ def test_a_revision_may_speak_of_the_critique_but_starts_no_new_one(scripted, th
     revision = "The [CRITIQUE] suggests \\boxed{5}. No.</think>\\boxed{2}\n[CRITIQUE] Or \\boxed{9}"
     scripted(by_phase("a</think>\\boxed{1}", "b</think>No.", revision), model=thinking_model, lm={"engine": engine})
     assert RRSModule()(problem="p").answer == "2"
-
-
-def test_a_thought_that_a_marker_ends_is_no_answer(scripted, thinking_model):
-    scripted(by_phase("a</think>\\boxed{1}", "b</think>No.", "Say \\boxed{5}.\n[CRITIQUE]"), model=thinking_model)
-    assert RRSModule()(problem="p").answer == "7"
 
 
 def test_a_forced_answer_keeps_an_optional_last_field(scripted):

@@ -167,8 +167,8 @@ def test_a_variant_holds_only_wording_and_settings_and_fits_any_signature(script
         ("", "Invalid JSON"),
         ("[" * 100000, "Invalid JSON"),
         ('{"initial": 1}', "initial"),
-        (variant_text(RRSModule()).replace('"format_version": 1', '"format_version": 99'), "newer RRS"),
-        (variant_text(RRSModule()).replace('"settings": {}', '"settings": {"forks": 0}'), "forks=0"),
+        (variant_text(RRSModule()).replace('"format_version": 2', '"format_version": 99'), "newer RRS"),
+        (variant_text(RRSModule()).replace('"settings": {', '"settings": {"forks": 0, '), "forks=0"),
     ],
     ids=range(5),
 )
@@ -183,5 +183,7 @@ def test_the_library_of_variants(scripted, pytestconfig):
     paths = sorted((pytestconfig.rootpath / "signatures").glob("*.json"))
     for path in paths:
         assert load_variant(path)(problem="p").answer == "2"
-        assert json.loads(variant_text(load_variant(path))) == json.loads(path.read_text())
+        saved = json.loads(variant_text(load_variant(path)))
+        saved["initial"]["rrs"]["settings"] = {}  # A wording alone, which follows the defaults.
+        assert saved == json.loads(path.read_text())
     assert len({ask.cue for ask in server.phase("critique")}) == len(paths) >= 4

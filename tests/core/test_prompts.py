@@ -13,12 +13,13 @@ from tests.thinkers import BOS, EOS, OPENS, thinker
 
 ASK = "1+1?\n\nPlease reason step by step. Put your final answer within \\boxed{}."
 CRITIQUE = (
-    "[CRITIQUE] Check the work above against the problem: each step, each calculation, each condition. "
-    "Name the first real error, if there is one. Do not write a new solution yet."
+    "[CRITIQUE] Review the solution above. Do not solve the problem again. In at most five sentences, check it against "
+    "each condition of the problem, and quote its first wrong step, if it has one. "
+    "End by saying whether its answer is right."
 )
 REVISE = (
-    "[REVISE] Now write the corrected solution. Mend every real error, and keep what was right.\n"
-    "Put your final answer within \\boxed{}."
+    "[REVISE] Now give the final solution, briefly. Mend every real error that the review found. "
+    "If it found none, keep the answer.\nPut your final answer within \\boxed{}."
 )
 DEEPSEEK = (f"{BOS}<｜User｜>{ASK}<｜Assistant｜><think>\n", f"{EOS}<｜User｜>", "<｜Assistant｜>", "")
 QWEN = (f"<|im_start|>user\n{ASK}<|im_end|>\n<|im_start|>assistant\n", "<|im_end|>\n<|im_start|>user\n")
@@ -51,7 +52,7 @@ def test_exact_prompts(model, scripted, placement, cut_off):
     critique, revision = "Hm.\n</think>\n\nIt is off by one.", "Not \\boxed{9}.\n</think>\n\n\\boxed{2}"
     server = scripted(by_phase(draft, critique, revision, forced="4}"), model=folder)
 
-    result = RRSModule(budget=400, placement=placement)(problem="1+1?")
+    result = RRSModule(budget=400, placement=placement, reopen_thinking=True)(problem="1+1?")
 
     def cue(text):
         return f"\n\n{text}\n\n<think>\n" if placement == "inline" else f"{before}{text}{after}<think>\n"
@@ -73,7 +74,7 @@ def test_exact_prompts(model, scripted, placement, cut_off):
 
 
 @pytest.mark.parametrize(
-    ("placement", "ending"), [("inline", "yet.\n\n"), ("turn", "<｜Assistant｜><think>\n\n</think>\n\n")]
+    ("placement", "ending"), [("inline", "is right.\n\n"), ("turn", "<｜Assistant｜><think>\n\n</think>\n\n")]
 )
 def test_thinking_need_not_be_reopened(scripted, thinking_model, placement, ending):
     server = scripted(by_phase("a</think>\\boxed{1}"), model=thinking_model)
@@ -123,9 +124,9 @@ def test_a_draft_that_quotes_the_closing_tag_is_still_thinking(scripted, thinkin
 
 def test_a_critique_stops_at_its_own_marker_which_is_not_repeated(scripted):
     server = scripted(by_phase(critique="Wrong.\n[REVISE] I shall say \\boxed{9}"))
-    result = RRSModule()(problem="p")
+    result = RRSModule(placement="inline")(problem="p")
     prompt = server.phase("revise")[0].prompt
-    assert prompt.count("[REVISE]") == 1 and "Wrong.\n[REVISE] Now write" in prompt
+    assert prompt.count("[REVISE]") == 1 and "Wrong.\n[REVISE] Now give" in prompt
     assert (result.reflection.critique, result.answer) == ("Wrong.", "2")
 
 

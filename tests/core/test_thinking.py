@@ -53,6 +53,20 @@ def test_a_marker_inside_thinking_is_only_text(scripted, thinking_model, engine,
     assert "nor [REVISE] twice." in "".join(step.cue + step.text for step in reflection.steps)
 
 
+@pytest.mark.parametrize("engine", ["sglang", "litellm"])
+def test_a_critic_may_think_though_its_draft_did_not(scripted, hybrid_model, engine):
+    critique = "<think>I must not write [REVISE] yet.</think>Step 2 is wrong."
+    scripted(lambda ask: ask.rest_of(critique), model=hybrid_model, lm={"engine": engine})
+    assert RRSModule().critique(problem="p", draft="d").critique == "Step 2 is wrong."
+
+
+def test_a_chat_critique_cut_off_in_an_untagged_thought_is_not_cut_at_a_marker(scripted):
+    thought = "I must not write [REVISE] yet. " + " ".join(map(str, range(400)))
+    scripted(by_phase("a</think>\\boxed{1}", thought), lm={"engine": "litellm-chat"})
+    reflection = RRSModule(budget=300, cycle="critique-only")(problem="p").reflection
+    assert "[REVISE] yet" in reflection.critique and "the critique was cut off by the budget" in reflection.notes
+
+
 def test_a_marker_at_the_end_of_the_budget_does_not_pass_for_a_critique(scripted, thinking_model):
     def script(ask):
         if ask.forced:
@@ -77,19 +91,33 @@ def test_thinking_is_off_in_every_phase(scripted, hybrid_model, engine, options)
     server = scripted(model=hybrid_model, lm={"engine": engine, **options})
     assert RRSModule(reopen_thinking=True)(problem="p").answer == "2"
     assert [ask.prompt.endswith(NO_THOUGHT) for ask in server.asks] == [True] * 3
-    server.script = lambda ask: "[[ ## answer ## ]]\n4\n\n[[ ## completed ## ]]"
+    server.script = lambda ask: "<answer>4</answer>"
     assert dspy.Predict("question -> answer")(question="q").answer == "4"
     assert server.asks[-1].prompt.endswith(NO_THOUGHT) or engine == "litellm"
     assert server.asks[-1].body.get("chat_template_kwargs") == {"enable_thinking": False} or engine == "sglang"
 
 
 def test_a_chat_endpoint_is_sent_the_switch_and_the_system_message(scripted, hybrid_model):
-    options = {"engine": "litellm-chat", "thinking": False, "template_args": {"persona": "a clerk"}}
+    options = {
+        "engine": "litellm-chat",
+        "thinking": False,
+        "extra_body": {"chat_template_kwargs": {"persona": "a clerk"}},
+    }
     server = scripted(model=hybrid_model, lm=options)
     RRSModule(system="Be exact.")(problem="p")
     for ask in server.asks:
         assert ask.body["chat_template_kwargs"] == {"enable_thinking": False, "persona": "a clerk"}
         assert ask.body["messages"][0] == {"role": "system", "content": "Be exact."}
+
+
+def test_litellms_own_thinking_parameter_is_passed_on():
+    thinking = {"type": "enabled", "budget_tokens": 1024}
+    assert connect("anthropic/claude-sonnet-4-5", engine="litellm", thinking=thinking).kwargs["thinking"] == thinking
+
+
+def test_a_template_of_one_turn_gets_its_cues_inline(scripted):
+    server = scripted(lm={"chat_template": "Q: {{ messages[0].content }}\nA:"})
+    assert RRSModule()(problem="p").answer == "2" and "\\boxed{1}\n\n[CRITIQUE]" in server.asks[1].prompt
 
 
 def test_ollama_is_sent_its_own_switch(scripted):
@@ -132,6 +160,9 @@ def test_a_saved_program_keeps_its_switch(scripted, hybrid_model, tmp_path):
         ({"template_args": {"enable_thinkng": False}}, "no variable 'enable_thinkng'"),
         ({"template_args": {"messages": []}}, "no variable 'messages'"),
         ({"template_args": {"content": "x"}}, "no variable 'content'"),
+        ({"thinking": 0}, "True or False"),
+        ({"template_args": {"m": 1}}, "no variable 'm'"),
+        ({"system": "Be exact."}, "belongs to the module"),
         ({"template_args": {"a": object()}}, "JSON"),
         ({"extra_body": {"chat_template_kwargs": {"enable_thinking": False}}}, "no variable"),
         ({"precision": "int8"}, "only the local engine"),
@@ -151,6 +182,12 @@ def test_options_that_undo_each_other_are_refused(scripted, hybrid_model, tmp_pa
         connect(url=server.url, thinking=True, template_args={"enable_thinking": False})
     with pytest.raises(RRSError, match="system message overrides"):
         RRSModule(system="/no_think")(problem="p")
+    with pytest.raises(RRSError, match="true or false"):
+        connect(url=server.url, template_args={"enable_thinking": "no"})
+    with pytest.raises(RRSError, match="no variable 'system'"):  # The template's own, which it overwrites.
+        connect(url=server.url, template_args={"system": "Be exact."})
+    with dspy.context(lm=server.lm.copy(thinking=False)), pytest.raises(LMError, match="connect again"):
+        RRSModule()(problem="p")
     late = server.lm.copy(extra_body={"chat_template_kwargs": {"enable_thinking": False}})
     with dspy.context(lm=late), pytest.raises(LMError, match="template_args"):
         RRSModule()(problem="p")

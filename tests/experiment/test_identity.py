@@ -82,6 +82,32 @@ def test_another_prompt_is_another_experiment(begun_earlier, tmp_path, format_1,
         run(tmp_path, ["rrs"], lm=connect(url=begun_earlier.url, **lm), **options)
 
 
+def test_a_format_1_chat_run_does_not_take_the_switch(scripted, hybrid_model, tmp_path):
+    server = scripted(model=hybrid_model, lm={"engine": "litellm-chat"})
+    run(tmp_path, ["base"])
+    edit(tmp_path, as_format_1)
+    with pytest.raises(RRSError, match="template_args=None"):
+        run(tmp_path, ["rrs"], lm=connect(url=server.url, engine="litellm-chat", thinking=False))
+
+
+def test_modules_made_in_the_users_code_keep_a_format_1_runs_defaults(begun_earlier, tmp_path):
+    edit(tmp_path, as_format_1)
+    run(tmp_path, ["rrs", ("mine", mine := RRSModule())], variants=[RRSModule(forks=2)])
+    assert all("\n\n[CRITIQUE] Check the work above" in ask.prompt for ask in begun_earlier.asks)
+    assert mine.settings == RRSModule().settings and len(begun_earlier.phase("critique")) >= 6
+
+
+def test_methods_that_differ_only_in_their_switch_share_no_reply(scripted, hybrid_model, tmp_path):
+    server, methods = scripted(model=hybrid_model), {"on": RRSModule(), "off": RRSModule()}
+    for name, module in methods.items():
+        module.set_lm(connect(url=server.url, engine="litellm-chat", thinking=name == "on"))
+    run(tmp_path, methods, limit=1)
+    assert (
+        sorted(ask.body["chat_template_kwargs"]["enable_thinking"] for ask in server.asks) == [False] * 3 + [True] * 3
+    )
+    assert Run(tmp_path).info.arms[1].definition["models"]["initial"].endswith("enable_thinking=False")
+
+
 def test_every_method_gets_the_system_message(scripted, thinking_model, tmp_path):
     server = scripted(lambda ask: "a\n\nb</think>\\boxed{2}", model=thinking_model)
     summary = run(tmp_path, ["base", "cod", "alpha1", "vote", "rrs"], system="Be exact.")

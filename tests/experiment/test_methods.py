@@ -215,7 +215,7 @@ def test_private_tests_and_gold_never_reach_a_prompt_or_the_join(scripted, tmp_p
     say = program if secret == "private tests" else "\\boxed{{{}}}".format
     draft, wrong, right = ("n", "n * n", "n * 2") if secret == "private tests" else (5, 6, "17350617 + 1")
     script = by_phase(
-        say(draft), "Verdict: incorrect", lambda ask: say(right if "condition of the" in ask.prompt else wrong)
+        say(draft), "Verdict: incorrect", lambda ask: say(right if "misread or not used" in ask.prompt else wrong)
     )
     server = scripted(script)
     examples = coding if secret == "private tests" else problems(gold="17350618")

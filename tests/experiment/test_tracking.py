@@ -27,7 +27,7 @@ def test_a_parent_and_a_child_for_each_benchmark_and_method_which_a_resume_conti
     assert count == 7 and all(found[name].info.run_id == run.info.run_id for name, run in first.items())
     parent, child = found["out"], found["a/rrs"]
     assert child.data.tags["mlflow.parentRunId"] == parent.info.run_id and parent.info.status == "FINISHED"
-    assert child.data.params["budget"] == "500" and child.data.params["wording.critique"].startswith("Check the work")
+    assert child.data.params["budget"] == "500" and child.data.params["wording.critique"].startswith("Review the")
     assert (child.data.metrics["pass_at_1"], found["a/base"].data.metrics["pass_at_1"]) == (1, 0)
     with open(mlflow_client.download_artifacts(child.info.run_id, "results.json")) as table:  # noqa: PTH123
         assert len(json.load(table)["data"]) == 4

@@ -53,6 +53,11 @@ def test_products_are_close_and_the_same_in_any_batch(library, outputs, inputs):
         layer(rows.half())
 
 
+def test_the_kernels_load_where_they_cannot_be_kept(library, fresh_kernels, tmp_path):
+    (tmp_path / "rrs").write_text("Not a folder.")
+    assert kernels.load().weights_size(16, 256) == library.weights_size(16, 256)
+
+
 def test_the_largest_sums_do_not_overflow(library):
     # The rows that the rotation turns into one value, or into 2, 4, ... equal ones, each times itself and its negative.
     hadamard = torch.ones(1, 1)

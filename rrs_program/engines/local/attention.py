@@ -1,6 +1,7 @@
 """Attention for sequences of any lengths in one batch, with no padding. Each reads the cache's slots that it holds."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +35,8 @@ class Batch:
         self._sizes = [len(span.tokens) for span in spans]
         self._slots = [torch.tensor(span.slots, device=states.device) for span in spans]
         self._new = torch.cat([slots[span.start :] for span, slots in zip(spans, self._slots, strict=True)])
+        # Each sequence's keys and values are gathered here in turn. Fresh memory for each would cost five times as much.
+        self._gathered = states.new_empty(states[0, :, 0].numel() * max(span.end for span in spans))
         self._masks: dict[tuple[int, int | None], torch.Tensor] = {}
 
     def attend(
@@ -57,7 +60,9 @@ class Batch:
             slots = self._slots[row]
             if sliding_window:
                 slots = slots[max(0, self._spans[row].start + 1 - sliding_window) :]
-            keys, values = cache.index_select(1, slots).to(query.dtype)[None].unbind(3)
+            shape = (cache.shape[0], len(slots), *cache.shape[2:])
+            gathered = torch.index_select(cache, 1, slots, out=self._gathered[: prod(shape)].view(shape))
+            keys, values = gathered.to(query.dtype)[None].unbind(3)
             if self._sizes[row] == 1:
                 outputs.append(scaled_dot_product_attention(queries, keys, values, scale=scaling))
             else:

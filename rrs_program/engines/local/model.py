@@ -46,6 +46,7 @@ class Model:
             raise InputError(f"the precision int8 is for a CPU, and this model would run on {self.device.type}")
         self.network = self._load(dtype or ("auto" if self._has_bfloat16() else torch.float32))
         self.precision = str(dtype or self.network.dtype).removeprefix("torch.")
+        self.default_precision = self._default_precision if dtype else self.precision
         config = self.network.config.get_text_config()
         self.context: int | None = getattr(config, "max_position_embeddings", None)
         self.vocabulary: int = self.network.get_input_embeddings().num_embeddings
@@ -59,7 +60,7 @@ class Model:
 
     @property
     def is_exact(self) -> bool:
-        """Whether a token's logits are the same to the last bit, whatever else the step computes."""
+        """Whether a token's products and attention are the same to the last bit, whatever else the step computes."""
         return self._kernels is not None
 
     @property
@@ -76,7 +77,7 @@ class Model:
         try:
             config = AutoConfig.from_pretrained(self.name)
             own = config.dtype if self._has_bfloat16() else None
-            self.default_precision = str(own or torch.float32).removeprefix("torch.")
+            self._default_precision = str(own or torch.float32).removeprefix("torch.")
             if set(getattr(config.get_text_config(), "layer_types", None) or ()) - _LAYER_TYPES:
                 raise self._unsupported()
             with _bars_on_terminals_only():

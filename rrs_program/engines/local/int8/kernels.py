@@ -1,8 +1,10 @@
 """Compile the C kernels once for this machine, and load them."""
 
 import ctypes
+import logging
 import os
 import shlex
+import shutil
 import subprocess
 import tempfile
 from ctypes import c_float, c_int64, c_void_p
@@ -12,6 +14,8 @@ from pathlib import Path
 
 import torch
 from platformdirs import user_cache_path
+
+logger = logging.getLogger(__name__)
 
 _SOURCES = sorted(Path(__file__).parent.glob("*.c"))
 _FLAGS = (
@@ -51,6 +55,20 @@ _ARGUMENTS = {
 }
 
 
+def _build(path: Path) -> ctypes.CDLL:
+    with tempfile.TemporaryDirectory() as folder:
+        built = Path(folder, path.name)
+        command = [*shlex.split(os.environ.get("CC") or "cc"), *_FLAGS, *map(str, _SOURCES), "-o", str(built)]
+        subprocess.run(command, check=True, capture_output=True, text=True)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # Put in place whole, since another process may be about to load it.
+            built = Path(shutil.copy(built, path.with_suffix(f".{os.getpid()}"))).replace(path)
+        except OSError as error:
+            logger.info("The kernels cannot be kept, and will be compiled again next time: %s", error)
+        return ctypes.CDLL(str(built))
+
+
 @cache
 def load() -> ctypes.CDLL | str:
     """The kernels, or why this machine cannot have them."""
@@ -59,14 +77,7 @@ def load() -> ctypes.CDLL | str:
     digest = sha256(b"".join(map(Path.read_bytes, _SOURCES)) + repr(_FLAGS).encode()).hexdigest()[:16]
     path = user_cache_path("rrs") / f"kernels-{digest}.so"
     try:
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=path.parent) as folder:  # Another process may be compiling too.
-                built = Path(folder, path.name)
-                command = [*shlex.split(os.environ.get("CC") or "cc"), *_FLAGS, *map(str, _SOURCES), "-o", str(built)]
-                subprocess.run(command, check=True, capture_output=True, text=True)
-                built.replace(path)
-        library = ctypes.CDLL(str(path))
+        library = ctypes.CDLL(str(path)) if path.exists() else _build(path)
     except (OSError, subprocess.CalledProcessError) as error:
         cause = (getattr(error, "stderr", "") or str(error)).strip().partition("\n")[0]
         return f"its kernels need a C compiler with OpenMP, such as gcc ({cause})"
