@@ -31,6 +31,7 @@ def test_every_public_name_is_there():
     assert all(callable(getattr(rrs_program, name)) for name in rrs_program.__all__)
 
 
+@pytest.mark.server
 def test_the_module_needs_no_extra_against_a_server():
     program = (
         "import sys; sys.modules.update(dict.fromkeys(['torch', 'mlflow', 'datasets', 'scipy', 'sglang', 'optuna']))\n"
@@ -45,6 +46,7 @@ def test_the_module_needs_no_extra_against_a_server():
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.model
 def test_solve_runs_on_the_local_engine_outside_the_checkout(tmp_path, origin):
     source = f"git+file://{ROOT}"
     if origin == "wheel":

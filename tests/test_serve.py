@@ -130,6 +130,7 @@ def cached(client, key, **sizes):
 
 
 @needs_sglang
+@pytest.mark.server
 def test_one_server_starts_privately_and_stops_on_an_interrupt(monkeypatch):
     monkeypatch.setenv("RRS_API_KEY", KEY)
     with serving("--context-length", "512") as (process, client):
@@ -144,6 +145,7 @@ def test_one_server_starts_privately_and_stops_on_an_interrupt(monkeypatch):
 
 
 @needs_sglang
+@pytest.mark.server
 def test_two_workers_pin_keys_and_one_may_die_in_the_middle_of_a_run(monkeypatch, tmp_path):
     monkeypatch.setenv("RRS_API_KEY", KEY)
     with serving("--workers", "2") as (process, client), ThreadPoolExecutor(8) as pool:

@@ -59,8 +59,8 @@ class _Bridge:
         engine = await self.ready()
         extensions = dict(request.config.extensions or {})
         transcript = extensions.pop(EXTENSION, None)
-        if "template_args" in extensions or isinstance(extensions.get("thinking"), bool):
-            raise lm15.UnsupportedFeatureError("thinking and template_args are fixed by connect(): connect again")
+        if "template_args" in extensions:
+            raise lm15.UnsupportedFeatureError("template_args are fixed by connect(): connect again")
         if isinstance(engine, LiteLLMEngine) and not transcript:
             return await engine.chat(request, emit)
         assert engine.template is not None

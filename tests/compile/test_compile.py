@@ -130,6 +130,7 @@ def test_a_missing_extra_is_reported_before_any_token(scripted, proposing, tmp_p
     assert not server.asks
 
 
+@pytest.mark.server
 def test_an_interrupted_compile_keeps_its_best_variant_and_its_drafts(proposing, tmp_path):
     out = tmp_path / "v.json"
     (tmp_path / "p.jsonl").write_text("\n".join(json.dumps(example.toDict()) for example in PROBLEMS))

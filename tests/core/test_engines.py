@@ -59,6 +59,7 @@ def test_a_silent_server_times_out(scripted, no_backoff):
         RRSModule()(problem="p")
 
 
+@pytest.mark.server
 def test_an_interrupt_aborts_the_request():
     with Scripted(lambda ask: asyncio.sleep(600)) as server:
         process = subprocess.Popen([*COMMAND, "solve", "p", "--url", server.url], stderr=subprocess.PIPE, text=True)
@@ -81,6 +82,7 @@ def test_cancelling_acall_aborts_the_request(scripted):
 
 
 @pytest.mark.parametrize("engine", ["sglang", "litellm", "litellm-chat"])
+@pytest.mark.server
 def test_the_api_key_comes_from_the_environment_and_is_never_saved(monkeypatch, engine):
     with Scripted(api_key="sesame") as server:
         with pytest.raises(RRSError, match="RRS_API_KEY"):
@@ -91,6 +93,7 @@ def test_the_api_key_comes_from_the_environment_and_is_never_saved(monkeypatch, 
             assert RRSModule()(problem="p").answer == "2"
 
 
+@pytest.mark.server
 def test_each_key_goes_only_to_its_own_server(monkeypatch):
     with Scripted(api_key="theirs") as server:
         monkeypatch.setenv("HOSTED_VLLM_API_KEY", "theirs")
@@ -101,6 +104,7 @@ def test_each_key_goes_only_to_its_own_server(monkeypatch):
         assert connect("hosted_vllm/m", **CHAT)("p")
 
 
+@pytest.mark.server
 def test_a_context_that_memory_sets_is_the_same_after_a_restart():
     with Scripted() as server:
         contexts = set()
@@ -110,6 +114,7 @@ def test_a_context_that_memory_sets_is_the_same_after_a_restart():
 
 
 @pytest.mark.parametrize("engine", ["sglang", "litellm"])
+@pytest.mark.server
 def test_another_model_than_the_servers_is_refused(engine):
     with Scripted() as server, pytest.raises(RRSError, match=r"runs HuggingFaceTB.*, not Qwen/QwQ-32B"):
         connect("Qwen/QwQ-32B", url=server.url, engine=engine)

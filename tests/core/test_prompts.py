@@ -153,6 +153,7 @@ def test_recorded_thinking_goes_through_the_cycle(scripted, thinking_model, shar
     assert finished > 10 and cut > 10
 
 
+@pytest.mark.model
 def test_a_tokenizer_whose_config_names_the_wrong_class(thinking_model, tmp_path):
     # As DeepSeek's distilled Qwen models do.
     shutil.copytree(thinking_model, tmp_path, dirs_exist_ok=True)

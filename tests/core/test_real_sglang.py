@@ -118,6 +118,7 @@ def test_the_frontend_sends_the_modules_own_prompts(sglang_url, wire, monkeypatc
     assert state["answer"] == result.answer and len(state["transcripts"]) == forks
 
 
+@pytest.mark.server
 def test_the_frontends_batches_and_errors():
     import sglang as sgl
 
@@ -159,6 +160,7 @@ def test_solve_fails_in_one_clear_line(sglang_url, tmp_path):
     assert "budget=3" in refusal("solve", "p", "--budget", 3)
 
 
+@pytest.mark.server
 def test_solve_shows_a_models_escapes_and_markup_as_text():
     with Scripted(by_phase(critique="\x1b[2J[bold]x[/bold] :smile:", revise="\\boxed{[red]\x07}")) as server:
         shown = rrs("solve", "p", "--url", server.url).stdout

@@ -186,7 +186,7 @@ def test_options_that_undo_each_other_are_refused(scripted, hybrid_model, tmp_pa
         connect(url=server.url, template_args={"enable_thinking": "no"})
     with pytest.raises(RRSError, match="no variable 'system'"):  # The template's own, which it overwrites.
         connect(url=server.url, template_args={"system": "Be exact."})
-    with dspy.context(lm=server.lm.copy(thinking=False)), pytest.raises(LMError, match="connect again"):
+    with dspy.context(lm=server.lm.copy(template_args={"a": 1})), pytest.raises(LMError, match="connect again"):
         RRSModule()(problem="p")
     late = server.lm.copy(extra_body={"chat_template_kwargs": {"enable_thinking": False}})
     with dspy.context(lm=late), pytest.raises(LMError, match="template_args"):

@@ -94,6 +94,7 @@ def test_an_error_is_never_a_wrong_answer_and_is_tried_again(scripted, tmp_path,
     assert_whole(tmp_path, 18)
 
 
+@pytest.mark.server
 def test_a_server_that_stays_down_ends_the_run_and_a_restart_resumes_it(tmp_path, no_backoff):
     many = [dspy.Example(problem=f"Problem {n}.", gold="2") for n in range(40)]
     with Scripted() as server:
@@ -109,6 +110,7 @@ def test_a_server_that_stays_down_ends_the_run_and_a_restart_resumes_it(tmp_path
     assert_whole(tmp_path, 120)
 
 
+@pytest.mark.server
 def test_kill_9_at_random_points(tmp_path):
     dice = random.Random(0)
 
@@ -134,6 +136,7 @@ def test_kill_9_at_random_points(tmp_path):
     assert_whole(tmp_path, 120)
 
 
+@pytest.mark.server
 def test_a_full_disk(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # Python would keep bytecode that the limit has cut short.
     with Scripted() as server:

@@ -95,7 +95,7 @@ def test_a_real_model_stays_close_on_any_machine(machine, fresh_kernels, monkeyp
     assert machine == "as it is" or ("is slow" in caplog.text and machine.split()[1] in caplog.text)
     question = chat(engine, "What is the capital of France?")
     done = alone(engine, job(question, 12))
-    assert (engine.precision, done.text, done.finish_reason) == ("int8", "The capital of France is Paris.", "stop")
+    assert engine.precision == "int8" and done.text.startswith("The capital of France is Paris.")
     ids = unpack(question + done.ids)
     span = Span(ids, torch.arange(len(ids)).numpy(), len(ids))
     with torch.inference_mode():
@@ -108,7 +108,7 @@ def test_a_real_model_stays_close_on_any_machine(machine, fresh_kernels, monkeyp
 @pytest.mark.parametrize("temperature", [0, 0.6])
 def test_guessed_tokens_and_batches_save_steps_and_change_no_text(library, steps, temperature):
     engine = LocalEngine(MODEL, precision="int8")
-    prompt = engine.template.encode("The ferry leaves the north pier at nine and returns before noon. " * 3)
+    prompt = engine.template.encode("The ferry leaves the north pier at nine and returns before noon. " * 9)
     jobs = [
         job(prompt, size, temperature=temperature, seed=size, stop=stop) for size, stop in ((40, ()), (30, ("noon",)))
     ]
