@@ -53,6 +53,15 @@ def test_products_are_close_and_the_same_in_any_batch(library, outputs, inputs):
         layer(rows.half())
 
 
+def test_vnni_gives_the_same_bits_as_avx2(library, fresh_kernels, monkeypatch):
+    # On a CPU without VNNI, this compares two builds for AVX2.
+    monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: False)
+    torch.manual_seed(0)
+    weight, rows = torch.randn(100, 700), torch.randn(77, 700)
+    plain, best = (KernelLinear(weight, None, each) for each in (kernels.load(), library))
+    assert all(torch.equal(plain(rows[:size]), best(rows[:size])) for size in (*range(1, 10), 77))
+
+
 def test_the_kernels_load_where_they_cannot_be_kept(library, fresh_kernels, tmp_path):
     (tmp_path / "rrs").write_text("Not a folder.")
     assert kernels.load().weights_size(16, 256) == library.weights_size(16, 256)

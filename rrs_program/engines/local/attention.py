@@ -35,7 +35,7 @@ class Batch:
         self._sizes = [len(span.tokens) for span in spans]
         self._slots = [torch.tensor(span.slots, device=states.device) for span in spans]
         self._new = torch.cat([slots[span.start :] for span, slots in zip(spans, self._slots, strict=True)])
-        # Each sequence's keys and values are gathered here in turn. Fresh memory for each would cost five times as much.
+        # Each sequence's keys and values are gathered here in turn. Fresh memory for each costs five times as much.
         self._gathered = states.new_empty(states[0, :, 0].numel() * max(span.end for span in spans))
         self._masks: dict[tuple[int, int | None], torch.Tensor] = {}
 

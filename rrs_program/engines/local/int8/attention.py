@@ -38,7 +38,7 @@ class KernelBatch:
         sliding_window: int | None = None,
         **_: Any,
     ) -> torch.Tensor:
-        _, heads, tokens, width = query.shape  # type: ignore[assignment]
+        _, heads, tokens, width = query.shape
         cache, output = self._states[layer], query.new_empty((1, tokens, heads, width))
         given = [states if states.stride(3) == 1 else states.contiguous() for states in (query, key, value)]
         self._attend(

@@ -55,10 +55,10 @@ _ARGUMENTS = {
 }
 
 
-def _build(path: Path) -> ctypes.CDLL:
+def _build(path: Path, flags: tuple[str, ...]) -> ctypes.CDLL:
     with tempfile.TemporaryDirectory() as folder:
         built = Path(folder, path.name)
-        command = [*shlex.split(os.environ.get("CC") or "cc"), *_FLAGS, *map(str, _SOURCES), "-o", str(built)]
+        command = [*shlex.split(os.environ.get("CC") or "cc"), *flags, *map(str, _SOURCES), "-o", str(built)]
         subprocess.run(command, check=True, capture_output=True, text=True)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -74,10 +74,11 @@ def load() -> ctypes.CDLL | str:
     """The kernels, or why this machine cannot have them."""
     if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
         return "this CPU has no AVX2"
-    digest = sha256(b"".join(map(Path.read_bytes, _SOURCES)) + repr(_FLAGS).encode()).hexdigest()[:16]
+    flags = _FLAGS + (("-mavx512f", "-mavx512vnni") if torch.cpu._is_vnni_supported() else ())
+    digest = sha256(b"".join(map(Path.read_bytes, _SOURCES)) + repr(flags).encode()).hexdigest()[:16]
     path = user_cache_path("rrs") / f"kernels-{digest}.so"
     try:
-        library = ctypes.CDLL(str(path)) if path.exists() else _build(path)
+        library = ctypes.CDLL(str(path)) if path.exists() else _build(path, flags)
     except (OSError, subprocess.CalledProcessError) as error:
         cause = (getattr(error, "stderr", "") or str(error)).strip().partition("\n")[0]
         return f"its kernels need a C compiler with OpenMP, such as gcc ({cause})"

@@ -1,4 +1,4 @@
-/* Matrix products of 8-bit weights and 8-bit activations, with AVX2.
+/* Matrix products of 8-bit weights and 8-bit activations, with AVX2 or with AVX-512 VNNI.
  *
  * Both sides are cut into blocks of 256 inputs. Each block is rotated by the same orthogonal matrix, which leaves the
  * product as it is and spreads a large value over all 256, and is then rounded with a scale of its own.
@@ -6,13 +6,19 @@
  * AVX2 multiplies bytes into 16-bit sums, and widening those takes a second multiplication. Here 16 products are added
  * before each widening. That cannot overflow: the scales hold the norms of any such 16 weights and 16 activations to
  * 204 and 160, so their dot product is at most 32,640. Integer sums are exact, so a row's result is the same in any batch.
+ * VNNI adds into 32 bits at once, and gets the same sums.
  */
 #include <immintrin.h>
 #include <math.h>
 #include <stdint.h>
 #include <string.h>
 
-enum { BLOCK = 256, GROUP = 32, PANEL = 16, TILE = 4, CHUNK = 64 };
+#ifdef __AVX512VNNI__
+#define TILE 8
+#else
+#define TILE 4
+#endif
+enum { BLOCK = 256, GROUP = 32, PANEL = 16, CHUNK = 64 };
 /* Rounding adds up to 2 to a norm. */
 #define WEIGHT_NORM 202.0f
 #define ACTIVATION_NORM 158.0f
@@ -25,7 +31,11 @@ typedef struct {
 
 typedef struct {
     int8_t values[BLOCK];
+#ifdef __AVX512VNNI__
+    int32_t offset; /* Undoes that 128. */
+#else
     int16_t offsets[BLOCK / GROUP][2]; /* Undo that 128, modulo 2^16. */
+#endif
     float scale;
 } Activations;
 
@@ -108,8 +118,36 @@ void pack(const float *weights, int64_t outputs, int64_t inputs, Weights *packed
         }
 }
 
-static inline void prepare(const float *source, int64_t count, Activations *into) {
-    into->scale = quantise(source, count, ACTIVATION_NORM, 1, into->values);
+/* A `tile` is one block of a few rows, by 16 outputs. Each step also fetches `next`, which moves on by `stride` bytes. */
+#ifdef __AVX512VNNI__
+
+static inline void find_offsets(Activations *into) {
+    int32_t sum = 0;
+    for (int i = 0; i < BLOCK; i++) sum += into->values[i];
+    into->offset = -128 * sum;
+}
+
+static inline __attribute__((always_inline)) void
+tile(const int rows, const Weights *w, const Activations *a, __m256 totals[][2], const char *next, int64_t stride) {
+    __m512i sums[TILE];
+    for (int row = 0; row < rows; row++) sums[row] = _mm512_set1_epi32(a[row].offset);
+#pragma GCC unroll 4
+    for (int i = 0; i < BLOCK / 4; i++, next += stride) {
+        __m512i weights = _mm512_load_si512(w->values[i]);
+        __builtin_prefetch(next, 0, 2);
+        /* With the intrinsic, gcc loads the four bytes apart and copies the sum, which doubles the instructions. */
+        for (int row = 0; row < rows; row++)
+            __asm__("vpdpbusd %2%{1to16%}, %1, %0" : "+v"(sums[row]) : "v"(weights), "m"(((int32_t *)a[row].values)[i]));
+    }
+    for (int row = 0; row < rows; row++) {
+        __m512 scale = _mm512_loadu_ps(w->scales) * a[row].scale;
+        _mm512_storeu_ps(totals[row], _mm512_fmadd_ps(_mm512_cvtepi32_ps(sums[row]), scale, _mm512_loadu_ps(totals[row])));
+    }
+}
+
+#else
+
+static inline void find_offsets(Activations *into) {
     for (int group = 0; group < BLOCK / GROUP; group++) {
         __m256i values = _mm256_loadu_si256((const __m256i *)(into->values + group * GROUP));
         __m256i wide = _mm256_maddubs_epi16(_mm256_set1_epi8(-128), values);
@@ -123,7 +161,6 @@ static inline void prepare(const float *source, int64_t count, Activations *into
 
 static inline __m256i repeat(const void *four_bytes) { return (__m256i)_mm256_broadcast_ss(four_bytes); }
 
-/* One block of a few rows, by 16 outputs. Each step also fetches `next`, which moves on by `stride` bytes. */
 static inline __attribute__((always_inline)) void
 tile(const int rows, const Weights *w, const Activations *a, __m256 totals[][2], const char *next, int64_t stride) {
     __m256i wide[TILE][2] = {0};
@@ -158,6 +195,13 @@ tile(const int rows, const Weights *w, const Activations *a, __m256 totals[][2],
         }
 }
 
+#endif
+
+static inline void prepare(const float *source, int64_t count, Activations *into) {
+    into->scale = quantise(source, count, ACTIVATION_NORM, 1, into->values);
+    find_offsets(into);
+}
+
 /* `scratch` takes `activations_size` bytes for each row. */
 void multiply(const float *x, int64_t rows, int64_t inputs, const Weights *weights, int64_t outputs, float *y,
               Activations *scratch, int64_t threads) {
@@ -172,7 +216,7 @@ void multiply(const float *x, int64_t rows, int64_t inputs, const Weights *weigh
             int count = rows - first < CHUNK ? rows - first : CHUNK;
             /* The tiles of a block share out the fetching, so that memory is read evenly while they compute. A lone
              * tile reads in order, and the CPU's own prefetcher serves that better. */
-            int64_t stride = count > TILE ? 64 / ceiling(count, TILE) : 0;
+            int64_t stride = count > TILE || TILE == 8 ? 64 / ceiling(count, TILE) : 0;
 #pragma omp for schedule(guided, 2) nowait
             for (int64_t panel = 0; panel < panels; panel++) {
                 __m256 totals[CHUNK][2];
@@ -182,9 +226,11 @@ void multiply(const float *x, int64_t rows, int64_t inputs, const Weights *weigh
                     const Activations *a = scratch + block * rows + first;
                     const char *next = (const char *)(w + 1);
                     for (int row = 0; row < count; row += TILE, next += 64 * stride) switch (count - row) {
-                        case 1: tile(1, w, a + row, totals + row, next, stride); break;
-                        case 2: tile(2, w, a + row, totals + row, next, stride); break;
-                        case 3: tile(3, w, a + row, totals + row, next, stride); break;
+#define ROWS(n) case n: tile(n, w, a + row, totals + row, next, stride); break;
+                        ROWS(1) ROWS(2) ROWS(3)
+#if TILE == 8
+                        ROWS(4) ROWS(5) ROWS(6) ROWS(7)
+#endif
                         default: tile(TILE, w, a + row, totals + row, next, stride);
                     }
                 }

@@ -58,7 +58,7 @@ def load_network(name: str, config: Any) -> Any:
 
 
 def _find(name: str, file: str) -> str | None:
-    return cached_file(name, file, _raise_exceptions_for_missing_entries=False)  # type: ignore[no-any-return]
+    return cached_file(name, file, _raise_exceptions_for_missing_entries=False)
 
 
 def _files(name: str) -> dict[str, str]:
