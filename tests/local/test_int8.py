@@ -64,7 +64,7 @@ def test_vnni_gives_the_same_bits_as_avx2(library, fresh_kernels, monkeypatch):
 
 def test_the_kernels_load_where_they_cannot_be_kept(library, fresh_kernels, tmp_path):
     (tmp_path / "rrs").write_text("Not a folder.")
-    assert kernels.load().weights_size(16, 256) == library.weights_size(16, 256)
+    assert kernels.load().weights_size(32, 256) == library.weights_size(32, 256)
 
 
 def test_the_largest_sums_do_not_overflow(library):

@@ -15,15 +15,17 @@
 
 #ifdef __AVX512VNNI__
 #define TILE 8
+#define PANEL 32
 #else
 #define TILE 4
+#define PANEL 16
 #endif
-enum { BLOCK = 256, GROUP = 32, PANEL = 16, CHUNK = 64 };
+enum { BLOCK = 256, GROUP = 32, CHUNK = 64 };
 /* Rounding adds up to 2 to a norm. */
 #define WEIGHT_NORM 202.0f
 #define ACTIVATION_NORM 158.0f
 
-/* A block of each of 16 outputs. The instruction wants one side unsigned, so these have 128 added. */
+/* A block of each output in a panel. The instruction wants one side unsigned, so these have 128 added. */
 typedef struct {
     uint8_t values[BLOCK / 4][PANEL][4];
     float scales[PANEL];
@@ -118,7 +120,7 @@ void pack(const float *weights, int64_t outputs, int64_t inputs, Weights *packed
         }
 }
 
-/* A `tile` is one block of a few rows, by 16 outputs. Each step also fetches `next`, which moves on by `stride` bytes. */
+/* A `tile` is one block of a few rows, by a panel. Each step also fetches `next`, which moves on by `stride` bytes. */
 #ifdef __AVX512VNNI__
 
 static inline void find_offsets(Activations *into) {
@@ -128,21 +130,26 @@ static inline void find_offsets(Activations *into) {
 }
 
 static inline __attribute__((always_inline)) void
-tile(const int rows, const Weights *w, const Activations *a, __m256 totals[][2], const char *next, int64_t stride) {
-    __m512i sums[TILE];
-    for (int row = 0; row < rows; row++) sums[row] = _mm512_set1_epi32(a[row].offset);
-#pragma GCC unroll 4
+tile(const int rows, const Weights *w, const Activations *a, __m256 totals[][4], const char *next, int64_t stride) {
+    __v16si sums[TILE][2];
+    for (int row = 0; row < rows; row++) sums[row][0] = sums[row][1] = (__v16si)_mm512_set1_epi32(a[row].offset);
+#pragma GCC unroll 2
     for (int i = 0; i < BLOCK / 4; i++, next += stride) {
-        __m512i weights = _mm512_load_si512(w->values[i]);
+        const __m512i *weights = (const __m512i *)w->values[i];
         __builtin_prefetch(next, 0, 2);
-        /* With the intrinsic, gcc loads the four bytes apart and copies the sum, which doubles the instructions. */
-        for (int row = 0; row < rows; row++)
-            __asm__("vpdpbusd %2%{1to16%}, %1, %0" : "+v"(sums[row]) : "v"(weights), "m"(((int32_t *)a[row].values)[i]));
+        __builtin_prefetch(next + stride / 2, 0, 2);
+        for (int row = 0; row < rows; row++) {
+            __m512i four = _mm512_set1_epi32(((const int32_t *)a[row].values)[i]);
+            /* With the intrinsic, gcc 12 runs out of registers. */
+            for (int half = 0; half < 2; half++)
+                __asm__("vpdpbusd %2, %1, %0" : "+v"(sums[row][half]) : "v"(weights[half]), "v"(four));
+        }
     }
-    for (int row = 0; row < rows; row++) {
-        __m512 scale = _mm512_loadu_ps(w->scales) * a[row].scale;
-        _mm512_storeu_ps(totals[row], _mm512_fmadd_ps(_mm512_cvtepi32_ps(sums[row]), scale, _mm512_loadu_ps(totals[row])));
-    }
+    for (int row = 0; row < rows; row++)
+        for (int half = 0; half < 2; half++) {
+            __m512 *total = (__m512 *)totals[row] + half, scale = _mm512_load_ps(w->scales + 16 * half) * a[row].scale;
+            *total = _mm512_fmadd_ps(_mm512_cvtepi32_ps((__m512i)sums[row][half]), scale, *total);
+        }
 }
 
 #else
@@ -215,11 +222,11 @@ void multiply(const float *x, int64_t rows, int64_t inputs, const Weights *weigh
         for (int64_t first = 0; first < rows; first += CHUNK) {
             int count = rows - first < CHUNK ? rows - first : CHUNK;
             /* The tiles of a block share out the fetching, so that memory is read evenly while they compute. A lone
-             * tile reads in order, and the CPU's own prefetcher serves that better. */
-            int64_t stride = count > TILE || TILE == 8 ? 64 / ceiling(count, TILE) : 0;
+             * tile reads in order, and on CPUs without VNNI their own prefetcher serves that better. */
+            int64_t stride = count > TILE || TILE == 8 ? 4 * PANEL / ceiling(count, TILE) : 0;
 #pragma omp for schedule(guided, 2) nowait
             for (int64_t panel = 0; panel < panels; panel++) {
-                __m256 totals[CHUNK][2];
+                _Alignas(64) __m256 totals[CHUNK][PANEL / 8];
                 memset(totals, 0, count * sizeof totals[0]);
                 for (int64_t block = 0; block < blocks; block++) {
                     const Weights *w = weights + panel * blocks + block;
