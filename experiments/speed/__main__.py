@@ -15,7 +15,7 @@ import rrs_program  # noqa: F401  (switches the libraries' calls home off)
 from tests import servers
 
 ROWS = ("cache", "prefill", "throughput", "frontend", "client", "local", "votes", "scale")
-INT8_ROWS = ("llama", "memory", "divergence", "speculation")  # With SmolLM3-3B, and only when named.
+INT8_ROWS = ("llama", "memory", "divergence", "speculation", "products")  # For SmolLM3-3B. Only when named.
 
 os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

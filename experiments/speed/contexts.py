@@ -9,6 +9,7 @@ import torch
 from rrs_program import background, connect, load_problems
 from rrs_program.engines.base import Job
 from rrs_program.engines.bridge import engine_of
+from rrs_program.engines.local.openmp import dismiss_workers
 from rrs_program.transcript import pack, unpack
 from tests.servers import THINKING_MODEL
 
@@ -54,6 +55,7 @@ class Contexts:
         async def together():
             return await asyncio.gather(*map(one, prompts))
 
+        dismiss_workers()  # Those of the copying above, or of llama.cpp.
         start = time.perf_counter()
         completions = background.run(together())
         seconds = time.perf_counter() - start

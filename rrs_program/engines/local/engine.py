@@ -12,6 +12,7 @@ from dspy import lm15
 
 from rrs_program.engines.base import Completion, Engine, Job, steady
 from rrs_program.engines.local.model import Model
+from rrs_program.engines.local.openmp import dismiss_workers
 from rrs_program.engines.local.request import EXTRAS, Request
 from rrs_program.engines.local.scheduler import Scheduler
 from rrs_program.engines.template import Template
@@ -64,6 +65,7 @@ class LocalEngine(Engine):
             self._scheduler = Scheduler(loaded, self.capacity)
         except RuntimeError as error:  # torch has no class of its own for this on a CPU.
             raise EngineError(f"{model} found no memory for its KV cache of {self.capacity} tokens") from error
+        dismiss_workers()
         # This runs at exit too, where a thread that is still inside torch would abort the process.
         weakref.finalize(self, self._scheduler.close)
         if loaded.device.type == "cuda":

@@ -8,6 +8,7 @@ from dspy import lm15
 
 from rrs_program.engines.local.attention import Span
 from rrs_program.engines.local.model import Model
+from rrs_program.engines.local.openmp import dismiss_workers
 from rrs_program.engines.local.prefixes import Entry, PrefixCache
 from rrs_program.engines.local.request import Request
 from rrs_program.engines.local.sampling import sample
@@ -54,6 +55,8 @@ class Scheduler:
                 self._admit()
                 if self._running:
                     self._step()
+                else:
+                    dismiss_workers()
             except Exception as error:
                 self._fail(list(self._running), error)
         for request in [*self._waiting, *self._running]:

@@ -133,7 +133,7 @@ static inline __attribute__((always_inline)) void
 tile(const int rows, const Weights *w, const Activations *a, __m256 totals[][4], const char *next, int64_t stride) {
     __v16si sums[TILE][2];
     for (int row = 0; row < rows; row++) sums[row][0] = sums[row][1] = (__v16si)_mm512_set1_epi32(a[row].offset);
-#pragma GCC unroll 2
+#pragma GCC unroll 1
     for (int i = 0; i < BLOCK / 4; i++, next += stride) {
         const __m512i *weights = (const __m512i *)w->values[i];
         __builtin_prefetch(next, 0, 2);
