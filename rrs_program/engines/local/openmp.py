@@ -1,8 +1,8 @@
 """Keep one team of OpenMP workers at a time.
 
-Each thread that runs torch gets workers of its own. Once they outnumber the cores, even asleep, GNU's runtime makes them
-all sleep between operators, where they would else spin. A step has hundreds of operators, and waking the workers for each
-can halve its speed.
+Each thread that runs torch gets workers of its own. Once they outnumber the cores, even asleep, GNU's runtime makes
+them all sleep between operators, where they would else spin. A step has hundreds of operators, and waking the workers
+for each can halve its speed.
 """
 
 import ctypes
