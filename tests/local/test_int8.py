@@ -117,7 +117,7 @@ def test_a_real_model_stays_close_on_any_machine(machine, fresh_kernels, monkeyp
 @pytest.mark.parametrize("temperature", [0, 0.6])
 def test_guessed_tokens_and_batches_save_steps_and_change_no_text(library, steps, temperature):
     engine = LocalEngine(MODEL, precision="int8")
-    prompt = engine.template.encode("The ferry leaves the north pier at nine and returns before noon. " * 9)
+    prompt = engine.template.encode(" The ferry leaves the north pier at nine and returns before noon." * 9)
     jobs = [
         job(prompt, size, temperature=temperature, seed=size, stop=stop) for size, stop in ((40, ()), (30, ("noon",)))
     ]
