@@ -35,13 +35,15 @@ def commands(model, budget):
         print(f"Not running {THINKER}: {why}. Using {SMALL}, which shows only the mechanics.", flush=True)
         model = SMALL
     model = model or THINKER
-    budget = budget or (192 if model == SMALL else 1024)
-    shared = ["--model", model, "--budget", str(budget), "--seed", "0"]
-    shared += ["--precision", "int8"] if model == THINKER and on_cpu() else []
-    # Without thinking, since that takes five times the tokens.
-    compared = ["--limit", "12", "--no-thinking"] if model == THINKER else ["--limit", "24"]
-    out = f"runs/demo-{Path(model).name}-{budget}"
-    return ["solve", PROBLEM, *shared], ["eval", "practice", *shared, *compared, "--out", out]
+    # One thinking cycle needs more tokens than the comparison, which goes without thinking to save time.
+    defaults = {THINKER: (1024, 640), SMALL: (192, 192)}.get(model, (1024, 1024))
+    alone, each = (str(budget or default) for default in defaults)
+    shared = ["--model", model, "--seed", "0", *(["--precision", "int8"] if model == THINKER and on_cpu() else [])]
+    compared = ["--limit", "8", "--no-thinking"] if model == THINKER else ["--limit", "24"]
+    return (
+        ["solve", PROBLEM, *shared, "--budget", alone],
+        ["eval", "practice", *shared, "--budget", each, *compared, "--out", f"runs/demo-{Path(model).name}-{each}"],
+    )
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ class Tally:
 
     def _show(self) -> None:
         scores = [f"{arm} {self.right[arm] / count:.0%}" for arm, count in self.graded.items()]
-        text = "  ".join([*scores, *([f"{self.errors} errors"] if self.errors else []), f"{self.tokens:,} tokens"])
+        text = "  ".join([f"{self.tokens:,} tokens", *([f"{self.errors} errors"] if self.errors else []), *scores])
         self.bar.update(self.task, completed=self.done, description="".join(filter(str.isprintable, text)))
 
     def _score(self, result: Result) -> None:
