@@ -10,7 +10,7 @@ from collections import defaultdict
 from statistics import fmean
 
 from rrs_program import RRSModule, connect, evaluate, load_problems
-from rrs_program.evaluation.store import Run
+from rrs_program.evaluation.runs.store import Run
 from rrs_program.variants import as_of
 from tests.servers import THINKING_MODEL
 

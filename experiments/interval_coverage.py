@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from rrs_program.evaluation import statistics
+from rrs_program.evaluation.analysis import statistics
 
 Draw = Callable[[np.random.Generator, tuple[int, int], int], np.ndarray]
 """Given the runs and problems, and the samples of each, draws every problem's total score."""

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rrs_program.engines.connect import connect as connect
     from rrs_program.errors import RRSError as RRSError
+    from rrs_program.evaluation.data.problems import load_problems as load_problems
     from rrs_program.evaluation.experiment import evaluate as evaluate
     from rrs_program.evaluation.grading import metric as metric
-    from rrs_program.evaluation.problems import load_problems as load_problems
     from rrs_program.evaluation.regrade import regrade as regrade
-    from rrs_program.join import Check as Check
     from rrs_program.module import RRSModule as RRSModule
     from rrs_program.optimize.compile import compile_wording as compile_wording
+    from rrs_program.reflect.join import Check as Check
     from rrs_program.reflection import Reflection as Reflection
     from rrs_program.transcript import Step as Step
     from rrs_program.variants import load_variant as load_variant
@@ -26,7 +26,7 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 # Names load on first use, so that `rrs --help` does not pay for DSPy.
 _HOMES = {
-    "Check": "join",
+    "Check": "reflect.join",
     "RRSError": "errors",
     "RRSModule": "module",
     "Reflection": "reflection",
@@ -34,7 +34,7 @@ _HOMES = {
     "compile_wording": "optimize.compile",
     "connect": "engines.connect",
     "evaluate": "evaluation.experiment",
-    "load_problems": "evaluation.problems",
+    "load_problems": "evaluation.data.problems",
     "load_variant": "variants",
     "metric": "evaluation.grading",
     "regrade": "evaluation.regrade",

@@ -13,14 +13,14 @@ from typing import Any, Literal
 
 import dspy
 
-from rrs_program.cycle import Cycle, Path, Same, Verifier
-from rrs_program.forks import Round
-from rrs_program.join import Ballot
-from rrs_program.phase import wait
-from rrs_program.phases import Critique, Draft, Revision
+from rrs_program.reflect.cycle import Cycle, Path, Same, Verifier
+from rrs_program.reflect.forks import Round
+from rrs_program.reflect.join import Ballot
 from rrs_program.settings import FOCUSES, Settings
-from rrs_program.task import Task
+from rrs_program.tasks.task import Task
 from rrs_program.transcript import excerpt
+from rrs_program.writing.phase import wait
+from rrs_program.writing.phases import Critique, Draft, Revision
 
 
 class RRSModule(dspy.Module):
@@ -101,7 +101,7 @@ class RRSModule(dspy.Module):
 
     def to_sglang(self, lm: dspy.LM | None = None) -> Any:
         """The current wording and settings as an `sgl.function`, for SGLang's frontend."""
-        from rrs_program.frontend import export
+        from rrs_program.integrations.frontend import export
 
         return export(self, lm)
 

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 import dspy
 from pydantic import BaseModel, ValidationError
 
-from rrs_program import tracking
 from rrs_program.errors import InputError
+from rrs_program.integrations import tracking
 from rrs_program.module import RRSModule
 from rrs_program.settings import FORMAT_VERSION
 from rrs_program.signatures import BriefCorrection, BriefDiagnosis, SelfCorrection, SelfDiagnosis, wording
-from rrs_program.task import MATHEMATICS
+from rrs_program.tasks.task import MATHEMATICS
 
 REGISTRY = "prompts:/"
 _LARGEST = 10 << 20

@@ -2,7 +2,7 @@
 
 from experiments.speed.common import evaluated
 from rrs_program import connect
-from rrs_program.engines.server.commands import ROUTER_SETTINGS
+from rrs_program.serving.commands import ROUTER_SETTINGS
 from tests import servers
 
 SMALL = 2048

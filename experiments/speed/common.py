@@ -8,10 +8,10 @@ from statistics import median
 import httpx
 
 from rrs_program import evaluate
-from rrs_program.evaluation.store import Run
+from rrs_program.evaluation.runs.store import Run
 
 # Small budgets make most revisions forced, and the warning about that is beside the point here.
-logging.getLogger("rrs_program.evaluation.progress").setLevel(logging.ERROR)
+logging.getLogger("rrs_program.evaluation.runs.progress").setLevel(logging.ERROR)
 
 
 def flush(url):

@@ -9,7 +9,7 @@ from dspy.utils.callback import BaseCallback
 from rrs_program import RRSModule, connect, load_problems
 from rrs_program.engines.bridge import engine_of
 from rrs_program.engines.local.prefixes import PrefixCache
-from rrs_program.phase import Phase
+from rrs_program.writing.phase import Phase
 from tests.servers import THINKING_MODEL
 
 

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import fmean
 
-from rrs_program.join import LEAD, Ballot, Join
+from rrs_program.reflect.join import LEAD, Ballot, Join
 
 DRAWS = 30_000  # For each group of a model and a benchmark.
 

@@ -10,7 +10,7 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
-from rrs_program.answers.math_prose import corrected_answer, is_finished, stated_answer
+from rrs_program.answers.maths.prose import corrected_answer, is_finished, stated_answer
 
 _THINKING_OPENS = re.compile(r"<think(?:ing)?>|<\|begin_of_thought\|>|\[THINK\]")
 _THINKING_CLOSES = re.compile(r"</think(?:ing)?>|<\|end_of_thought\|>|\[/THINK\]")

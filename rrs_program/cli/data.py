@@ -25,7 +25,7 @@ def data(
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each problem.")] = False,
 ) -> None:
     """Show the problems of a benchmark or a file, as they are read."""
-    from rrs_program.evaluation.problems import read_problems
+    from rrs_program.evaluation.data.problems import read_problems
 
     problems = read_problems(
         source,

@@ -105,9 +105,9 @@ def evaluate(
     cycle = options.cycle_options(flags)
 
     from rrs_program.evaluation import experiment as experiments
-    from rrs_program.evaluation.methods import build_methods
-    from rrs_program.evaluation.problems import load_problems
-    from rrs_program.evaluation.store import Run
+    from rrs_program.evaluation.data.problems import load_problems
+    from rrs_program.evaluation.methods.catalogue import build_methods
+    from rrs_program.evaluation.runs.store import Run
 
     # Whatever can be refused is refused before a model is loaded.
     build_methods(options.listed(methods), variants or (), cycle)

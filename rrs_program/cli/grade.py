@@ -38,7 +38,7 @@ def grade(
     """Grade recorded outputs, of mathematics or of code."""
     from rich.progress import MofNCompleteColumn, Progress
 
-    from rrs_program.evaluation.problems import load_problems
+    from rrs_program.evaluation.data.problems import load_problems
     from rrs_program.evaluation.recorded import grade_recorded, read_recorded
 
     if tolerance is not None and not 0 <= tolerance < 1:

@@ -44,7 +44,7 @@ def judge(
 ) -> None:
     """Have a model rate the reasoning, the critiques and the corrected errors, blind to the method."""
     require("eval", "scipy")
-    from rrs_program.evaluation.store import Run
+    from rrs_program.evaluation.runs.store import Run
 
     run = Run(folder)
     if not (model or url):

@@ -88,7 +88,7 @@ def optimize(
     cycle = options.cycle_options(flags)
 
     from rrs_program.engines.connect import connect
-    from rrs_program.evaluation.problems import load_problems
+    from rrs_program.evaluation.data.problems import load_problems
     from rrs_program.optimize.compile import check_installed, compile_wording
 
     check_installed(optimizer, track)

@@ -35,7 +35,7 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Sample problems that some method got wrong into shuffled, blinded sheets."""
-    from rrs_program.evaluation.store import Run
+    from rrs_program.evaluation.runs.store import Run
     from rrs_program.evaluation.study.sheets import export_sheets
 
     separator = ";" if semicolons else ","
@@ -74,7 +74,7 @@ def import_(
 ) -> None:
     """Read filled-in sheets back. If any cell is unreadable, nothing is imported."""
     require("eval", "scipy", "sklearn")
-    from rrs_program.evaluation.store import Run
+    from rrs_program.evaluation.runs.store import Run
     from rrs_program.evaluation.study.figures import people_tables
     from rrs_program.evaluation.study.ratings import import_sheets
 

@@ -39,7 +39,7 @@ def show(
     if as_json and markdown:
         raise InputError("choose one of --json and --markdown")
     require("eval", "scipy", "matplotlib", "sphinxcontrib", "sphinxcontrib.katex")
-    from rrs_program import tracking
+    from rrs_program.integrations import tracking
     from rrs_program.report import text
     from rrs_program.report.contents import Contents
     from rrs_program.report.page import write_page

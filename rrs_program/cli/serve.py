@@ -27,7 +27,7 @@ def serve(
     ] = None,
 ) -> None:
     """Start an SGLang server on this machine's GPUs. Other flags, such as --tp 2, go to SGLang."""
-    from rrs_program.engines.server import supervisor
+    from rrs_program.serving import supervisor
 
     def say(message: str) -> None:
         err.print(plain(message), soft_wrap=True)

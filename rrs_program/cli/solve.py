@@ -56,8 +56,8 @@ def solve(
 
     import dspy
 
-    from rrs_program import background
-    from rrs_program.task import CODE, MATHEMATICS
+    from rrs_program.engines import background
+    from rrs_program.tasks.task import CODE, MATHEMATICS
     from rrs_program.variants import load_variant
 
     module = load_variant(variant, CODE if code else MATHEMATICS, **cycle)

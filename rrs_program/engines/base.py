@@ -85,6 +85,6 @@ class Engine(ABC):
     def generate(self, job: Job) -> AsyncGenerator[Completion, None]:
         """Yield the growing completion: every few tokens for a live job, else every few hundred, and when it ends.
 
-        It runs on the shared loop of `rrs_program.background`, and must not block it. Closing or cancelling the
+        It runs on the shared loop of `rrs_program.engines.background`, and must not block it. Closing or cancelling the
         generator aborts the work. Failures are `dspy.lm15` errors, of which DSPy retries the transient ones.
         """

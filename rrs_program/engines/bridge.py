@@ -11,8 +11,7 @@ from typing import Any, Self
 
 from dspy import lm15
 
-from rrs_program import background
-from rrs_program.engines import registry
+from rrs_program.engines import background, registry
 from rrs_program.engines.base import Completion, Engine, Job
 from rrs_program.engines.litellm import LiteLLMEngine
 from rrs_program.engines.repetition import is_looping

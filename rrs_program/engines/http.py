@@ -11,7 +11,7 @@ from typing import Any
 import aiohttp
 from dspy import lm15
 
-from rrs_program import background
+from rrs_program.engines import background
 from rrs_program.errors import EngineError, ServerUnavailable
 
 

@@ -7,26 +7,26 @@ from typing import TYPE_CHECKING, Any
 
 import dspy
 
-from rrs_program import background
-from rrs_program.answers.code import require_sandbox
+from rrs_program.answers.programs.testing import require_sandbox
+from rrs_program.engines import background
 from rrs_program.engines.base import Engine
 from rrs_program.engines.bridge import engine_of
 from rrs_program.errors import InputError, require
-from rrs_program.evaluation.calibration import calibrate
-from rrs_program.evaluation.examples import Problems, gather, record
-from rrs_program.evaluation.identity import describe
-from rrs_program.evaluation.methods import DEFAULT, THINKING, Method, MethodSpec, VariantSpec, build_methods
-from rrs_program.evaluation.progress import Tally, progress_bar
-from rrs_program.evaluation.publish import publish
-from rrs_program.evaluation.records import FORMAT_VERSION
-from rrs_program.evaluation.runner import Runner, Work, default_concurrency
-from rrs_program.evaluation.sample import Rules
-from rrs_program.evaluation.store import Run
-from rrs_program.evaluation.writer import open_run, save_info
-from rrs_program.tracking import Tracker
+from rrs_program.evaluation.analysis.publish import publish
+from rrs_program.evaluation.data.examples import Problems, gather, record
+from rrs_program.evaluation.methods.catalogue import DEFAULT, THINKING, Method, MethodSpec, VariantSpec, build_methods
+from rrs_program.evaluation.runs.calibration import calibrate
+from rrs_program.evaluation.runs.identity import describe
+from rrs_program.evaluation.runs.progress import Tally, progress_bar
+from rrs_program.evaluation.runs.records import FORMAT_VERSION
+from rrs_program.evaluation.runs.runner import Runner, Work, default_concurrency
+from rrs_program.evaluation.runs.sample import Rules
+from rrs_program.evaluation.runs.store import Run
+from rrs_program.evaluation.runs.writer import open_run, save_info
+from rrs_program.integrations.tracking import Tracker
 
 if TYPE_CHECKING:
-    from rrs_program.evaluation.summary import Summary
+    from rrs_program.evaluation.analysis.summary import Summary
 
 
 def evaluate(

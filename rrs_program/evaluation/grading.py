@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import TYPE_CHECKING, Any
 
-from rrs_program.answers.code import run_tests
-from rrs_program.answers.equivalence import equivalent
 from rrs_program.answers.extract import after_thinking, extract_answer, extract_code
+from rrs_program.answers.maths.equivalence import equivalent
+from rrs_program.answers.programs.testing import run_tests
 from rrs_program.errors import InputError
 from rrs_program.evaluation.data.benchmarks import find_benchmark
-from rrs_program.evaluation.problems import all_tests
+from rrs_program.evaluation.data.problems import all_tests
 from rrs_program.transcript import as_text
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rrs_program.answers.code import require_sandbox
 from rrs_program.answers.extract import after_thinking, extract_answer, extract_code
+from rrs_program.answers.programs.testing import require_sandbox
 from rrs_program.errors import InputError
 from rrs_program.evaluation.data.benchmarks import as_given, find_benchmark
 from rrs_program.evaluation.data.tables import Row, is_blank, read_rows

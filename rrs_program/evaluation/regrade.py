@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 import dspy
 
-from rrs_program.answers.code import require_sandbox
+from rrs_program.answers.programs.testing import require_sandbox
 from rrs_program.errors import InputError, require
-from rrs_program.evaluation.examples import Problems, gather, record
-from rrs_program.evaluation.jsonl import replace_file
-from rrs_program.evaluation.problems import load_problems
-from rrs_program.evaluation.progress import progress_bar
-from rrs_program.evaluation.publish import publish
-from rrs_program.evaluation.records import METHODS, Result
-from rrs_program.evaluation.sample import Rules, grade_result
-from rrs_program.evaluation.store import Run
-from rrs_program.evaluation.writer import locked, save_problems
-from rrs_program.tracking import Tracker
+from rrs_program.evaluation.analysis.publish import publish
+from rrs_program.evaluation.data.examples import Problems, gather, record
+from rrs_program.evaluation.data.problems import load_problems
+from rrs_program.evaluation.runs.jsonl import replace_file
+from rrs_program.evaluation.runs.progress import progress_bar
+from rrs_program.evaluation.runs.records import METHODS, Result
+from rrs_program.evaluation.runs.sample import Rules, grade_result
+from rrs_program.evaluation.runs.store import Run
+from rrs_program.evaluation.runs.writer import locked, save_problems
+from rrs_program.integrations.tracking import Tracker
 
 if TYPE_CHECKING:
-    from rrs_program.evaluation.summary import Summary
+    from rrs_program.evaluation.analysis.summary import Summary
 
 
 def regrade(

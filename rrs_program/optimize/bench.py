@@ -12,15 +12,15 @@ from typing import Any
 import dspy
 from dspy.utils.exceptions import LMError
 
-from rrs_program import background
+from rrs_program.engines import background
 from rrs_program.errors import RRSError
-from rrs_program.evaluation.sample import Rules, sampled
+from rrs_program.evaluation.runs.sample import Rules, sampled
 from rrs_program.module import RRSModule
 from rrs_program.optimize.scoring import Trial, feedback
-from rrs_program.replay import Replay
-from rrs_program.task import CODE, Task
+from rrs_program.tasks.task import CODE, Task
 from rrs_program.transcript import as_text
 from rrs_program.variants import wording_of
+from rrs_program.writing.replay import Replay
 
 _CODE = Task(CODE)
 

@@ -7,23 +7,23 @@ from typing import TYPE_CHECKING, Any
 
 import dspy
 
-from rrs_program.answers.code import require_sandbox
+from rrs_program.answers.programs.testing import require_sandbox
 from rrs_program.engines.bridge import engine_of
 from rrs_program.errors import InputError, RRSError, require
-from rrs_program.evaluation.examples import Problems, gather
-from rrs_program.evaluation.identity import SINCE_FORMAT_2, date_of, describe, stored_settings
-from rrs_program.evaluation.progress import progress_bar
-from rrs_program.evaluation.runner import default_concurrency
-from rrs_program.evaluation.sample import Rules
-from rrs_program.evaluation.store import Run
-from rrs_program.evaluation.writer import open_run
+from rrs_program.evaluation.data.examples import Problems, gather
+from rrs_program.evaluation.runs.identity import SINCE_FORMAT_2, date_of, describe, stored_settings
+from rrs_program.evaluation.runs.progress import progress_bar
+from rrs_program.evaluation.runs.runner import default_concurrency
+from rrs_program.evaluation.runs.sample import Rules
+from rrs_program.evaluation.runs.store import Run
+from rrs_program.evaluation.runs.writer import open_run
+from rrs_program.integrations.tracking import Tracker
 from rrs_program.module import RRSModule
 from rrs_program.optimize.bench import Bench, Candidate, Halt, Tunable, task_for
 from rrs_program.optimize.search import OPTIMIZERS, Proposals, Search
-from rrs_program.pen import derive
-from rrs_program.replay import Replay
-from rrs_program.tracking import Tracker
 from rrs_program.variants import load_variant
+from rrs_program.writing.pen import derive
+from rrs_program.writing.replay import Replay
 
 if TYPE_CHECKING:
     from rrs_program.optimize.outcome import Compiled

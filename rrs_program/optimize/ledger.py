@@ -7,11 +7,11 @@ from typing import Any
 
 import dspy
 
-from rrs_program.evaluation.jsonl import replace_file
+from rrs_program.evaluation.runs.jsonl import replace_file
+from rrs_program.integrations.tracking import Tracker
 from rrs_program.optimize.bench import Bench, Candidate
 from rrs_program.optimize.outcome import Compiled
 from rrs_program.optimize.scoring import measures
-from rrs_program.tracking import Tracker
 from rrs_program.variants import variant_text
 
 

@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from rrs_program.evaluation.statistics import Difference, difference
-from rrs_program.evaluation.verdict import count, points
+from rrs_program.evaluation.analysis.statistics import Difference, difference
+from rrs_program.evaluation.analysis.verdict import count, points
 from rrs_program.module import RRSModule
 from rrs_program.optimize.scoring import Trial, measures
 

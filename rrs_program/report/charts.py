@@ -13,8 +13,8 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from rrs_program.evaluation.statistics import Estimate
-from rrs_program.evaluation.summary import Summary
+from rrs_program.evaluation.analysis.statistics import Estimate
+from rrs_program.evaluation.analysis.summary import Summary
 from rrs_program.report.tables import label, short_names
 
 _STYLE = {

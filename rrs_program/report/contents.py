@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from rrs_program.evaluation.store import Run
+from rrs_program.evaluation.analysis.summary import Summary, summarise
+from rrs_program.evaluation.runs.store import Run
 from rrs_program.evaluation.study.figures import StudyTable, study_tables
-from rrs_program.evaluation.summary import Summary, summarise
 from rrs_program.report import tables
 from rrs_program.report.tables import Table, label
 

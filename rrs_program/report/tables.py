@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import groupby
 
-from rrs_program.evaluation.rows import Row
-from rrs_program.evaluation.summary import ABLATIONS, Summary, accuracy_text, difference_text, label
+from rrs_program.evaluation.analysis.rows import Row
+from rrs_program.evaluation.analysis.summary import ABLATIONS, Summary, accuracy_text, difference_text, label
 
 POOLED = "(pooled)"
 

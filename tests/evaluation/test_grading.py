@@ -9,8 +9,8 @@ import dspy
 import pytest
 
 from rrs_program import load_problems, metric
-from rrs_program.answers.code import Test
 from rrs_program.answers.extract import extract_answer
+from rrs_program.answers.programs.testing import Test
 from rrs_program.errors import InputError
 from rrs_program.evaluation.grading import Grade, grade
 

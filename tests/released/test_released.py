@@ -18,13 +18,13 @@ import dspy
 import pytest
 
 from rrs_program import RRSModule, connect, evaluate, load_variant, regrade
-from rrs_program.evaluation.store import Run
+from rrs_program.evaluation.runs.store import Run
 from rrs_program.evaluation.study.judge import Judge
 from rrs_program.evaluation.study.judging import judge_run
 from rrs_program.evaluation.study.ratings import import_sheets
 from rrs_program.variants import variant_text, wording_of
 from tests.command import rrs
-from tests.evaluation.study_runs import lines
+from tests.evaluation.study.runs import lines
 
 METHODS = ["base", "base-forced", "cod", "rrs", "rrs-adaptive", "vote"]
 

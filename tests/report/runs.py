@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from rrs_program.evaluation.records import Arm, Problem, Request, Result, RunInfo, StepRecord
-from rrs_program.evaluation.store import Run
+from rrs_program.evaluation.runs.records import Arm, Problem, Request, Result, RunInfo, StepRecord
+from rrs_program.evaluation.runs.store import Run
 
 
 def step(phase="initial", text="It is 4.", tokens=10, key=None, cue="", **fields):

@@ -14,7 +14,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from rrs_program.answers.code import Test
+from rrs_program.answers.programs.testing import Test
 from rrs_program.errors import InputError
 from rrs_program.evaluation.data.tables import Row, is_blank
 

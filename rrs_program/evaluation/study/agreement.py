@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from statistics import fmean
 
 from rrs_program.errors import require
-from rrs_program.evaluation.statistics import accuracy
+from rrs_program.evaluation.analysis.statistics import accuracy
 
 Marks = Iterable[tuple[str, float]]
 """Each with the id of its problem. Marks on one problem are not independent, so the problem is the unit."""

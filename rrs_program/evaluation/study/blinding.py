@@ -10,8 +10,8 @@ from hashlib import blake2b
 
 from rrs_program.answers.extract import extract_answer, extract_code
 from rrs_program.errors import InputError
-from rrs_program.evaluation.records import Problem, Request, Result, StepRecord
-from rrs_program.evaluation.store import Run, Unit
+from rrs_program.evaluation.runs.records import Problem, Request, Result, StepRecord
+from rrs_program.evaluation.runs.store import Run, Unit
 from rrs_program.transcript import BREAK
 
 REASONING, CRITIQUE, CORRECTION = "reasoning", "critique", "correction"

@@ -8,9 +8,9 @@ from typing import Literal, TypeVar
 from filelock import FileLock, Timeout
 
 from rrs_program.errors import InputError
-from rrs_program.evaluation.jsonl import read_lines
-from rrs_program.evaluation.records import Key, Record
-from rrs_program.evaluation.store import Run
+from rrs_program.evaluation.runs.jsonl import read_lines
+from rrs_program.evaluation.runs.records import Key, Record
+from rrs_program.evaluation.runs.store import Run
 
 FORMAT_VERSION = 1
 JUDGEMENTS, KEY, RATINGS = "judgements.jsonl", "ratings-key.jsonl", "ratings.jsonl"

@@ -1,0 +1,1 @@
+"""Run a generated program against tests, in a sandbox."""

@@ -1,0 +1,50 @@
+"""Sum a run up, and record it in MLflow: a parent run, and a child for each benchmark and method."""
+
+import json
+from collections import defaultdict
+from typing import TYPE_CHECKING, Any
+
+from rrs_program.evaluation.runs.store import Run
+from rrs_program.integrations.tracking import Tracker
+
+if TYPE_CHECKING:
+    from rrs_program.evaluation.analysis.summary import Summary
+
+_COLUMNS = {"problem_id", "sample", "answer", "correct", "initial_correct", "status", "finish_reason", "tokens"}
+_ANSWER = 200  # Characters of an answer in a table. The run folder has whole programs.
+
+
+def publish(run: Run, tracker: Tracker) -> "Summary":
+    from rrs_program.evaluation.analysis.summary import summarise
+
+    summary = summarise(run)
+    if not tracker.enabled:
+        return summary
+    tables: defaultdict[tuple[str | None, str], list[dict[str, Any]]] = defaultdict(list)
+    for result in run.results():
+        row = result.model_dump(include=_COLUMNS) | {"answer": result.answer and result.answer[:_ANSWER]}
+        tables[result.benchmark, result.arm].append(row)
+    arms = {arm.name: arm for arm in run.info.arms}
+    comparison = []
+    for line in summary.rows:
+        names = {"benchmark": line.benchmark or "all", "method": line.method, "variant": line.variant}
+        comparison.append(names | line.metrics())
+        if line.benchmark is not None:
+            definition = dict(arms[line.arm].definition)
+            wording = {f"wording.{name}": text for name, text in definition.pop("wording", {}).items()}
+            params = run.info.settings | definition | wording | names
+            tracker.child(
+                f"{line.benchmark}/{line.arm}",
+                params,
+                line.metrics(),
+                {"results.json": tables[line.benchmark, line.arm]},
+            )
+    columns = dict.fromkeys(name for row in comparison for name in row)
+    files = {
+        "comparison.json": [columns | row for row in comparison],
+        "summary.json": json.dumps(summary.to_dict(), indent=2),
+        "run.json": run.info_path,
+    }
+    tracker.log({"generated_tokens": run.generated_tokens}, files)
+    tracker.finish("FINISHED", summary.verdict.sentence)
+    return summary

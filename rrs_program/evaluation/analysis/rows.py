@@ -1,0 +1,238 @@
+"""One line of the comparison: an arm's figures on a benchmark, tallied from its results."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from rrs_program.evaluation.analysis import statistics
+from rrs_program.evaluation.analysis.statistics import Difference, Estimate
+from rrs_program.evaluation.runs.records import Result, arm_name
+
+CUT_OFF = ("length", "loop")
+
+
+class Score(NamedTuple):
+    """The little that the table needs of a result."""
+
+    correct: bool | None
+    initial_correct: bool | None
+    critique_sound: bool | None
+    draft_cut_off: bool | None
+    ended_cut_off: bool
+    draft: int | None
+    draft_request: int | None
+    """Equal for results that began with the same request."""
+    tokens: int
+    draft_tokens: int
+    critique_tokens: int
+    revision_tokens: int
+    cached: int
+    reusable: int
+    unstored_tokens: int
+    """Generated, but in no stored request: a user's own calls, and aborted steps."""
+
+    @classmethod
+    def of(cls, result: Result) -> "Score":
+        phases = {"initial": 0, "critique": 0, "revise": 0}
+        cached = reusable = 0
+        unstored = result.untraced_tokens
+        for step in result.steps:
+            phases[step.phase] = phases.get(step.phase, 0) + step.completion_tokens
+            if not step.key:
+                unstored += step.completion_tokens
+            elif step.cached_tokens is not None:
+                cached += min(step.cached_tokens, step.reusable_tokens)
+                reusable += step.reusable_tokens
+        return cls(
+            correct=result.correct if result.status == "ok" else None,
+            initial_correct=result.initial_correct,
+            critique_sound=result.critique_sound,
+            draft_cut_off=result.draft_cut_off,
+            ended_cut_off=result.finish_reason in CUT_OFF,
+            draft=hash(result.draft_digest) if result.draft_digest else None,
+            draft_request=hash(result.steps[0].key) if result.steps and result.steps[0].key else None,
+            tokens=result.tokens,
+            draft_tokens=phases["initial"],
+            critique_tokens=phases["critique"],
+            revision_tokens=phases["revise"],
+            cached=cached,
+            reusable=reusable,
+            unstored_tokens=unstored,
+        )
+
+
+Scores = dict[tuple[str, str], dict[int, Score]]
+"""One arm's results, by benchmark and problem, then by sample."""
+
+
+@dataclass
+class Flips:
+    """What reflection did to the drafts' answers."""
+
+    wrong: int = 0
+    fixed: int = 0
+    right: int = 0
+    broke: int = 0
+
+
+@dataclass
+class Critiques:
+    """The first critique's verdicts on the drafts' answers."""
+
+    wrong: int
+    caught: int
+    right: int
+    false_alarms: int
+
+    @property
+    def accuracy(self) -> float:
+        return (self.caught + self.right - self.false_alarms) / (self.wrong + self.right)
+
+
+@dataclass
+class Comparison:
+    """A row's paired difference from another arm."""
+
+    against: str
+    difference: Difference
+    primary: bool = False
+    """Whether this is the verdict's comparison, the only one that is not adjusted."""
+    p_adjusted: float = 1.0
+
+    @property
+    def significant(self) -> bool:
+        return self.p_adjusted < statistics.ALPHA
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = asdict(self)
+        return {**fields.pop("difference"), **fields, "significant": self.significant}
+
+
+@dataclass
+class Row:
+    """Shares run from 0 to 1. A figure that is unknown, or does not apply to the method, is None."""
+
+    benchmark: str | None
+    """None for a row that pools the benchmarks."""
+    method: str
+    variant: str | None
+    scored: int = 0
+    errors: int = 0
+    missing: int = 0
+    independent_samples: int = 0
+    repeated_problems: int = 0
+    """The problems with several samples whose drafts are all one text."""
+    pass_at_1: Estimate | None = None
+    comparisons: dict[str, Comparison] = field(default_factory=dict)
+    """By `base`, `base_forced` and, for the ablations and rivals of the cycle, `rrs`."""
+    unpaired: dict[str, int] = field(default_factory=dict)
+    """By the other arm: the samples left out of a comparison, because the two should share a draft and do not."""
+    tokens: float | None = None
+    phase_tokens: dict[str, float] = field(default_factory=dict)
+    flips: dict[str, Flips] = field(default_factory=dict)
+    """By `finished` and `cut_off` drafts."""
+    critiques: Critiques | None = None
+    cut_off: float | None = None
+    ended_cut_off: float | None = None
+    cache_reuse: float | None = None
+
+    @property
+    def arm(self) -> str:
+        return arm_name(self.method, self.variant)
+
+    def metrics(self) -> dict[str, float]:
+        """The known figures, flat, under names that MLflow accepts."""
+        plain = ("scored", "errors", "missing", "tokens", "cut_off", "ended_cut_off", "cache_reuse")
+        figures = {name: getattr(self, name) for name in plain}
+        estimates = {"pass_at_1": self.pass_at_1} | {f"vs_{key}": c.difference for key, c in self.comparisons.items()}
+        for name, estimate in estimates.items():
+            if estimate:
+                figures |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+        figures |= {f"vs_{key}_p_adjusted": comparison.p_adjusted for key, comparison in self.comparisons.items()}
+        figures |= {f"tokens_{phase}": tokens for phase, tokens in self.phase_tokens.items()}
+        for drafts, flips in self.flips.items():
+            figures |= {f"fixed_{drafts}": flips.fixed, f"broke_{drafts}": flips.broke}
+        if self.critiques:
+            figures["critique_accuracy"] = self.critiques.accuracy
+        return {name: float(value) for name, value in figures.items() if value is not None}
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {
+            "arm": self.arm,
+            "comparisons": {key: comparison.to_dict() for key, comparison in self.comparisons.items()},
+            "critiques": self.critiques and asdict(self.critiques) | {"accuracy": self.critiques.accuracy},
+        }
+
+
+def tally(row: Row, scores: Scores) -> Row:
+    """Fill in all of a row that depends on its own results alone."""
+    problems = [[score for score in samples.values() if score.correct is not None] for samples in scores.values()]
+    problems = [samples for samples in problems if samples]
+    scored = [score for samples in problems for score in samples]
+    row.scored, row.errors = len(scored), sum(map(len, scores.values())) - len(scored)
+    if not scored:
+        return row
+    for samples in problems:
+        repeated = len(samples) > 1 and all(s.draft is not None and s.draft == samples[0].draft for s in samples)
+        row.repeated_problems += repeated
+        row.independent_samples += 1 if repeated else len(samples)
+    shares = [fmean(bool(score.correct) for score in samples) for samples in problems]
+    row.pass_at_1 = statistics.accuracy(shares, row.independent_samples)
+    row.tokens = fmean(score.tokens for score in scored)
+    row.phase_tokens = {
+        "draft": fmean(score.draft_tokens for score in scored),
+        "critique": fmean(score.critique_tokens for score in scored),
+        "revision": fmean(score.revision_tokens for score in scored),
+        "other": fmean(max(0, s.tokens - s.draft_tokens - s.critique_tokens - s.revision_tokens) for s in scored),
+    }
+    row.cut_off = _share(score.draft_cut_off for score in scored)
+    row.ended_cut_off = _share(score.ended_cut_off for score in scored)
+    if reusable := sum(score.reusable for score in scored):
+        row.cache_reuse = sum(score.cached for score in scored) / reusable
+    if reflected := [score for score in scored if score.initial_correct is not None]:
+        row.flips = {
+            "finished": _flips(score for score in reflected if not score.draft_cut_off),
+            "cut_off": _flips(score for score in reflected if score.draft_cut_off),
+        }
+        row.critiques = _critiques(reflected)
+    return row
+
+
+def paired(scores: Scores, others: Scores, same_drafts: bool = False) -> tuple[Difference | None, int]:
+    """The difference on the samples that both arms have a grade for, and how many of those were left out.
+
+    If the arms are meant to have the `same_drafts`, a sample for which they have not is no pair.
+    """
+    differences, unpaired = [], 0
+    for problem, samples in scores.items():
+        gains = []
+        for sample, own in samples.items():
+            other = others.get(problem, {}).get(sample)
+            if other is None or own.correct is None or other.correct is None:
+                continue
+            if same_drafts and len({own.draft_request, other.draft_request} - {None}) > 1:
+                unpaired += 1
+            else:
+                gains.append(own.correct - other.correct)
+        if gains:
+            differences.append(fmean(gains))
+    return statistics.difference(differences) if differences else None, unpaired
+
+
+def _share(flags: Iterable[bool | None]) -> float | None:
+    known = [flag for flag in flags if flag is not None]
+    return fmean(known) if known else None
+
+
+def _flips(scores: Iterable[Score]) -> Flips:
+    count = Counter((score.initial_correct, score.correct) for score in scores)
+    fixed, broke = count[False, True], count[True, False]
+    return Flips(wrong=fixed + count[False, False], fixed=fixed, right=broke + count[True, True], broke=broke)
+
+
+def _critiques(scores: Iterable[Score]) -> Critiques | None:
+    count = Counter((s.initial_correct, s.critique_sound) for s in scores if s.critique_sound is not None)
+    caught, alarms = count[False, False], count[True, False]
+    return Critiques(caught + count[False, True], caught, alarms + count[True, True], alarms) if count else None

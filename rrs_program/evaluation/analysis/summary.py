@@ -1,0 +1,246 @@
+"""A run's table and verdict, from one pass over its results."""
+
+from collections import defaultdict
+from dataclasses import asdict, dataclass
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from rrs_program.evaluation.analysis import statistics
+from rrs_program.evaluation.analysis.rows import Comparison, Row, Score, Scores, paired, tally
+from rrs_program.evaluation.analysis.verdict import CONTROL, Verdict, count, decide, points
+from rrs_program.evaluation.runs.records import METHODS, Arm, arm_name
+from rrs_program.evaluation.runs.store import Run
+
+ABLATIONS = ("critique-only", "direct-revision")
+_RIVALS = ("rrs", "rrs-adaptive", "vote")
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    folder: Path
+    settings: dict[str, Any]
+    rows: list[Row]
+    """By benchmark, then arm; with several benchmarks, the pooled rows come last."""
+    verdict: Verdict
+    warnings: list[str]
+    tokens_spent: int
+    """What the run generated, with each shared request counted once."""
+    tokens_alone: int
+    """What its methods would have generated, each run alone."""
+
+    @property
+    def overall(self) -> list[Row]:
+        """The pooled rows, or those of the only benchmark."""
+        return [row for row in self.rows if row.benchmark is None] or self.rows
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "folder": str(self.folder),
+            "settings": self.settings,
+            "verdict": asdict(self.verdict),
+            "warnings": self.warnings,
+            "tokens_spent": self.tokens_spent,
+            "tokens_alone": self.tokens_alone,
+            "rows": [row.to_dict() for row in self.rows],
+        }
+
+    def _brief(self) -> list[list[str]]:
+        lines = [["Benchmark", "Method", "Pass@1", f"vs {CONTROL}", "#Tk"]]
+        for row in self.rows:
+            tokens = "-" if row.tokens is None else f"{row.tokens:,.0f}"
+            versus = difference_text(row.comparisons.get("base_forced"))
+            lines.append([row.benchmark or "(pooled)", row.arm, accuracy_text(row.pass_at_1), versus, tokens])
+        return lines
+
+    def _setup(self) -> str:
+        return f"{self.settings.get('model')}, budget {self.settings.get('budget')}, {self.tokens_spent:,} tokens spent"
+
+    def __repr__(self) -> str:
+        lines = self._brief()
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        table = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+        warnings = [f"Warning: {warning}" for warning in self.warnings]
+        return "\n".join(map(label, [self.verdict.sentence, self._setup(), *table, *warnings]))
+
+    def _repr_html_(self) -> str:
+        head, *body = (
+            "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in line) + "</tr>"
+            for number, line in enumerate(self._brief())
+            for tag in ["td" if number else "th"]
+        )
+        warnings = "".join(f"<li>{escape(warning)}</li>" for warning in self.warnings)
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.verdict.sentence)}</b></p>'
+            f"<p>{escape(self._setup())}</p>"
+            f"<table><thead>{head}</thead><tbody>{''.join(body)}</tbody></table><ul>{warnings}</ul></div>"
+        )
+
+
+def label(value: Any) -> str:
+    """A name on one line, with whatever does not print spelled out."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(value))
+
+
+def accuracy_text(seen: statistics.Estimate | None) -> str:
+    return f"{100 * seen.value:.1f} [{100 * seen.low:.1f}, {100 * seen.high:.1f}]" if seen else "-"
+
+
+def difference_text(comparison: Comparison | None) -> str:
+    if comparison is None:
+        return "-"
+    seen = comparison.difference
+    return f"{points(seen.value)}{'*' if comparison.significant else ''} [{points(seen.low)}, {points(seen.high)}]"
+
+
+def summarise(run: Run) -> Summary:
+    """Compare a run's methods. It keeps a few numbers a result, and no text."""
+    arms, scores = _read(run)
+    benchmarks = list(dict.fromkeys([*(name for arm in arms for name in arm.planned), *scores]))
+    rows: list[Row] = []
+    for benchmark in benchmarks:
+        rows += _compare(benchmark, arms, scores[benchmark])
+    gaps = _gaps(rows)
+    warnings = _warnings(rows, gaps)
+    if len(benchmarks) > 1:
+        pooled: defaultdict[str, Scores] = defaultdict(dict)
+        for by_arm in scores.values():
+            for name, own in by_arm.items():
+                pooled[name] |= own
+        pooled_rows = _compare(None, arms, pooled)
+        for row in pooled_rows:
+            row.missing = sum(part.missing for part in rows if part.arm == row.arm)
+        rows += pooled_rows
+
+    cycle = next((arm.name for arm in arms if arm.method == "rrs"), None)
+    last = next((row for row in reversed(rows) if row.arm == cycle), None)
+    primary = last.comparisons.get("base_forced") if last else None
+    if primary:
+        primary.primary, primary.p_adjusted = True, primary.difference.p
+    others = [comparison for row in rows for comparison in row.comparisons.values() if not comparison.primary]
+    for comparison, p in zip(others, statistics.holm([c.difference.p for c in others]), strict=True):
+        comparison.p_adjusted = p
+
+    verdict = decide(cycle, primary.difference if primary else None, gaps)
+    if last and primary and verdict.outcome != "cannot_tell":
+        warnings += _credit(last, primary.difference.value)
+
+    every = [s for by_arm in scores.values() for own in by_arm.values() for one in own.values() for s in one.values()]
+    return Summary(
+        folder=run.folder,
+        settings=run.info.settings,
+        rows=rows,
+        verdict=verdict,
+        warnings=warnings,
+        tokens_spent=run.generated_tokens + sum(score.unstored_tokens for score in every),
+        tokens_alone=sum(score.tokens for score in every),
+    )
+
+
+def _read(run: Run) -> tuple[list[Arm], dict[str, dict[str, Scores]]]:
+    """The arms, and their scores by benchmark. A result that was retried counts as its last line."""
+    arms = {arm.name: arm for arm in run.info.arms}
+    scores: defaultdict[str, dict[str, Scores]] = defaultdict(dict)
+    for result in run.results():
+        if result.arm not in arms:
+            arms[result.arm] = Arm(method=result.method, variant=result.variant)
+        own = scores[result.benchmark].setdefault(result.arm, {})
+        own.setdefault((result.benchmark, result.problem_id), {})[result.sample] = Score.of(result)
+    return list(arms.values()), scores
+
+
+def _compare(benchmark: str | None, arms: list[Arm], scores: dict[str, Scores]) -> list[Row]:
+    rows = []
+    for arm in arms:
+        planned = arm.planned.get(benchmark, 0) if benchmark is not None else sum(arm.planned.values())
+        own = scores.get(arm.name, {})
+        if not own and not planned:
+            continue
+        row = tally(Row(benchmark, arm.method, arm.variant), own)
+        row.missing = max(0, planned - row.scored - row.errors)
+        for key, against in _references(arm, arms).items():
+            other = next((other for other in arms if other.name == against), None)
+            shared = other is not None and _draft(arm) is not None and _draft(arm) == _draft(other)
+            seen, unpaired = paired(own, scores.get(against, {}), shared)
+            if seen:
+                row.comparisons[key] = Comparison(against, seen)
+            if unpaired:
+                row.unpaired[against] = unpaired
+        rows.append(row)
+    return rows
+
+
+def _draft(arm: Arm) -> tuple[Any, ...] | None:
+    """How a built-in method asks for its draft. Arms that ask alike share it. A user's method may ask in any way."""
+    wording = arm.definition.get("wording", {})
+    if arm.method not in METHODS or not wording:
+        return None
+    return wording.get("initial", wording.get("draft")), arm.definition.get("demos", {}).get("initial")
+
+
+def _references(arm: Arm, arms: list[Arm]) -> dict[str, str]:
+    """The arms to set one against. No pair is tested twice, as each test costs the others power."""
+    if arm.method == "base":
+        return {}
+    if arm.method == CONTROL:
+        return {"base": "base"}
+    references = {"base": "base", "base_forced": CONTROL}
+    cycles = [other.name for other in arms if other.method == "rrs"]
+    if cycles and arm.method in ABLATIONS + _RIVALS and arm.name != cycles[0]:
+        same_wording = arm_name("rrs", arm.variant)
+        references["rrs"] = same_wording if arm.method != "rrs" and same_wording in cycles else cycles[0]
+    return references
+
+
+def _credit(row: Row, difference: float) -> list[str]:
+    """The cycle also stops a long draft sooner than its control does, which alone can move the score."""
+    flipped = sum(flips.fixed - flips.broke for flips in row.flips.values()) / row.scored
+    if flipped / difference >= 0.5:
+        return []
+    return [
+        f"Of the {points(difference)} points between {row.arm} and {CONTROL}, revisions account for {points(flipped)}. "
+        "The rest comes from the drafts: the cycle forces an answer out of a long draft sooner."
+    ]
+
+
+def _gaps(rows: list[Row]) -> str:
+    errors, missing = sum(row.errors for row in rows), sum(row.missing for row in rows)
+    parts = [count(errors, "error")] * bool(errors) + [f"{count(missing, 'result')} missing"] * bool(missing)
+    return " and ".join(parts)
+
+
+def _warnings(rows: list[Row], gaps: str) -> list[str]:
+    warnings = []
+    if gaps:
+        warnings.append(
+            f"Incomplete: {gaps}. They are left out, not scored as wrong, which biases the figures if they are the "
+            "harder problems. Run the same rrs eval command again to finish."
+        )
+    by_benchmark: defaultdict[str | None, list[Row]] = defaultdict(list)
+    for row in rows:
+        by_benchmark[row.benchmark].append(row)
+    arms = dict.fromkeys(row.arm for row in rows)
+    for benchmark, group in by_benchmark.items():
+        if repeated := max(row.repeated_problems for row in group):
+            warnings.append(
+                f"{benchmark}: for {count(repeated, 'problem')} every sample's draft is the same text, so they count "
+                "as one sample, not as independent ones. Check the temperature, and that the server honours seeds."
+            )
+        for row in group:
+            warnings += [
+                f"{benchmark}: {row.arm} and {other} should share each draft, and for {count(samples, 'sample')} they "
+                "do not: the prompt changed between two sittings of the run. Their difference leaves those out. "
+                "Run both again in a new folder."
+                for other, samples in row.unpaired.items()
+            ]
+        if absent := [name for name in arms if name not in {row.arm for row in group}]:
+            warnings.append(
+                f"{benchmark} was not run with {', '.join(absent)}, so the pooled Pass@1 figures cover different "
+                "problems. Compare the paired differences."
+            )
+        if len({row.scored + row.errors + row.missing for row in group}) > 1:
+            warnings.append(
+                f"{benchmark}: the methods were run on different numbers of problems or samples. "
+                "Compare the paired differences, which use only those in common."
+            )
+    return warnings

@@ -1,0 +1,65 @@
+"""The run's one planned comparison, in one sentence."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from rrs_program.evaluation.analysis import statistics
+from rrs_program.evaluation.analysis.statistics import Difference
+
+CONTROL = "base-forced"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The first `rrs` arm against `base-forced`, over all the benchmarks. Differences are shares, not points."""
+
+    outcome: Literal["helps", "hurts", "cannot_tell", "none"]
+    sentence: str
+    complete: bool
+    arm: str | None = None
+    difference: float | None = None
+    low: float | None = None
+    high: float | None = None
+    p: float | None = None
+    problems: int = 0
+    more_problems: int | None = None
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def points(share: float) -> str:
+    """A signed difference in points. A bound near zero keeps the digits that show which side it is on."""
+    if abs(share) < 1e-12:
+        return "0.0"
+    return f"{100 * share:+.1f}" if abs(share) >= 0.0005 else f"{100 * share:+.1g}"
+
+
+def decide(arm: str | None, seen: Difference | None, gaps: str) -> Verdict:
+    """`gaps` says what an incomplete run lacks."""
+    ending = f"; the run is incomplete ({gaps})." if gaps else "."
+    if seen is None:
+        return Verdict("none", f"No verdict: it needs graded results of both rrs and {CONTROL}{ending}", not gaps, arm)
+    figures = (
+        f"{arm} scores {points(seen.value)} points against {CONTROL} on {count(seen.problems, 'problem')} "
+        f"(95% interval {points(seen.low)} to {points(seen.high)})"
+    )
+    outcome: Literal["helps", "hurts", "cannot_tell"]
+    more = None
+    if seen.low > 0 or seen.high < 0:
+        outcome = "helps" if seen.low > 0 else "hurts"
+        sentence = f"Reflection {outcome}: {figures}"
+    else:
+        outcome = "cannot_tell"
+        more, size = statistics.more_problems(seen)
+        wanted = "that size" if size == abs(seen.value) else f"{points(size)[1:]} points"
+        small = max(-seen.low, seen.high) < statistics.SMALLEST_OF_INTEREST
+        sentence = (
+            f"Cannot tell yet whether reflection helps: {figures}, "
+            f"{'so any difference is small, and one' if small else 'and a difference'} "
+            f"of {wanted} would take about {count(more, 'more problem')} to show"
+        )
+    return Verdict(
+        outcome, sentence + ending, not gaps, arm, seen.value, seen.low, seen.high, seen.p, seen.problems, more
+    )

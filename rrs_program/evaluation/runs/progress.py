@@ -1,0 +1,96 @@
+"""Show how a run is going, and warn early when reflection has no room to work."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+from rich.table import Column
+
+from rrs_program.evaluation.runs.records import Result
+from rrs_program.transcript import Step
+
+logger = logging.getLogger(__name__)
+_ENOUGH = 10  # Phases to see before a warning.
+_NOUNS = {"critique": "critiques", "revise": "revisions"}
+
+
+def progress_bar(shown: bool) -> Progress:
+    return Progress(
+        BarColumn(bar_width=16),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, overflow="ellipsis", ratio=1)),
+        console=Console(stderr=True),
+        disable=not shown,
+        expand=True,
+        redirect_stdout=False,
+        refresh_per_second=2,
+        speed_estimate_period=1800,  # Results come minutes apart, and in bursts.
+    )
+
+
+class Tally:
+    """Running accuracy."""
+
+    def __init__(self, bar: Progress, total: int, stored: Iterable[Result]):
+        self.bar, self.task, self.total = bar, bar.add_task("", total=total), total
+        self.right: Counter[str] = Counter()
+        self.graded: Counter[str] = Counter()
+        self.phases: Counter[str] = Counter()
+        self.weak: Counter[str] = Counter()
+        self.errors = self.done = self.tokens = 0
+        self.warned: set[str] = set()
+        for result in stored:
+            self._score(result)
+
+    def add(self, result: Result) -> None:
+        self._score(result)
+        self.errors += result.status == "error"
+        self.done += 1
+        self._show()
+        # A log file cannot show a moving bar, so it gets a line for each tenth.
+        tenth = self.done * 10 // self.total > (self.done - 1) * 10 // self.total
+        if tenth and self.done < self.total and not (self.bar.disable or self.bar.console.is_terminal):
+            self.bar.console.print(self.bar.get_renderable())
+        if result.status == "ok":
+            self._inspect(result)
+
+    def count(self, step: Step) -> None:
+        """A request has ended. On a slow model, many do before the first result."""
+        self.tokens += step.completion_tokens
+        self._show()
+
+    def _show(self) -> None:
+        scores = [f"{arm} {self.right[arm] / count:.0%}" for arm, count in self.graded.items()]
+        text = "  ".join([f"{self.tokens:,} tokens", *([f"{self.errors} errors"] if self.errors else []), *scores])
+        self.bar.update(self.task, completed=self.done, description="".join(filter(str.isprintable, text)))
+
+    def _score(self, result: Result) -> None:
+        if result.status == "ok":
+            self.graded[result.arm] += 1
+            self.right[result.arm] += bool(result.correct)
+
+    def _inspect(self, result: Result) -> None:
+        weak: dict[tuple[str, int, int], bool] = {}
+        for step in result.steps:
+            if step.phase in _NOUNS and step.finish_reason != "aborted":
+                weak[step.phase, step.round, step.fork] = step.forced or not step.characters
+        for (phase, _, _), is_weak in weak.items():
+            self.phases[phase] += 1
+            self.weak[phase] += is_weak
+        for phase, noun in _NOUNS.items():
+            seen = self.phases[phase]
+            if (
+                (seen >= _ENOUGH or self.done == self.total)
+                and self.weak[phase] > seen / 5
+                and phase not in self.warned
+            ):
+                logger.warning(
+                    "%d of the first %d %s were empty or forced. Try a larger --budget or other --shares; "
+                    "--placement inline and --reopen-thinking make it more likely.",
+                    *(self.weak[phase], seen, noun),
+                )
+                self.warned.add(phase)

@@ -1,0 +1,1 @@
+"""MLflow, and SGLang's frontend."""

@@ -1,0 +1,1 @@
+"""Strategies: which branches run, when to stop, and which answer wins."""

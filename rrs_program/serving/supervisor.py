@@ -1,0 +1,124 @@
+"""Run the workers and the router from start to stop."""
+
+import os
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import NoReturn
+
+import httpx
+
+from rrs_program.errors import EngineError, InputError
+from rrs_program.serving import environment, gpus, ports
+from rrs_program.serving.commands import LOOPBACK, Commands
+from rrs_program.serving.flags import Flags
+from rrs_program.serving.process import Process
+
+_POLL_SECONDS = 0.2
+_STOP_SECONDS = 15
+_Say = Callable[[str], None]
+
+
+def serve(
+    model: str,
+    *,
+    host: str,
+    port: int,
+    workers: int,
+    python: str | None,
+    sglang_flags: Sequence[str],
+    say: _Say,
+    ready: _Say,
+) -> NoReturn:
+    """Serve until an interrupt, or until nothing is left to serve with. `ready` is given the URL."""
+    flags = Flags(sglang_flags)
+    flags.check(workers)
+    on_gpus = flags.device == "cuda"
+    devices: Sequence[str | None] = gpus.assign(workers, flags.gpus) if on_gpus else [None] * workers
+    host, _ = ports.claim(host, port)
+    if not python and not on_gpus:
+        raise InputError(f"--device {flags.device} needs --python, for an SGLang that is built for that device")
+    if not python:
+        gpus.check_driver()
+    api_key = flags.api_key or os.environ.get("RRS_API_KEY")
+    for warning in flags.warnings():
+        say(f"Warning: {warning}")
+    if not api_key and not ports.is_loopback(host):
+        say("Warning: anyone who can reach this machine can use the server. Set RRS_API_KEY to require a key.")
+    interpreter = environment.given_python(python) if python else environment.own_python(say)
+    logs = environment.cache_folder() / "logs" / f"serve-{port}"
+    logs.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rrs-serve-")))
+        commands = Commands(interpreter, model, flags, api_key, scratch)
+        headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
+        fleet = _Fleet(stack, stack.enter_context(httpx.Client(headers=headers, timeout=30, trust_env=False)), logs)
+        say(f"Starting {model}. A first start downloads it and builds kernels. The logs are in {logs}")
+        try:
+            metrics_port, *worker_ports = ports.claim(host, port, workers + 1)[1]
+            places = [(LOOPBACK, each) for each in worker_ports] if workers > 1 else [(host, port)]
+            for number, (place, device) in enumerate(zip(places, devices, strict=True), 1):
+                variables = commands.environment(place[1], device)
+                fleet.start(f"worker {number}", ports.url(*place), commands.worker(*place), variables)
+            for worker in fleet.running:
+                fleet.wait(f"{worker.url}/health")
+            router = None
+            if workers > 1:
+                command = commands.router(ports.bracketed(host), port, metrics_port, [w.url for w in fleet.running])
+                router = fleet.start("router", ports.url(host, port), command, commands.environment(port))
+                fleet.wait(f"{router.url}/readiness", lambda reply: reply.json()["healthy_workers"] == workers)
+            ready(ports.url(host, port))
+            fleet.watch(router, say)
+        finally:
+            fleet.stop()
+
+
+class _Fleet:
+    def __init__(self, stack: ExitStack, client: httpx.Client, logs: Path):
+        self._stack, self._client, self._logs = stack, client, logs
+        self.running: list[Process] = []
+
+    def start(self, name: str, url: str, command: list[str], variables: dict[str, str]) -> Process:
+        process = Process(name, url, command, variables, self._logs / f"{name.replace(' ', '-')}.log")
+        self._stack.callback(process.kill)  # This runs even if a second interrupt cuts `stop` short.
+        self.running.append(process)
+        return process
+
+    def wait(self, url: str, accept: Callable[[httpx.Response], bool] = lambda reply: True) -> None:
+        """Wait with no deadline, since a large model may take hours to download."""
+        while True:
+            for process in self.running:
+                if not process.is_alive():
+                    raise EngineError(f"SGLang's {process.name} did not start: {process.cause()}")
+            with suppress(httpx.TransportError):
+                if (reply := self._client.get(url)).is_success and accept(reply):
+                    return
+            time.sleep(_POLL_SECONDS)
+
+    def watch(self, router: Process | None, say: _Say) -> NoReturn:
+        while True:
+            time.sleep(_POLL_SECONDS)
+            for process in [process for process in self.running if not process.is_alive()]:
+                self.running.remove(process)
+                left = len(self.running) - 1
+                if router is None or process is router or not left:
+                    raise EngineError(f"SGLang's {process.name} stopped: {process.cause()}")
+                self._withdraw(router, process)
+                say(f"SGLang's {process.name} stopped: {process.cause()}. Still serving, with {left} left.")
+
+    def _withdraw(self, router: Process, worker: Process) -> None:
+        """The router's own health checks take minutes to notice, and remain in force should this fail."""
+        with suppress(httpx.HTTPError):
+            for known in self._client.get(f"{router.url}/workers").raise_for_status().json()["workers"]:
+                if known["url"] == worker.url:
+                    self._client.delete(f"{router.url}/workers/{known['id']}")
+
+    def stop(self) -> None:
+        for process in self.running:
+            process.terminate()
+        deadline = time.monotonic() + _STOP_SECONDS
+        while any(process.is_alive() for process in self.running) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)

@@ -1,0 +1,107 @@
+"""What is particular to the draft, the critique and the revision."""
+
+import re
+from typing import Any
+
+from rrs_program.errors import InputError
+from rrs_program.settings import FORMAT_VERSION, Settings
+from rrs_program.signatures import BriefCorrection, BriefDiagnosis, InitialReasoning, wording
+from rrs_program.tasks.formats import Format, Values
+from rrs_program.transcript import Turn
+from rrs_program.writing.layouts import RawLayout
+from rrs_program.writing.pen import Pen
+from rrs_program.writing.phase import Phase, Place
+
+CRITIQUE, REVISE = "[CRITIQUE]", "[REVISE]"
+
+
+class Draft(Phase):
+    """It also holds the cycle's settings, because a parent module saves nothing but its predictors' state."""
+
+    name, noun = "initial", "draft"
+
+    def __init__(self, settings: Settings):
+        super().__init__(InitialReasoning)
+        self.settings = settings
+
+    def prompt(self, pen: Pen, place: Place, inputs: dict[str, Any]) -> None:
+        task = place.task
+        ask = " ".join(filter(None, (wording(self.signature), task.format.request)))
+        turns = [Turn("system", place.settings.system)] if place.settings.system else []
+        for demo in self.demos:
+            if demo.get("draft") and demo.get("problem"):  # Bootstrapped from a trace.
+                problem, reply = demo["problem"], demo["draft"]
+            elif all(name in demo for name in task.signature.fields):  # Labelled, in the user's own fields.
+                problem, reply = (
+                    task.problem(dict(demo)),
+                    task.format.write({name: demo[name] for name in task.outputs}),
+                )
+            else:
+                continue
+            turns += [Turn("user", f"{problem}\n\n{ask}"), Turn("assistant", reply)]
+        turns.append(Turn("user", "\n\n".join(filter(None, (inputs["problem"], self.hint(), ask)))))
+        pen.open(turns, place.settings.budget)
+
+    def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
+        saved = {"format_version": FORMAT_VERSION, "settings": self.settings.model_dump(mode="json")}
+        return {**super().dump_state(json_mode), "rrs": saved}
+
+    def load_state(self, state: dict[str, Any], *, allow_unsafe_lm_state: bool = False) -> "Draft":
+        state = dict(state)
+        saved = state.pop("rrs", {})
+        if (version := saved.get("format_version", 1)) > FORMAT_VERSION:
+            raise InputError(f"this was saved in format {version} by a newer RRS: upgrade to load it")
+        settings = self.settings.as_of(version).updated(**saved.get("settings", {}))
+        super().load_state(state, allow_unsafe_lm_state=allow_unsafe_lm_state)
+        self.settings = settings
+        return self
+
+
+class Findings(Format):
+    """A critique's answer is any text that follows its thinking."""
+
+    noun, request, lead, reserve = "conclusion", "", "In short,", 96
+    stop: tuple[str, ...] = ("\n\n", REVISE)
+    demand = "Say in one or two sentences what you found."
+
+    def read(self, reply: str, cut_off: bool = False) -> Values | None:
+        return {"sound": None} if reply.removeprefix(self.lead).strip() else None
+
+
+class Verdict(Findings):
+    noun, lead, stop, reserve = "verdict", "Verdict (correct or incorrect):", (REVISE,), 8
+    request = demand = 'End with the line "Verdict: correct" if the answer stands, or "Verdict: incorrect" if not.'
+    _VERDICT = re.compile(
+        r"verdict(?: \(correct(?: or |/)incorrect\))?+(?: is)?[\W_]{0,12}(?:the answer is )?(\w+)", re.I
+    )
+
+    def read(self, reply: str, cut_off: bool = False) -> Values | None:
+        words = [word.lower() for word in self._VERDICT.findall(reply.replace(self.request, ""))]
+        known = [word for word in words if word in ("correct", "right", "incorrect", "wrong", "not")]
+        return {"sound": known[-1] in ("correct", "right")} if known else None
+
+
+class Critique(Phase):
+    name, noun, marker, stop = "critique", "critique", CRITIQUE, (REVISE,)
+
+    def __init__(self) -> None:
+        super().__init__(BriefDiagnosis)
+
+    def format(self, place: Place) -> Format:
+        return Verdict() if place.settings.adaptive else Findings()
+
+    def reserve(self, pen: Pen, place: Place, tokens: int) -> int:
+        speaks_at_once = isinstance(pen.layout, RawLayout) and not pen.transcript.in_thought
+        return 0 if speaks_at_once and not place.settings.adaptive else super().reserve(pen, place, tokens)
+
+    def needs_forcing(self, pen: Pen, values: Values | None) -> bool:
+        return values is None  # A critique that was cut off still says something.
+
+
+class Revision(Phase):
+    name, noun, marker = "revise", "revision", REVISE
+    # Having seen the pattern, a model may start another round of its own. Inside a line it only quotes.
+    stop = (f"\n{CRITIQUE}",)
+
+    def __init__(self) -> None:
+        super().__init__(BriefCorrection)

@@ -1,0 +1,66 @@
+"""Runs in a real MLflow store."""
+
+import json
+
+import dspy
+import mlflow
+import pytest
+
+from rrs_program import evaluate
+from rrs_program.evaluation.runs.store import Run
+from tests.servers import free_port
+
+PROBLEMS = [dspy.Example(problem=f"Problem {n}.", gold="2", benchmark="ab"[n % 2]) for n in range(4)]
+
+
+def runs(client):
+    found = client.search_runs([client.get_experiment_by_name("rrs").experiment_id])
+    return {run.info.run_name: run for run in found}, len(found)
+
+
+def test_a_parent_and_a_child_for_each_benchmark_and_method_which_a_resume_continues(scripted, mlflow_client):
+    scripted()
+    evaluate(PROBLEMS, "out", methods=["base-forced", "rrs"], budget=500)
+    first, _ = runs(mlflow_client)
+    evaluate(PROBLEMS, "out", samples=2, budget=500)
+    found, count = runs(mlflow_client)
+    assert count == 7 and all(found[name].info.run_id == run.info.run_id for name, run in first.items())
+    parent, child = found["out"], found["a/rrs"]
+    assert child.data.tags["mlflow.parentRunId"] == parent.info.run_id and parent.info.status == "FINISHED"
+    assert child.data.params["budget"] == "500" and child.data.params["wording.critique"].startswith("Review the")
+    assert (child.data.metrics["pass_at_1"], found["a/base"].data.metrics["pass_at_1"]) == (1, 0)
+    with open(mlflow_client.download_artifacts(child.info.run_id, "results.json")) as table:  # noqa: PTH123
+        assert len(json.load(table)["data"]) == 4
+
+
+def test_traces_have_a_span_for_each_phase(scripted, mlflow_client):
+    scripted()
+    evaluate(PROBLEMS[:1], "out", methods=["rrs"], traces=True)
+    (trace,) = mlflow_client.search_traces(locations=[mlflow_client.get_experiment_by_name("rrs").experiment_id])
+    names = [span.name.partition(".")[0] for span in trace.data.spans]
+    assert [name for name in names if name != "LM"] == ["RRSModule", "Draft", "Critique", "Revision"]
+    assert not dspy.settings.callbacks
+
+
+def test_the_callers_own_runs_stay_in_their_experiment(scripted, mlflow_client, monkeypatch):
+    scripted()
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_client.tracking_uri)
+    evaluate(PROBLEMS[:1], "out", methods=["rrs"], traces=True)
+    with mlflow.start_run() as run:
+        assert mlflow_client.get_experiment(run.info.experiment_id).name == "Default"
+
+
+@pytest.mark.parametrize("when", ["from the start", "in the middle"])
+def test_a_tracking_failure_loses_nothing(scripted, mlflow_client, monkeypatch, tmp_path, caplog, when):
+    def script(ask):
+        if when == "in the middle":
+            (tmp_path / "mlflow.db").write_bytes(b"ruined" * 1000)
+        return "\\boxed{2}"
+
+    if when == "from the start":
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{free_port()}")
+        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    scripted(script)
+    assert evaluate(PROBLEMS, "out").verdict.complete
+    assert sum(result.correct for result in Run("out").results()) == 12
+    assert caplog.text.count("MLflow tracking failed") == 1
