@@ -12,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from rrs_program import load_problems
 from rrs_program.answers.extract import extract_code
 from rrs_program.answers.programs.testing import Verdict, require_sandbox, run_tests
-from rrs_program.evaluation.data.problems import all_tests
 from rrs_program.evaluation.data.tables import Row, read_rows
+from rrs_program.tasks.code import all_tests
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ from statistics import fmean
 
 from rrs_program import RRSModule, connect, evaluate, load_problems
 from rrs_program.evaluation.runs.store import Run
-from rrs_program.variants import as_of
+from rrs_program.integrations.loading import as_of
 from tests.servers import THINKING_MODEL
 
 

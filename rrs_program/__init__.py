@@ -4,6 +4,8 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from rrs_program import moved  # noqa: F401
+
 if TYPE_CHECKING:
     from rrs_program.engines.connect import connect as connect
     from rrs_program.errors import RRSError as RRSError
@@ -11,12 +13,12 @@ if TYPE_CHECKING:
     from rrs_program.evaluation.experiment import evaluate as evaluate
     from rrs_program.evaluation.grading import metric as metric
     from rrs_program.evaluation.regrade import regrade as regrade
+    from rrs_program.integrations.loading import load_variant as load_variant
     from rrs_program.module import RRSModule as RRSModule
     from rrs_program.optimize.compile import compile_wording as compile_wording
-    from rrs_program.reflect.join import Check as Check
     from rrs_program.reflection import Reflection as Reflection
+    from rrs_program.tasks.verifier import Check as Check
     from rrs_program.transcript import Step as Step
-    from rrs_program.variants import load_variant as load_variant
 
 # Nothing calls home. The libraries read these when first imported, and a user's own setting wins.
 os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
@@ -26,7 +28,7 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 # Names load on first use, so that `rrs --help` does not pay for DSPy.
 _HOMES = {
-    "Check": "reflect.join",
+    "Check": "tasks.verifier",
     "RRSError": "errors",
     "RRSModule": "module",
     "Reflection": "reflection",
@@ -35,7 +37,7 @@ _HOMES = {
     "connect": "engines.connect",
     "evaluate": "evaluation.experiment",
     "load_problems": "evaluation.data.problems",
-    "load_variant": "variants",
+    "load_variant": "integrations.loading",
     "metric": "evaluation.grading",
     "regrade": "evaluation.regrade",
 }

@@ -7,20 +7,19 @@ P R0 A0 [CRITIQUE] C [REVISE]       -> R1, A1     self-correction
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
 from typing import Any, Literal
 
 import dspy
 
-from rrs_program.reflect.cycle import Cycle, Path, Same, Verifier
-from rrs_program.reflect.forks import Round
-from rrs_program.reflect.join import Ballot
-from rrs_program.settings import FOCUSES, Settings
+from rrs_program.reflect.result import result
+from rrs_program.reflect.rounds import in_rounds
+from rrs_program.settings import Settings
+from rrs_program.tasks import task_for
 from rrs_program.tasks.task import Task
-from rrs_program.transcript import excerpt
-from rrs_program.writing.phase import wait
+from rrs_program.tasks.verifier import Verifier
+from rrs_program.writing.candidate import Call, Candidate, Same
 from rrs_program.writing.phases import Critique, Draft, Revision
+from rrs_program.writing.streaming import wait
 
 
 class RRSModule(dspy.Module):
@@ -30,7 +29,9 @@ class RRSModule(dspy.Module):
         result = rrs(problem="What is 17 * 23?")
         result.answer, result.reflection.initial_answer, result.reflection.critique
 
-    The outputs are None if no phase gave a readable answer; `result.reflection.notes` says why.
+    The outputs are None if no phase gave a readable answer; `result.reflection.notes` says why. The three phases
+    are predictors, so `rrs.critique.lm = other` gives the critique to another model, and a call takes `lm=` and
+    `config=`.
 
     Args:
         signature: Any DSPy signature with text or JSON inputs.
@@ -76,11 +77,29 @@ class RRSModule(dspy.Module):
             name: value for name, value in locals().items() if name in Settings.model_fields and value is not None
         }
         super().__init__(callbacks)
-        self.task, self.verifier, self.same = Task(signature), verifier, same
+        self.task, self.verifier, self.same = task_for(signature), verifier, same
         self.initial = Draft(Settings().updated(**options))
         self.critique = Critique()
         self.revise = Revision()
         self._warn_of_free_text()
+
+    async def aforward(self, **inputs: Any) -> dspy.Prediction:
+        start = Call(self.task, self.settings, inputs, self.verifier, self.same).start()
+        draft = await self.initial.extend(start)  # P -> R0, A0
+        final = await in_rounds(self, draft)  # Runs `branch`: by default, once.
+        return await result(draft, final)
+
+    async def branch(self, draft: Candidate) -> Candidate:
+        """Criticise a draft, and revise it."""
+        if self.settings.cycle == "direct-revision":
+            return await self.revise.extend(draft)
+        critique = await self.critique.extend(draft)  # P R0 A0 [CRITIQUE] -> C
+        if self.settings.cycle == "critique-only" or critique.skipped or (critique.sound and critique.holds):
+            return critique
+        return await self.revise.extend(critique)  # P R0 A0 [CRITIQUE] C [REVISE] -> R1, A1
+
+    def forward(self, **inputs: Any) -> dspy.Prediction:
+        return wait(self.aforward(**inputs))
 
     @property
     def signature(self) -> type[dspy.Signature]:
@@ -93,7 +112,7 @@ class RRSModule(dspy.Module):
     def with_options(self, signature: str | type[dspy.Signature] | None = None, **options: Any) -> "RRSModule":
         """A copy with the same wording, and another signature or other options."""
         module: RRSModule = self.deepcopy()
-        module.task = self.task if signature is None else Task(signature)
+        module.task = self.task if signature is None else task_for(signature)
         module.verifier, module.same = options.pop("verifier", self.verifier), options.pop("same", self.same)
         module.initial.settings = self.settings.updated(**options)
         module._warn_of_free_text()
@@ -105,45 +124,10 @@ class RRSModule(dspy.Module):
 
         return export(self, lm)
 
-    def forward(self, **inputs: Any) -> dspy.Prediction:
-        return wait(self.aforward(**inputs))
-
-    async def aforward(self, **inputs: Any) -> dspy.Prediction:
-        cycle = Cycle(self.task, self.settings, inputs, self.verifier, self.same)
-        first = standing = await cycle.draft(self.initial)
-        for number in range(self.settings.rounds):
-            before = standing
-            branch = partial(self._branch, cycle, standing, number)
-            standing = await Round(cycle, standing, number).play(branch, partial(cycle.draft, self.initial, number))
-            if self.settings.rounds > 1 and not await cycle.differ(before, standing):
-                cycle.stopped = f"round {number + 1} left the answer unchanged ({cycle.stopped})"
-                break
-        return await cycle.result(first, standing)
-
-    async def _branch(self, cycle: Cycle, standing: Ballot, number: int, fork: int, most: int | None) -> Ballot:
-        """Criticise the standing answer, and revise it."""
-        settings, draft = self.settings, standing.source.end
-        critique_mark, revision_mark = settings.marks(number)
-        place = cycle.place(
-            transcript=draft.transcript, fork=fork, round=number, remarks=_remarks(settings, standing, fork)
-        )
-        seen = {"problem": cycle.problem, "draft": excerpt(draft.text)}
-
-        critique = None
-        if settings.cycle != "direct-revision":
-            part = most and int(most * settings.shares[1] / sum(settings.shares[1:]))
-            critique = await cycle.run(self.critique, replace(place, mark=critique_mark, most=part), **seen)
-            kept = Path(replace(draft, transcript=critique.transcript), standing.source.values, "critique", critique)
-            if critique.skipped:
-                return Ballot(None, None, kept)
-            if settings.cycle == "critique-only" or (kept.sound and standing.holds):
-                return replace(standing, source=kept)
-            most = most and most - (critique.transcript.spent - draft.transcript.spent)
-            place = replace(place, transcript=critique.transcript, remarks=())
-
-        seen["critique"] = excerpt(critique.text) if critique else ""
-        revision = await cycle.run(self.revise, replace(place, mark=revision_mark, most=most), **seen)
-        return await cycle.ballot(Path(revision, revision.values, "revision", critique))
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if type(self.task) is Task:  # In format 1, one class served every task.
+            self.task = task_for(self.signature)
 
     def _warn_of_free_text(self) -> None:
         votes = self.settings.forks > 1 or self.settings.rounds > 1 or self.settings.adaptive
@@ -153,11 +137,3 @@ class RRSModule(dspy.Module):
                 "give RRSModule `same=` or `verifier=`.",
                 stacklevel=4,
             )
-
-
-def _remarks(settings: Settings, standing: Ballot, fork: int) -> tuple[str, ...]:
-    focus = settings.focus[fork % len(settings.focus)] if settings.focus else ""
-    finding = ""
-    if (check := standing.check) is not None and standing.answer is not None and (check.feedback or not check):
-        finding = f"An outside check {'passed' if check else 'failed'} this answer. {excerpt(check.feedback, 3000)}"
-    return FOCUSES.get(focus, focus), finding.strip()

@@ -1,5 +1,6 @@
 """The record of one cycle, returned beside the answer."""
 
+from collections import Counter
 from dataclasses import dataclass
 from html import escape
 from typing import Any
@@ -58,15 +59,21 @@ class Reflection:
         return sum(step.completion_tokens for step in self.steps)
 
     @property
+    def tokens_by_model(self) -> dict[str, int]:
+        tokens: Counter[str] = Counter()
+        for step in self.steps:
+            tokens[step.model] += step.completion_tokens
+        return dict(tokens)
+
+    @property
     def cached_tokens(self) -> int:
         return sum(step.cached_tokens or 0 for step in self.steps)
 
     def toDict(self) -> dict[str, Any]:
         """As JSON's types. DSPy's `Prediction.toDict` looks for this name."""
         fields = {name.lstrip("_"): value for name, value in vars(self).items()}
-        return dict(
-            to_jsonable_python(fields | {"tokens": self.tokens, "cached_tokens": self.cached_tokens}, fallback=str)
-        )
+        totals = {name: getattr(self, name) for name in ("tokens", "tokens_by_model", "cached_tokens")}
+        return dict(to_jsonable_python(fields | totals, fallback=str))
 
     def __repr__(self) -> str:
         return (

@@ -80,12 +80,3 @@ class Settings(BaseModel):
     def __setstate__(self, state: dict[Any, Any]) -> None:
         """A pickle from before an option existed has that option off."""
         super().__setstate__(state | {"__dict__": vars(Settings()) | state["__dict__"]})
-
-    def marks(self, round: int) -> tuple[float, float]:
-        """The fractions of the budget by which a round's critique and its revision must end.
-
-        They count from the start of the path, so whatever a phase leaves rolls forward.
-        """
-        draft, critique, revision = self.shares
-        start = draft + round * (critique + revision) / self.rounds
-        return start + critique / self.rounds, start + (critique + revision) / self.rounds

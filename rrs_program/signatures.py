@@ -46,6 +46,10 @@ class BriefCorrection(SelfCorrection):
 answer."""
 
 
+FORMER_WORDING = {1: {BriefDiagnosis: SelfDiagnosis, BriefCorrection: SelfCorrection}}
+"""By stored format, what stood in place of today's defaults."""
+
+
 def wording(signature: type[dspy.Signature]) -> str:
     """A signature's instructions, without the sentence that DSPy makes up when there are none."""
     inputs, outputs = (", ".join(f"`{n}`" for n in side) for side in (signature.input_fields, signature.output_fields))

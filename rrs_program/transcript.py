@@ -1,9 +1,9 @@
 """The append-only transcript, and the record of each request that grew it."""
 
 from array import array
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
 
 THINK, END_THINK = "<think>", "</think>"
 # Placed inside a control token that is only quoted, so that no tokenizer reads it as one. It is invisible, and
@@ -16,37 +16,34 @@ class Turn(NamedTuple):
     text: str
 
 
+@dataclass(frozen=True)
+class Message:
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str
+    thinking: str = ""
+    marker: str = ""
+    """What announces it after the opening, such as `[CRITIQUE]`."""
+
+
 @dataclass(frozen=True, repr=False)
 class Transcript:
-    """All that the model has seen and written on one path. Growing it makes a new one, so forks share it safely."""
+    """All that has been said on one path, in no model's tokens. Growing it makes a new one, so forks share it."""
 
-    turns: tuple[Turn, ...]
-    """The opening messages; for a chat endpoint, every turn since as well."""
-    route: str
-    """Names the path's draft, so that a router keeps its requests on one worker."""
-    budget: int = 0
-    """The tokens that the model may generate on this path, within its context."""
-    text: str = ""
-    """The templated text, for engines that continue raw text."""
-    ids: bytes = b""
-    """The same as packed token ids, for engines that take them."""
-    opening: int = 0
-    """The characters of `text` that come before the first reply."""
-    length: int = 0
-    """Its size in tokens."""
-    spent: int = 0
-    """The tokens of it that the model generated."""
-    reusable: int = 0
-    """The tokens of it that the engine has computed before."""
-    thinks: bool = False
-    """Whether the model has been seen to think."""
-    in_thought: bool = False
-    """Whether it ends inside a thought."""
-    stopped_on: str = ""
-    """The stop string that it ends on, written by the model itself."""
+    opening: tuple[Message, ...] = ()
+    """The system message, any demonstrations, and the problem."""
+    messages: tuple[Message, ...] = ()
+    """The replies since, and the cues between them."""
+    inline: bool = False
+    """Whether a cue continues the model's own reply, where the engine allows that. Otherwise it is a new turn."""
+    reopen_thinking: bool = False
+    prompts: Mapping[str, Any] = field(default_factory=dict)
+    """A cache that only `engines` reads: for each model that has written here, the very tokens that it saw."""
+
+    def plus(self, message: Message) -> "Transcript":
+        return replace(self, messages=(*self.messages, message))
 
     def __repr__(self) -> str:
-        return f"Transcript({self.length} tokens, {self.spent} generated)"
+        return f"Transcript({len(self.opening) + len(self.messages)} messages)"
 
 
 @dataclass(frozen=True)
@@ -73,6 +70,8 @@ class Step:
     """The prompt tokens that an earlier request had already computed."""
     key: str = ""
     """Identifies the request, so that methods which send the same one can share its reply."""
+    model: str = ""
+    """The LM that was asked, under the name that DSPy counts its usage by."""
 
     @property
     def title(self) -> str:

@@ -2,23 +2,17 @@
 
 import json
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import dspy
 from pydantic import BaseModel, ValidationError
 
 from rrs_program.errors import InputError
-from rrs_program.integrations import tracking
-from rrs_program.module import RRSModule
 from rrs_program.settings import FORMAT_VERSION
-from rrs_program.signatures import BriefCorrection, BriefDiagnosis, SelfCorrection, SelfDiagnosis, wording
-from rrs_program.tasks.task import MATHEMATICS
+from rrs_program.signatures import wording
 
 REGISTRY = "prompts:/"
 _LARGEST = 10 << 20
-_FORMAT_1_WORDING = {BriefDiagnosis: SelfDiagnosis, BriefCorrection: SelfCorrection}
-
-M = TypeVar("M", bound=dspy.Module)
 
 
 class _Signature(BaseModel):
@@ -36,7 +30,7 @@ class _Predictor(BaseModel):
     rrs: _Own = _Own()
 
 
-class _Variant(BaseModel):
+class Variant(BaseModel):
     """What is read from a variant. Any LM that was saved beside the wording is passed over."""
 
     initial: _Predictor
@@ -44,48 +38,19 @@ class _Variant(BaseModel):
     revise: _Predictor
 
 
-def load_variant(
-    source: str | Path | None, signature: str | type[dspy.Signature] | RRSModule = MATHEMATICS, **options: Any
-) -> RRSModule:
-    """A module with the wording and settings of a file, or of `prompts:/name@alias` in MLflow's registry.
-
-        rrs = load_variant("signatures/terse.json", "question -> answer: int", forks=4)
-
-    `signature` may be a module, which is copied. `options` are those of `RRSModule`, and override the variant's.
-    With no source, the wording is the default.
-    """
-    module = signature.deepcopy() if isinstance(signature, RRSModule) else RRSModule(signature)
-    if source is None:
-        return module.with_options(**options)
+def parse_variant(source: str | Path, text: str) -> Variant:
     try:
-        variant = _Variant.model_validate_json(_read(str(source)))
+        variant = Variant.model_validate_json(text)
     except ValidationError as error:
         first = error.errors()[0]
         cause = " ".join([".".join(map(str, first["loc"])), first["msg"]]).strip()
         raise InputError(f"{source} is not a wording variant ({cause})") from None
-    for name, predictor in module.named_predictors():
-        saved = getattr(variant, name)
-        predictor.signature = predictor.signature.with_instructions(saved.signature.instructions)
-        predictor.demos = saved.demos
     if variant.initial.rrs.format_version > FORMAT_VERSION:
         raise InputError(f"{source} has format {variant.initial.rrs.format_version}, from a newer RRS: upgrade")
-    module.initial.settings = module.settings.as_of(variant.initial.rrs.format_version)
-    return module.with_options(**variant.initial.rrs.settings | options)
+    return variant
 
 
-def as_of(program: M, format_version: int) -> M:
-    """The program with the defaults of that format, in each `RRSModule` that has not been given its own."""
-    if format_version == FORMAT_VERSION:
-        return program
-    program = program.deepcopy()
-    for _, module in program.named_sub_modules(RRSModule):
-        module.initial.settings = module.settings.as_of(format_version)
-        for predictor in module.predictors():
-            predictor.signature = _FORMAT_1_WORDING.get(predictor.signature, predictor.signature)
-    return program
-
-
-def variant_text(module: RRSModule) -> str:
+def variant_text(module: dspy.Module) -> str:
     """The module's wording and placement, and its other settings if not the defaults. `RRSModule.load` reads it too."""
     state: dict[str, Any] = {}
     for name, predictor in module.named_predictors():
@@ -109,9 +74,7 @@ def variant_name(source: str | Path) -> str:
     return str(source).removeprefix(REGISTRY) if str(source).startswith(REGISTRY) else Path(source).stem
 
 
-def _read(source: str) -> str:
-    if source.startswith(REGISTRY):
-        return tracking.load_prompt(source)
+def read_file(source: str | Path) -> str:
     path = Path(source).expanduser()
     if not path.is_file():
         raise InputError(f"there is no variant file {source}")

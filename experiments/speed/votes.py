@@ -4,21 +4,30 @@ import json
 import operator
 import random
 from collections import Counter, defaultdict
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
-from rrs_program.reflect.join import LEAD, Ballot, Join
+from rrs_program.reflect.join import LEAD, Join
+from rrs_program.settings import Settings
+from rrs_program.tasks import MATHEMATICS
+from rrs_program.writing.candidate import Call
 
 DRAWS = 30_000  # For each group of a model and a benchmark.
+START = Call(MATHEMATICS, Settings(), {"problem": "recorded"}, same=operator.eq).start()
+
+
+def voting(answer):
+    return replace(START, values={"answer": answer})
 
 
 def joined(samples, max_votes):
-    join = Join(Ballot(samples[0][0]), operator.eq)
+    join = Join(voting(samples[0][0]))
     join.add(join.standing)
     used = 1
     while needed := join.needed(max_votes - used):
         for answer, _ in samples[used : used + needed]:
-            join.add(Ballot(answer))
+            join.add(voting(answer))
         used += needed
     return join.winner(LEAD).answer, sum(tokens for _, tokens in samples[:used])
 

@@ -57,10 +57,10 @@ def solve(
     import dspy
 
     from rrs_program.engines import background
-    from rrs_program.tasks.task import CODE, MATHEMATICS
-    from rrs_program.variants import load_variant
+    from rrs_program.integrations.loading import load_variant
+    from rrs_program.tasks import CODE, MATHEMATICS
 
-    module = load_variant(variant, CODE if code else MATHEMATICS, **cycle)
+    module = load_variant(variant, (CODE if code else MATHEMATICS).signature, **cycle)
     with dspy.context(lm=options.connected(flags), send_stream=None if as_json else _Screen()):
         reflection = background.run(module.acall(problem=problem)).reflection
     if as_json:

@@ -1,9 +1,11 @@
 """What an engine must do, and the plain records that it takes and gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field
 from typing import Any
+
+from dspy import lm15
 
 from rrs_program.engines.template import Template
 
@@ -88,3 +90,11 @@ class Engine(ABC):
         It runs on the shared loop of `rrs_program.engines.background`, and must not block it. Closing or cancelling the
         generator aborts the work. Failures are `dspy.lm15` errors, of which DSPy retries the transient ones.
         """
+
+
+class ChatEngine(Engine):
+    """An engine whose server takes chat messages itself. With no `template`, the phases go that way too."""
+
+    @abstractmethod
+    async def chat(self, request: lm15.Request, emit: Callable[[Any], None] | None) -> lm15.Response:
+        """Answer with the thinking apart from the reply. `emit`, if given, takes the deltas of a stream."""

@@ -12,8 +12,7 @@ from typing import Any, Self
 from dspy import lm15
 
 from rrs_program.engines import background, registry
-from rrs_program.engines.base import Completion, Engine, Job
-from rrs_program.engines.litellm import LiteLLMEngine
+from rrs_program.engines.base import ChatEngine, Completion, Engine, Job
 from rrs_program.engines.repetition import is_looping
 from rrs_program.engines.template import TEMPLATE_ARGS
 from rrs_program.transcript import END_THINK, THINK, Turn, split_thought
@@ -60,7 +59,7 @@ class _Bridge:
         transcript = extensions.pop(EXTENSION, None)
         if "template_args" in extensions:
             raise lm15.UnsupportedFeatureError("template_args are fixed by connect(): connect again")
-        if isinstance(engine, LiteLLMEngine) and not transcript:
+        if isinstance(engine, ChatEngine) and not transcript:
             return await engine.chat(request, emit)
         assert engine.template is not None
         if TEMPLATE_ARGS in extensions or TEMPLATE_ARGS in (extensions.get("extra_body") or {}):

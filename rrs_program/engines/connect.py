@@ -53,7 +53,7 @@ def connect(
         "chat_template": chat_template,
     }
     args = dict(template_args or {})
-    if options["engine"] in ("sglang", "local") or (options["engine"] == "litellm" and url):
+    if not options["engine"].startswith("litellm") or (options["engine"] == "litellm" and url):
         # A chat endpoint's spelling of the same thing. Here the template is rendered before any server sees it.
         body = dict(lm_options.pop("extra_body", None) or {})
         args = (lm_options.pop(TEMPLATE_ARGS, None) or {}) | (body.pop(TEMPLATE_ARGS, None) or {}) | args

@@ -13,7 +13,7 @@ from dspy import lm15
 from dspy.clients.engines import AsyncLiteLLMEngine
 from dspy.clients.engines.litellm_errors import litellm_errors
 
-from rrs_program.engines.base import Completion, Engine, Job
+from rrs_program.engines.base import ChatEngine, Completion, Job
 from rrs_program.engines.http import Server
 from rrs_program.engines.template import SWITCHES, TEMPLATE_ARGS, Template
 from rrs_program.errors import EngineError, InputError
@@ -34,7 +34,7 @@ def is_aborted(reply: dict[str, Any] | None) -> bool:
     return "abort" in (choice.get("finish_reason"), native)
 
 
-class LiteLLMEngine(Engine):
+class LiteLLMEngine(ChatEngine):
     name = "litellm"
     takes_ids = reports_stops = False
 
@@ -148,7 +148,6 @@ class LiteLLMEngine(Engine):
             yield done
 
     async def chat(self, request: lm15.Request, emit: Callable[[Any], None] | None) -> lm15.Response:
-        """A chat request, with the thinking apart from the reply whether or not the server parses it."""
         if self._chat_options:
             extensions = (given := request.config.extensions or {}) | self._chat_options
             if TEMPLATE_ARGS in self._chat_options:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from datetime import datetime
 from functools import cached_property, lru_cache
+from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, TemplateError
@@ -60,6 +61,7 @@ class Template:
         self._end_think = next((i for i, token in added.items() if token.content == END_THINK), None)
         self.encode = lru_cache(maxsize=256)(self._encode)  # Every cycle inserts the same few cues.
         source = tokenizer.get_chat_template()
+        self.digest = blake2b(source.encode(), digest_size=8).hexdigest()
         self.date_formats = [match[2] for match in _CLOCK.finditer(source)]
         """The formats in which the template prints the time."""
         # transformers hands a template no function of ours, so its calls to the clock become look-ups.

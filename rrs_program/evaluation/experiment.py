@@ -7,23 +7,25 @@ from typing import TYPE_CHECKING, Any
 
 import dspy
 
-from rrs_program.answers.programs.testing import require_sandbox
 from rrs_program.engines import background
-from rrs_program.engines.base import Engine
 from rrs_program.engines.bridge import engine_of
+from rrs_program.engines.client import Client
 from rrs_program.errors import InputError, require
 from rrs_program.evaluation.analysis.publish import publish
-from rrs_program.evaluation.data.examples import Problems, gather, record
-from rrs_program.evaluation.methods.catalogue import DEFAULT, THINKING, Method, MethodSpec, VariantSpec, build_methods
+from rrs_program.evaluation.data.examples import Problems, gather
+from rrs_program.evaluation.methods import DEFAULT, THINKING
+from rrs_program.evaluation.methods.catalogue import Method, MethodSpec, VariantSpec, build_methods
+from rrs_program.evaluation.runs import identity
 from rrs_program.evaluation.runs.calibration import calibrate
-from rrs_program.evaluation.runs.identity import describe
 from rrs_program.evaluation.runs.progress import Tally, progress_bar
-from rrs_program.evaluation.runs.records import FORMAT_VERSION
+from rrs_program.evaluation.runs.records import arm_name
 from rrs_program.evaluation.runs.runner import Runner, Work, default_concurrency
-from rrs_program.evaluation.runs.sample import Rules
 from rrs_program.evaluation.runs.store import Run
-from rrs_program.evaluation.runs.writer import open_run, save_info
+from rrs_program.evaluation.runs.writer import open_run, record, save_info
 from rrs_program.integrations.tracking import Tracker
+from rrs_program.settings import FORMAT_VERSION
+from rrs_program.tasks import require_graders
+from rrs_program.tasks.task import Rules
 
 if TYPE_CHECKING:
     from rrs_program.evaluation.analysis.summary import Summary
@@ -34,6 +36,7 @@ def evaluate(
     out: str | Path,
     *,
     lm: dspy.BaseLM | None = None,
+    critic_lm: dspy.BaseLM | None = None,
     methods: str | Sequence[MethodSpec] | Mapping[str, dspy.Module] = DEFAULT,
     variants: Sequence[VariantSpec] | Mapping[str, VariantSpec] = (),
     samples: int = 1,
@@ -61,6 +64,7 @@ def evaluate(
         problems: Sources as `load_problems` takes them, or examples.
         out: The run folder.
         lm: By default, the one that DSPy is configured with.
+        critic_lm: Writes the critiques of the built-in methods. By default, `lm`.
         methods: Names, and `(name, module)` for your own: a `dspy.Module` that takes `problem` and gives `answer`.
         variants: Wordings: files, `prompts:/` URIs or modules. Each reflective method runs once with each.
         limit: Only the first so many problems of each source.
@@ -80,18 +84,21 @@ def evaluate(
     methods = methods.split(",") if isinstance(methods, str) else methods
     # A run goes on with the defaults that it began with.
     began = Run(out).info.format_version if Path(out, "run.json").exists() else FORMAT_VERSION
-    chosen, settings = build_methods(methods, variants, options, began)
+    chosen, settings = build_methods(methods, variants, options, began, critic_lm)
     engine, rules = engine_of(lm), Rules(tolerance, sandbox, public_tests)
     seed = lm.kwargs.get("seed") if seed is None else seed
-    _check(chosen, engine, examples, sandbox)
-    identity = describe(lm, settings, seed) | {"tolerance": tolerance, "public_tests": public_tests}
+    for method in chosen:
+        if method.name in THINKING:
+            Client(lm).require_editable_thinking(method.name)
+    require_graders({example.kind for example in examples}, rules)
+    described, arms = identity.of_run(lm, settings, seed, rules), [identity.of_method(m, settings) for m in chosen]
 
-    with open_run(Path(out), lm, identity, [*map(record, examples)], [method.arm for method in chosen]) as writer:
+    with open_run(Path(out), lm, described, [*map(record, examples)], arms) as writer:
         info = writer.run.info
         info.sources |= sources or {}
         work = _plan(writer.run, examples, samples, chosen)
         tracker = Tracker(track, info.mlflow)
-        tracker.start(info.id, writer.run.folder.resolve().name, identity, experiment)
+        tracker.start(info.id, writer.run.folder.resolve().name, described, experiment)
         info.mlflow = tracker.state
         save_info(writer.run)
 
@@ -101,7 +108,7 @@ def evaluate(
             with progress_bar(progress and bool(work)) as bar, tracker.tracing(traces):
                 tally = Tally(bar, sum(len(item.methods) for item in work), writer.run.results())
                 writer.on_request = tally.count
-                if any(method.arm.method == "alpha1" for method in chosen):
+                if any(method.name == "alpha1" for method in chosen):
                     background.run(calibrate(runner, examples, settings))
                 background.run(runner.run(work, tally.add))
         except BaseException as error:
@@ -110,26 +117,16 @@ def evaluate(
         return publish(Run(out), tracker)
 
 
-def _check(methods: list[Method], engine: Engine | None, examples: list[dspy.Example], sandbox: bool) -> None:
-    for name in (method.arm.method for method in methods if method.arm.method in THINKING):
-        if not (engine and engine.template):
-            raise InputError(f"{name} edits the model's thinking, which a chat endpoint does not allow")
-        if not engine.template.can_think:
-            raise InputError(f"{name} needs a thinking model, and the template of {engine.model} has no <think>")
-    if sandbox and any(example.kind == "code" for example in examples):
-        require_sandbox()
-
-
 def _plan(run: Run, examples: list[dspy.Example], samples: int, methods: list[Method]) -> list[Work]:
     """What is missing. Every problem gets its first sample before any gets a second, so a part is still a fair part."""
     done = {(*result.key[:3], result.arm) for result in run.results()}
     counts = Counter((key[0], key[3]) for key in done)
-    work = []
+    work, arms = [], {arm_name(method.name, method.variant): method for method in methods}
     for sample in range(samples):
         for example in examples:
-            if missing := [m for m in methods if (example.benchmark, example.id, sample, m.arm.name) not in done]:
-                work.append(Work(example, sample, missing))
-                counts.update((example.benchmark, method.arm.name) for method in missing)
+            if missing := [arm for arm in arms if (example.benchmark, example.id, sample, arm) not in done]:
+                work.append(Work(example, sample, [arms[arm] for arm in missing]))
+                counts.update((example.benchmark, arm) for arm in missing)
     for arm in run.info.arms:
         for (benchmark, name), count in counts.items():
             if name == arm.name:

@@ -1,19 +1,18 @@
 """Grade a file of outputs that were recorded anywhere."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rrs_program.answers.extract import after_thinking, extract_answer, extract_code
-from rrs_program.answers.programs.testing import require_sandbox
 from rrs_program.errors import InputError
 from rrs_program.evaluation.data.benchmarks import as_given, find_benchmark
 from rrs_program.evaluation.data.tables import Row, is_blank, read_rows
 from rrs_program.evaluation.grading import grade
+from rrs_program.tasks import require_graders, task_of
+from rrs_program.tasks.task import Rules
 
 COLUMNS = ("output", "gold", "benchmark", "problem_id")
 
@@ -47,8 +46,7 @@ def grade_recorded(
     records: Sequence[Recorded], *, tolerance: float | None = None, sandbox: bool = True
 ) -> Iterator[dict[str, Any]]:
     """Grade in parallel, and yield a result for each row in order."""
-    if sandbox and any(record.problem.get("kind") == "code" for record in records):
-        require_sandbox()
+    require_graders({record.problem.get("kind") for record in records}, Rules(tolerance, sandbox))
 
     def result(record: Recorded) -> dict[str, Any]:
         try:
@@ -80,7 +78,7 @@ def _problem(row: Row, by_id: dict[str, Any] | None) -> Any:
         if gold is None:
             raise InputError(f"is from {known.name}, but --problems gives {listed['benchmark']}")
         listed = None
-    if listed and (gold is None or listed["kind"] == "code"):
+    if listed and (gold is None or not task_of(listed["kind"]).has_gold):
         return listed
     if gold is None:
         if by_id is None:
@@ -96,12 +94,7 @@ def _problem(row: Row, by_id: dict[str, Any] | None) -> Any:
 def _answer(row: Row, problem: Any) -> str | None:
     if "output" not in row:
         raise InputError(f"has no 'output' column, only {', '.join(repr(name[:40]) for name in list(row)[:20])}")
-    output = _text(row, "output") or ""
-    if problem.get("kind") == "code":
-        return extract_code(output)
-    # A reply of one word is its own answer.
-    word = re.fullmatch(r"\W*+([^\W\d_]++)\W*+", after_thinking(output))
-    return extract_answer(output, cut_off=row.get("finish_reason") == "length") or (word[1] if word else None)
+    return task_of(problem.get("kind")).find(_text(row, "output") or "", row.get("finish_reason") == "length")
 
 
 def _text(row: Row, column: str) -> str | None:

@@ -8,18 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 import dspy
 
-from rrs_program.answers.programs.testing import require_sandbox
 from rrs_program.errors import InputError, require
 from rrs_program.evaluation.analysis.publish import publish
-from rrs_program.evaluation.data.examples import Problems, gather, record
+from rrs_program.evaluation.data.examples import Problems, gather
 from rrs_program.evaluation.data.problems import load_problems
+from rrs_program.evaluation.grading import GRADER
+from rrs_program.evaluation.methods import METHODS
 from rrs_program.evaluation.runs.jsonl import replace_file
 from rrs_program.evaluation.runs.progress import progress_bar
-from rrs_program.evaluation.runs.records import METHODS, Result
-from rrs_program.evaluation.runs.sample import Rules, grade_result
+from rrs_program.evaluation.runs.records import Result
+from rrs_program.evaluation.runs.sample import grade_result
 from rrs_program.evaluation.runs.store import Run
-from rrs_program.evaluation.runs.writer import locked, save_problems
+from rrs_program.evaluation.runs.writer import locked, record, save_problems
 from rrs_program.integrations.tracking import Tracker
+from rrs_program.tasks import require_graders, task_of
+from rrs_program.tasks.task import Rules
 
 if TYPE_CHECKING:
     from rrs_program.evaluation.analysis.summary import Summary
@@ -39,11 +42,11 @@ def regrade(
     with locked(Run(folder).folder):
         run = Run(folder)
         examples = _examples(run, gather(problems) if problems else [])
-        if sandbox and any(example.kind == "code" for example in examples.values()):
-            require_sandbox()
         if tolerance is not None:
             run.info.settings["tolerance"] = tolerance
+        run.info.settings["grader"] = GRADER
         rules = Rules(run.info.settings.get("tolerance"), sandbox)
+        require_graders({example.kind for example in examples.values()}, rules)
         grades: dict[tuple[str, str], dict[Any, Any]] = {key: {} for key in examples}
 
         def again(result: Result) -> str:
@@ -71,13 +74,14 @@ def _examples(run: Run, given: list[dspy.Example]) -> dict[tuple[str, str], dspy
     if given and not any((problem.benchmark, problem.problem_id) in fresh for problem in stored):
         raise InputError(f"none of the problems of {given[0].benchmark} is in {run.folder}")
     # A run folder holds no tests, so coding problems are read from their source again.
-    for benchmark in {p.benchmark for p in stored if p.kind == "code"} - {example.benchmark for example in given}:
+    untested = {problem.benchmark for problem in stored if not task_of(problem.kind).has_gold}
+    for benchmark in untested - {example.benchmark for example in given}:
         if source := run.info.sources.get(benchmark):
             fresh |= {(benchmark, e.id): e for e in load_problems(source["source"], **source["options"])}
     examples = {}
     for problem in stored:
         example = fresh.get(key := (problem.benchmark, problem.problem_id))
-        if example is None and problem.kind == "code":
+        if example is None and not task_of(problem.kind).has_gold:
             raise InputError(f"the tests of problem {key[1]} of {key[0]} are needed: name their source with --problems")
         if example is not None and example.problem != problem.problem:
             raise InputError(f"problem {key[1]} of {key[0]} has another text than the one that was answered")

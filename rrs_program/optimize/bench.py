@@ -14,19 +14,20 @@ from dspy.utils.exceptions import LMError
 
 from rrs_program.engines import background
 from rrs_program.errors import RRSError
-from rrs_program.evaluation.runs.sample import Rules, sampled
+from rrs_program.evaluation.runs.sample import grade_answer, sample_config, sampled
 from rrs_program.module import RRSModule
 from rrs_program.optimize.scoring import Trial, feedback
-from rrs_program.tasks.task import CODE, Task
+from rrs_program.tasks import MATHEMATICS, task_of
+from rrs_program.tasks.task import Rules, Task
 from rrs_program.transcript import as_text
 from rrs_program.variants import wording_of
 from rrs_program.writing.replay import Replay
 
-_CODE = Task(CODE)
 
-
-def task_for(example: dspy.Example, module: RRSModule) -> Task:
-    return _CODE if example.kind == "code" and module.task.is_mathematics else module.task
+def asked_as(example: dspy.Example, module: RRSModule) -> Task:
+    """A module with the default kind of signature takes each problem's own."""
+    task = task_of(example.kind)
+    return task if module.task.kind == MATHEMATICS.kind != task.kind else module.task
 
 
 class Halt(BaseException):
@@ -34,7 +35,7 @@ class Halt(BaseException):
 
 
 @dataclass
-class Candidate:
+class Wording:
     number: int
     """0 for the wording that the search began with."""
     module: RRSModule
@@ -67,8 +68,8 @@ class Bench:
     tune_draft: bool
     allowed: int | None
     """The trials that the search may still make."""
-    tried: Callable[[Candidate], None]
-    candidates: dict[str, Candidate] = field(default_factory=dict)
+    tried: Callable[[Wording], None]
+    candidates: dict[str, Wording] = field(default_factory=dict)
     generated: int = 0
 
     def __post_init__(self) -> None:
@@ -81,13 +82,13 @@ class Bench:
     def __deepcopy__(self, memo: dict[int, Any]) -> "Bench":
         return self
 
-    def candidate(self, module: RRSModule) -> Candidate:
+    def candidate(self, module: RRSModule) -> Wording:
         key = repr(wording_of(module))
         with self._lock:
             if key not in self.candidates:
                 kept = module.with_options()
                 kept._compiled = False
-                self.candidates[key] = Candidate(len(self.candidates), kept)
+                self.candidates[key] = Wording(len(self.candidates), kept)
             return self.candidates[key]
 
     def run(self, module: RRSModule, problem: str) -> dspy.Prediction:
@@ -104,12 +105,13 @@ class Bench:
             if problem not in self._replays:
                 self._replays[problem] = self.replay_for(example)
         program = copy.copy(module)  # The same predictors, so that the optimiser finds them in the trace.
-        program.task = task_for(example, module)
-        program.verifier = module.verifier or self.rules.verifier(example)
+        program.task = asked_as(example, module)
+        program.verifier = module.verifier or task_of(example.kind).verifier(example, self.rules)
         lm = sampled(self.lm, example, 0, self.seed)
         try:
             with dspy.context(lm=lm, disable_history=True), self._replays[problem].share() as share:
-                reflection = self._wait(program.acall(**dict.fromkeys(program.task.inputs, problem))).reflection
+                inputs = sample_config(program) | dict.fromkeys(program.task.inputs, problem)
+                reflection = self._wait(program.acall(**inputs)).reflection
             if failed := [branch.error for branch in reflection.branches if branch.error]:
                 raise RRSError(f"a branch failed: {failed[0]}")
             was_right, is_right = (self._grade(example, a) for a in (reflection.initial_answer, reflection.answer))
@@ -125,7 +127,7 @@ class Bench:
         answer = as_text(reflection.answer)
         return dspy.Prediction(answer=answer, score=trial.score, feedback=feedback(trial, reflection))
 
-    def run_all(self, candidates: list[Candidate], examples: list[dspy.Example], threads: int) -> None:
+    def run_all(self, candidates: list[Wording], examples: list[dspy.Example], threads: int) -> None:
         def one(example: dspy.Example) -> None:
             for candidate in candidates:  # One after the other, while the server still holds the draft.
                 self.run(candidate.module, example.problem)
@@ -159,7 +161,7 @@ class Bench:
     def _grade(self, example: dspy.Example, answer: Any) -> bool:
         key = (example.problem, as_text(answer))
         if key not in self._grades:
-            self._grades[key] = self.rules.grade(example, key[1]).correct
+            self._grades[key] = grade_answer(example, key[1], self.rules).correct
         return self._grades[key]
 
 

@@ -7,22 +7,23 @@ from typing import TYPE_CHECKING, Any
 
 import dspy
 
-from rrs_program.answers.programs.testing import require_sandbox
 from rrs_program.engines.bridge import engine_of
+from rrs_program.engines.client import derive
 from rrs_program.errors import InputError, RRSError, require
 from rrs_program.evaluation.data.examples import Problems, gather
-from rrs_program.evaluation.runs.identity import SINCE_FORMAT_2, date_of, describe, stored_settings
+from rrs_program.evaluation.methods.catalogue import for_run
+from rrs_program.evaluation.runs import identity
 from rrs_program.evaluation.runs.progress import progress_bar
 from rrs_program.evaluation.runs.runner import default_concurrency
-from rrs_program.evaluation.runs.sample import Rules
 from rrs_program.evaluation.runs.store import Run
 from rrs_program.evaluation.runs.writer import open_run
+from rrs_program.integrations.loading import load_variant
 from rrs_program.integrations.tracking import Tracker
 from rrs_program.module import RRSModule
-from rrs_program.optimize.bench import Bench, Candidate, Halt, Tunable, task_for
+from rrs_program.optimize.bench import Bench, Halt, Tunable, Wording, asked_as
 from rrs_program.optimize.search import OPTIMIZERS, Proposals, Search
-from rrs_program.variants import load_variant
-from rrs_program.writing.pen import derive
+from rrs_program.tasks import require_graders
+from rrs_program.tasks.task import Rules
 from rrs_program.writing.replay import Replay
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ def compile_wording(
     *,
     optimizer: str = "gepa",
     lm: dspy.BaseLM | None = None,
+    critic_lm: dspy.BaseLM | None = None,
     reflection_lm: dspy.BaseLM | None = None,
     variant: str | Path | RRSModule | None = None,
     max_trials: int | None = None,
@@ -70,6 +72,7 @@ def compile_wording(
     Args:
         out: The variant's file. It is written whenever a wording takes the lead. The drafts are kept beside it.
         optimizer: `gepa`, `mipro` or `copro`.
+        critic_lm: Writes the critiques. By default, `lm`.
         reflection_lm: Proposes the wordings. By default, `lm` itself.
         variant: The wording to start from: a file, a `prompts:/` URI, or a module with one input and one output.
         max_trials: The search's budget. A trial is one wording on one problem. By default 12 a validation problem.
@@ -92,25 +95,24 @@ def compile_wording(
         raise InputError("no LM is set: pass lm=connect(...), or call dspy.configure(lm=...)")
     if len(module.task.inputs) != 1 or len(module.task.outputs) != 1:
         raise InputError("compile_wording needs a module with one input and one output; use DSPy's optimisers directly")
-    module.set_lm(None)
+    module, rules = for_run(module, critic_lm), Rules(tolerance, sandbox)
     seed = lm.kwargs.get("seed") if seed is None else seed
     examples = {example.problem: example for example in gather(problems, limit)}  # One text cannot be in two parts.
     train, validation, test = split(list(examples.values()), seed or 0)
     max_trials = 12 * len(validation) if max_trials is None else max_trials
     if max_trials < 2 * len(validation):
         raise InputError(f"two wordings on {len(validation)} validation problems take more than {max_trials} trials")
-    if sandbox and any(example.kind == "code" for example in examples.values()):
-        require_sandbox()
-    settings = describe(lm, module.settings, seed)
+    require_graders({example.kind for example in examples.values()}, rules)
+    settings = identity.of_drafts(lm, module.settings, seed)
     stored = _stored_drafts(drafts, lm, settings)
     threads = concurrency or default_concurrency(engine_of(lm), module.settings, module.settings.forks)
-    folder = _drafts_folder(out, lm, settings)
+    folder = out.with_suffix(".drafts") / f"{derive(_naming(settings, lm)):08x}"
     proposer = reflection_lm or lm
 
-    with open_run(folder, lm, settings, [], []) as writer, progress_bar(progress) as bar:
+    with open_run(folder, lm, _naming(settings, lm), [], []) as writer, progress_bar(progress) as bar:
         bar.console.file = bar.console.file  # Fixed now, since the search sends standard error to its log.
         if stored:
-            writer.run.info.date = date_of(stored, lm)
+            writer.run.info.date = identity.date_of(stored, lm)
         task = bar.add_task("", total=max_trials + 2 * len(test))
 
         def replay_for(example: dspy.Example) -> Replay:
@@ -118,16 +120,16 @@ def compile_wording(
             replay.known |= stored.completions(unit) if stored else {}
             return replay
 
-        def tried(candidate: Candidate) -> None:
+        def tried(candidate: Wording) -> None:
             ledger.consider(candidate)
             shown = "" if ledger.best_score is None else f", best {ledger.best_score:.3f} on validation"
             bar.update(task, advance=1, description=f"{len(bench.candidates)} wordings{shown}")
 
-        rules = Rules(tolerance, sandbox)
         bench = Bench(lm, examples, replay_for, rules, seed, token_price, tune_draft, max_trials, tried)
         first, proposals, tracker = bench.candidate(module), Proposals(bench), Tracker(track)
         ledger = Ledger(out, bench, first, train, validation, tracker)
         params = {"optimizer": optimizer, "proposer": proposer.model, "max_trials": max_trials, "price": token_price}
+        params |= {f"{name}_model": phase.lm.model for name, phase in module.named_predictors() if phase.lm}
         tracker.start(uuid.uuid4().hex, f"optimize {out.stem}", settings | params, experiment)
         try:
             bench.run_all([first], validation, threads)
@@ -150,7 +152,7 @@ def compile_wording(
     ledger.save()
     parts = {"train": train, "validation": validation, "test": test}
     compiled = Compiled(
-        module=best.module.with_options(task_for(test[0], module).signature),
+        module=best.module.with_options(asked_as(test[0], module).signature),
         before=first.wording,
         after=best.wording,
         split={part: [example.id for example in members] for part, members in parts.items()},
@@ -177,16 +179,16 @@ def split(examples: list[dspy.Example], seed: int) -> tuple[list[dspy.Example], 
 def _stored_drafts(folder: str | Path | None, lm: dspy.BaseLM, settings: dict[str, Any]) -> Run | None:
     if not folder:
         return None
-    stored = stored_settings(run := Run(folder), lm)
-    for name, value in settings.items():
-        if name != "seed" and stored.get(name) != value:
-            raise InputError(f"the drafts in {folder} were made with {name}={stored.get(name)}, not {value}")
+    stored = identity.stored_settings(run := Run(folder), lm)
+    if change := identity.difference(stored, settings | {"seed": stored.get("seed")}):
+        raise InputError(f"the drafts in {folder} were made with {change}")
     return run
 
 
-def _drafts_folder(out: Path, lm: dspy.BaseLM, settings: dict[str, Any]) -> Path:
-    """Named by the settings. The newer ones count only when they are used, so that older drafts are found again."""
+def _naming(settings: dict[str, Any], lm: dspy.BaseLM) -> dict[str, Any]:
+    """What names a folder of drafts. Newer settings count only when used, so that older drafts are found again."""
     engine = engine_of(lm)
-    unused = (None, engine and engine.default_precision)
-    named = {name: value for name, value in settings.items() if name not in SINCE_FORMAT_2 or value not in unused}
-    return out.with_suffix(".drafts") / f"{derive(named):08x}"
+    unused: tuple[Any, ...] = (None, {}, engine and engine.default_precision)
+    left_out = {name for name in ("system", "template_args", "precision", "other_options") if settings[name] in unused}
+    # Another template gives other requests, which are stored beside the old.
+    return {name: value for name, value in settings.items() if name not in {*left_out, "template"}}

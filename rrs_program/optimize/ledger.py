@@ -9,7 +9,7 @@ import dspy
 
 from rrs_program.evaluation.runs.jsonl import replace_file
 from rrs_program.integrations.tracking import Tracker
-from rrs_program.optimize.bench import Bench, Candidate
+from rrs_program.optimize.bench import Bench, Wording
 from rrs_program.optimize.outcome import Compiled
 from rrs_program.optimize.scoring import measures
 from rrs_program.variants import variant_text
@@ -20,7 +20,7 @@ class Ledger:
         self,
         out: Path,
         bench: Bench,
-        first: Candidate,
+        first: Wording,
         train: list[dspy.Example],
         validation: list[dspy.Example],
         tracker: Tracker,
@@ -33,7 +33,7 @@ class Ledger:
     def best_score(self) -> float | None:
         return self.best.score(self.validation)
 
-    def consider(self, candidate: Candidate) -> None:
+    def consider(self, candidate: Wording) -> None:
         """The best on the whole validation part wins. A tie leaves the earlier wording standing."""
         score, to_beat = candidate.score(self.validation), self.best_score
         if score is not None and to_beat is not None and score > to_beat:
@@ -73,8 +73,15 @@ class Ledger:
         name = name or re.sub(r"[^\w.-]", "-", self.out.stem, flags=re.ASCII)
         compiled.prompt_uri = self.tracker.register(name, text, alias, compiled.conclusion)
         # MLflow pickles DSPy's settings with the program, so they must hold no key, and no history of prompts.
-        keyless = self.bench.lm.copy()
-        keyless.kwargs.pop("api_key", None)
-        with dspy.context(lm=keyless, callbacks=[]):
-            compiled.model_uri = self.tracker.log_program(compiled.module)
+        program = compiled.module.with_options()
+        for phase in program.predictors():
+            phase.lm, phase.history = phase.lm and _keyless(phase.lm), []
+        with dspy.context(lm=_keyless(self.bench.lm), callbacks=[]):
+            compiled.model_uri = self.tracker.log_program(program)
         self.tracker.finish("FINISHED", compiled.conclusion)
+
+
+def _keyless(lm: dspy.BaseLM) -> dspy.BaseLM:
+    lm = lm.copy()
+    lm.kwargs.pop("api_key", None)
+    return lm

@@ -1,38 +1,11 @@
 """Which answer wins, and when no further vote is needed."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+
+from rrs_program.engines import background
+from rrs_program.writing.candidate import Candidate
 
 LEAD = 2
-
-
-@dataclass(frozen=True)
-class Check:
-    """A verifier's result."""
-
-    passed: bool
-    feedback: str = ""
-    """Shown to the critic."""
-    behaviour: Hashable | None = None
-    """If given, the join takes answers that behave alike as the same answer, as with programs and their tests."""
-
-    def __bool__(self) -> bool:
-        return bool(self.passed)
-
-
-@dataclass(frozen=True, eq=False)
-class Ballot:
-    answer: Any
-    """None if there is none; such a ballot does not count."""
-    check: Check | None = None
-    source: Any = None
-    """Whatever cast it."""
-
-    @property
-    def holds(self) -> bool:
-        """Whether there is an answer, and no verifier has failed it."""
-        return self.answer is not None and (self.check is None or bool(self.check))
 
 
 def votes_needed(counts: Sequence[int], left: int, lead: int = LEAD) -> int:
@@ -45,31 +18,32 @@ def votes_needed(counts: Sequence[int], left: int, lead: int = LEAD) -> int:
 
 
 class Join:
-    """Counts ballots against the answer that they would replace. Comparing answers may block."""
+    """Counts candidates against the answer that they would replace. Comparing answers may block."""
 
-    def __init__(self, standing: Ballot, same: Callable[[Any, Any], bool], by_behaviour: bool = True):
-        self.standing, self._same, self._by_behaviour = standing, same, by_behaviour
-        self.groups: list[list[Ballot]] = []
+    def __init__(self, standing: Candidate, by_behaviour: bool = True):
+        self.standing, call = standing, standing.call
+        self._same, self._by_behaviour = call.same or call.task.same, by_behaviour and call.same is None
+        self.groups: list[list[Candidate]] = []
 
-    def alike(self, one: Ballot, other: Ballot) -> bool:
+    def alike(self, one: Candidate, other: Candidate) -> bool:
         if one.answer is None or other.answer is None:
             return one.answer is other.answer
-        behaviours = [ballot.check.behaviour if ballot.check is not None else None for ballot in (one, other)]
+        behaviours = [candidate.check.behaviour if candidate.check is not None else None for candidate in (one, other)]
         if self._by_behaviour and None not in behaviours:
             return behaviours[0] == behaviours[1]
         return one is other or bool(self._same(one.answer, other.answer))
 
-    def add(self, ballot: Ballot) -> None:
-        if ballot.answer is None:
+    def add(self, candidate: Candidate) -> None:
+        if candidate.answer is None:
             return
         for group in self.groups:
-            if bool(group[0].check) == bool(ballot.check) and self.alike(group[0], ballot):
-                group.append(ballot)
+            if bool(group[0].check) == bool(candidate.check) and self.alike(group[0], candidate):
+                group.append(candidate)
                 return
-        self.groups.append([ballot])
+        self.groups.append([candidate])
 
     @property
-    def contenders(self) -> list[list[Ballot]]:
+    def contenders(self) -> list[list[Candidate]]:
         """An answer that fails the verifier never stands against one that passes."""
         passing = [group for group in self.groups if group[0].check]
         return passing if passing or self.standing.check else self.groups
@@ -88,7 +62,7 @@ class Join:
             return min(1, votes_needed(counts, left, 2 * LEAD))
         return votes_needed(counts, left)
 
-    def winner(self, support: int = 1) -> Ballot:
+    def winner(self, support: int = 1) -> Candidate:
         """The most votes win. A tie goes to the standing answer if it is among the leaders, else to the first of them.
 
         A different answer needs `support` votes, unless the verifier or the lack of any other speaks for it.
@@ -103,11 +77,18 @@ class Join:
             return self.standing
         return self._latest(leaders[0])
 
-    def decide(self, ballots: Sequence[Ballot]) -> Ballot:
-        for ballot in ballots:
-            self.add(ballot)
+    def decide(self, candidates: Sequence[Candidate]) -> Candidate:
+        for candidate in candidates:
+            self.add(candidate)
         return self.winner()
 
-    def _latest(self, group: list[Ballot]) -> Ballot:
+    def _latest(self, group: list[Candidate]) -> Candidate:
         # A revision that agrees with the standing answer may still be the better text, or the better program.
-        return next((ballot for ballot in group if ballot is not self.standing), self.standing)
+        return next((candidate for candidate in group if candidate is not self.standing), self.standing)
+
+
+async def differ(one: Candidate, other: Candidate) -> bool:
+    if one is other or (isinstance(one.answer, str) and one.answer == other.answer):
+        return False
+    # Two programs can pass the same tests and still be two programs.
+    return not await background.in_thread(Join(one, by_behaviour=False).alike, one, other)

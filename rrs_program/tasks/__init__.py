@@ -1,1 +1,32 @@
-"""Tasks."""
+"""A signature as a problem, an answer format, and a way to compare and grade answers.
+
+A task is one file with a subclass of `Task`, named in `TASKS`. Any other signature gets `Task` itself.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import dspy
+
+from rrs_program.tasks.code import Code
+from rrs_program.tasks.maths import Mathematics
+from rrs_program.tasks.task import Rules, Task
+
+MATHEMATICS, CODE = Mathematics(), Code()
+TASKS: tuple[Task, ...] = (MATHEMATICS, CODE)
+
+
+def task_for(signature: str | type[dspy.Signature]) -> Task:
+    plain = Task(signature)
+    return next((type(task)(plain.signature) for task in TASKS if task.fits(plain)), plain)
+
+
+def task_of(kind: Any) -> Task:
+    """The task that an example's `kind` names."""
+    return next((task for task in TASKS if task.kind == kind), MATHEMATICS)
+
+
+def require_graders(kinds: Iterable[Any], rules: Rules) -> None:
+    """Refuse, before any token is spent, problems that could not be graded here."""
+    for task in set(map(task_of, kinds)):
+        task.require_grader(rules)

@@ -1,23 +1,52 @@
-"""The user's signature: how its inputs become the problem, and how its outputs are compared."""
+"""Any signature: how its inputs become the problem, and how its answers are compared and graded."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import dspy
 from dspy.adapters.types.base_type import CUSTOM_TYPE_START_IDENTIFIER
 from dspy.adapters.utils import annotation_allows_none, format_field_value
 
-from rrs_program.answers.maths.equivalence import equivalent
+from rrs_program.answers.extract import after_thinking
 from rrs_program.errors import InputError
 from rrs_program.signatures import wording
-from rrs_program.tasks.formats import Boxed, Values, format_for
+from rrs_program.tasks.formats import Values, format_for
+from rrs_program.tasks.verifier import Verifier
+from rrs_program.transcript import as_text
 
-MATHEMATICS = "problem -> answer"
-CODE = dspy.Signature({"problem": (str, dspy.InputField()), "answer": (dspy.Code, dspy.OutputField())})
+Example = Any
+"""A `dspy.Example`, or a dict with the same fields."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How problems are graded, and whether methods may see a coding problem's public tests."""
+
+    tolerance: float | None = None
+    sandbox: bool = True
+    public_tests: bool = True
+
+
+@dataclass(frozen=True)
+class Grade:
+    """The verdict is `correct`, `wrong_answer` or `no_answer`; for code, the status of the first failing test."""
+
+    correct: bool
+    verdict: str
 
 
 class Task:
-    def __init__(self, signature: str | type[dspy.Signature]):
-        self.signature = dspy.ensure_signature(signature)
+    """It compares answers by value. A subclass overrides what it knows better."""
+
+    kind = ""
+    """The `kind` of its examples."""
+    usual_signature: str | type[dspy.Signature] = "problem -> answer"
+    """What its examples are asked with."""
+    has_gold = True
+    """Whether an example's `gold` is all that grading needs."""
+
+    def __init__(self, signature: str | type[dspy.Signature] | None = None):
+        self.signature = dspy.ensure_signature(self.usual_signature if signature is None else signature)
         self.inputs, self.outputs = self.signature.input_fields, self.signature.output_fields
         if "reflection" in self.outputs:
             raise InputError("a signature's output cannot be named `reflection`: RRSModule returns its record there")
@@ -63,15 +92,45 @@ class Task:
         """The one output's value, or all outputs by name."""
         return next(iter(values.values())) if values and len(self.outputs) == 1 else values
 
-    @property
-    def is_mathematics(self) -> bool:
-        return isinstance(self.format, Boxed) and self.format.field.annotation is str
+    def fits(self, plain: "Task") -> bool:
+        """Whether a user's signature, given as a plain task, is one of this kind."""
+        return False
 
     @property
     def has_free_text(self) -> bool:
         kinds = [field.annotation for field in self.outputs.values()]
-        loose = (str, dspy.Code, dspy.Reasoning)
-        return not self.is_mathematics and any(isinstance(kind, type) and issubclass(kind, loose) for kind in kinds)
+        return any(isinstance(kind, type) and issubclass(kind, (str, dspy.Code, dspy.Reasoning)) for kind in kinds)
 
     def same(self, one: Any, other: Any) -> bool:
-        return equivalent(one, other) if self.is_mathematics else bool(one == other)
+        """The join's comparison."""
+        return bool(one == other)
+
+    def verifier(self, example: Example, rules: Rules) -> Verifier | None:
+        """A check that methods may use on this problem. It must hold nothing of the gold answer."""
+        return None
+
+    def find(self, output: str, cut_off: bool = False) -> str | None:
+        """The answer in all that a model wrote."""
+        return as_text(self.answer(self.format.read(after_thinking(output), cut_off)))
+
+    def answer_in(self, value: Any) -> str | None:
+        """The answer in what a user's program gave, which may be bare, typed, or a whole reply."""
+        return self.find(self.spelt(value)) or self.spelt(value)
+
+    def spelt(self, value: Any) -> str:
+        return as_text(value) or ""
+
+    def require_grader(self, rules: Rules) -> None:
+        """Raise `RRSError` if answers cannot be graded on this machine."""
+
+    def grade(self, example: Example, answer: str | None, rules: Rules) -> Grade:
+        gold = self.spelt(example.get("gold", example.get("answer")))  # DSPy's own data sets call it `answer`.
+        if not gold.strip():
+            raise InputError("the problem has no gold answer: give it a 'gold' field")
+        if answer is None or not answer.strip():
+            return Grade(False, "no_answer")
+        correct = self.matches(answer, gold, example, rules)
+        return Grade(correct, "correct" if correct else "wrong_answer")
+
+    def matches(self, answer: str, gold: str, example: Example, rules: Rules) -> bool:
+        return self.same(answer, gold)

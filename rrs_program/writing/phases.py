@@ -1,16 +1,18 @@
 """What is particular to the draft, the critique and the revision."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from rrs_program.errors import InputError
 from rrs_program.settings import FORMAT_VERSION, Settings
 from rrs_program.signatures import BriefCorrection, BriefDiagnosis, InitialReasoning, wording
 from rrs_program.tasks.formats import Format, Values
-from rrs_program.transcript import Turn
-from rrs_program.writing.layouts import RawLayout
-from rrs_program.writing.pen import Pen
-from rrs_program.writing.phase import Phase, Place
+from rrs_program.transcript import Message, Transcript
+from rrs_program.writing.candidate import Call, Candidate
+from rrs_program.writing.generation import Generation
+from rrs_program.writing.hints import hint_for
+from rrs_program.writing.phase import Phase
 
 CRITIQUE, REVISE = "[CRITIQUE]", "[REVISE]"
 
@@ -24,23 +26,26 @@ class Draft(Phase):
         super().__init__(InitialReasoning)
         self.settings = settings
 
-    def prompt(self, pen: Pen, place: Place, inputs: dict[str, Any]) -> None:
-        task = place.task
+    async def extend(self, candidate: Candidate) -> Candidate:
+        draft = await super().extend(candidate)
+        if not draft.fork and draft.budget.tokens < candidate.budget.tokens:
+            draft.call.notes.append(f"the context shortened the budget to {draft.budget.tokens} tokens")
+        return draft
+
+    def cued(self, candidate: Candidate) -> Transcript:
+        task, system = candidate.call.task, candidate.call.settings.system
         ask = " ".join(filter(None, (wording(self.signature), task.format.request)))
-        turns = [Turn("system", place.settings.system)] if place.settings.system else []
+        opening = [Message("system", system)] if system else []
         for demo in self.demos:
             if demo.get("draft") and demo.get("problem"):  # Bootstrapped from a trace.
                 problem, reply = demo["problem"], demo["draft"]
             elif all(name in demo for name in task.signature.fields):  # Labelled, in the user's own fields.
-                problem, reply = (
-                    task.problem(dict(demo)),
-                    task.format.write({name: demo[name] for name in task.outputs}),
-                )
+                problem, reply = task.problem(dict(demo)), task.format.write({n: demo[n] for n in task.outputs})
             else:
                 continue
-            turns += [Turn("user", f"{problem}\n\n{ask}"), Turn("assistant", reply)]
-        turns.append(Turn("user", "\n\n".join(filter(None, (inputs["problem"], self.hint(), ask)))))
-        pen.open(turns, place.settings.budget)
+            opening += [Message("user", f"{problem}\n\n{ask}"), Message("assistant", reply)]
+        parts = (candidate.call.problem, *candidate.remarks, hint_for(self.signature), ask)
+        return replace(candidate.transcript, opening=(*opening, Message("user", "\n\n".join(filter(None, parts)))))
 
     def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
         saved = {"format_version": FORMAT_VERSION, "settings": self.settings.model_dump(mode="json")}
@@ -68,7 +73,7 @@ class Findings(Format):
         return {"sound": None} if reply.removeprefix(self.lead).strip() else None
 
 
-class Verdict(Findings):
+class FindingsWithVerdict(Findings):
     noun, lead, stop, reserve = "verdict", "Verdict (correct or incorrect):", (REVISE,), 8
     request = demand = 'End with the line "Verdict: correct" if the answer stands, or "Verdict: incorrect" if not.'
     _VERDICT = re.compile(
@@ -87,15 +92,21 @@ class Critique(Phase):
     def __init__(self) -> None:
         super().__init__(BriefDiagnosis)
 
-    def format(self, place: Place) -> Format:
-        return Verdict() if place.settings.adaptive else Findings()
+    def format(self, call: Call) -> Format:
+        return FindingsWithVerdict() if call.settings.adaptive else Findings()
 
-    def reserve(self, pen: Pen, place: Place, tokens: int) -> int:
-        speaks_at_once = isinstance(pen.layout, RawLayout) and not pen.transcript.in_thought
-        return 0 if speaks_at_once and not place.settings.adaptive else super().reserve(pen, place, tokens)
+    def reserve(self, generation: Generation) -> int:
+        any_words_do = generation.prompt.replies_at_once and not generation.candidate.call.settings.adaptive
+        return 0 if any_words_do else super().reserve(generation)
 
-    def needs_forcing(self, pen: Pen, values: Values | None) -> bool:
+    def needs_forcing(self, values: Values | None, cut_off: bool) -> bool:
         return values is None  # A critique that was cut off still says something.
+
+    def concluded(self, candidate: Candidate, text: str, values: Values | None, cut_off: bool) -> Candidate:
+        return replace(candidate, critique=text, sound=(values or {}).get("sound"))
+
+    async def verified(self, candidate: Candidate) -> Candidate:
+        return candidate  # The answer is still the one that has been checked.
 
 
 class Revision(Phase):

@@ -1,20 +1,31 @@
 """Pass a phase's text on to `dspy.streamify`."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, TypeVar
 
+import anyio.from_thread
 import dspy
 from dspy.streaming import StreamResponse
 
-from rrs_program.writing.pen import Pen
+from rrs_program.engines import background
+from rrs_program.writing.generation import Generation
+
+T = TypeVar("T")
+
+
+def wait(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine for a synchronous caller."""
+    if dspy.settings.send_stream is None:
+        return background.run(coroutine)
+    return anyio.from_thread.run(lambda: coroutine)  # The stream belongs to the loop that `streamify` runs on.
 
 
 class _Relay:
     """Stands in for DSPy's stream during one phase."""
 
-    def __init__(self, predictor: dspy.Predict, pen: Pen):
-        self.stream, self.pen = dspy.settings.send_stream, pen
+    def __init__(self, predictor: dspy.Predict, generation: Generation):
+        self.stream, self.generation = dspy.settings.send_stream, generation
         self.listened = bool(dspy.settings.stream_listeners)
         self.listeners = [listener for listener in dspy.settings.stream_listeners if listener.predict is predictor]
         self.body = next(iter(predictor.signature.output_fields))
@@ -23,8 +34,7 @@ class _Relay:
         if not isinstance(item, dict):
             await self.stream.send(item)
         elif not self.listened:
-            item.update(phase=self.pen.phase, fork=self.pen.fork, round=self.pen.round, step=len(self.pen.steps))
-            item.update(cue=self.pen.cue)
+            item.update(self.generation.position._asdict(), cue=self.generation.prompt.added)
             await self.stream.send(item)
         elif text := item.choices[0].delta.get("content") or item.choices[0].delta.get("reasoning_content"):  # type: ignore[attr-defined]
             await self.tell(self.body, text, last=False)
@@ -32,17 +42,17 @@ class _Relay:
     async def tell(self, field: str, text: str, last: bool) -> None:
         # Listeners look for an adapter's field markers, which a transcript does not have. So they are told directly.
         for listener in self.listeners:
-            if listener.signature_field_name == field and self.pen.fork == 0:
+            if listener.signature_field_name == field and self.generation.position.fork == 0:
                 await self.stream.send(StreamResponse(listener.predict_name, field, text, last))
 
 
 @asynccontextmanager
-async def relayed(predictor: dspy.Predict, pen: Pen, outputs: dict[str, str]) -> AsyncIterator[None]:
+async def relayed(predictor: dspy.Predict, generation: Generation, outputs: dict[str, str]) -> AsyncIterator[None]:
     """Label each chunk with its phase and fork. `outputs`, filled inside the block, go to their listeners."""
     if dspy.settings.send_stream is None:
         yield
         return
-    relay = _Relay(predictor, pen)
+    relay = _Relay(predictor, generation)
     with dspy.context(send_stream=relay, caller_predict=predictor):
         yield
     for field, text in outputs.items():

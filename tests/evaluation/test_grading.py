@@ -12,7 +12,8 @@ from rrs_program import load_problems, metric
 from rrs_program.answers.extract import extract_answer
 from rrs_program.answers.programs.testing import Test
 from rrs_program.errors import InputError
-from rrs_program.evaluation.grading import Grade, grade
+from rrs_program.evaluation.grading import grade
+from rrs_program.tasks.task import Grade
 
 # Model-labelled: one small case for each kind of fault that public harnesses have.
 CASES = [json.loads(line) for line in Path(__file__).with_name("grading_cases.jsonl").read_text().splitlines()]

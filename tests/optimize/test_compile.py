@@ -13,9 +13,9 @@ import pytest
 
 from rrs_program import RRSError, RRSModule, compile_wording, connect, evaluate, load_variant, metric
 from rrs_program.evaluation.data.examples import gather
-from rrs_program.evaluation.runs.sample import Rules
 from rrs_program.evaluation.runs.store import Run
 from rrs_program.optimize.bench import Bench
+from rrs_program.tasks.task import Rules
 from rrs_program.writing.replay import Replay
 from tests.command import COMMAND, rrs
 from tests.scripted import Scripted, eventually

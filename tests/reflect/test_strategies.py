@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import operator
+from dataclasses import replace
 
 import pytest
 from dspy.utils.exceptions import LMServerError
@@ -10,7 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rrs_program import Check, RRSModule
-from rrs_program.reflect.join import Ballot, Join, votes_needed
+from rrs_program.reflect.join import Join, votes_needed
+from rrs_program.settings import Settings
+from rrs_program.tasks import MATHEMATICS
+from rrs_program.writing.candidate import Call
 from tests.scripted import by_phase, eventually
 
 WRONG, FINE = "A slip.\nVerdict: incorrect", "All good.\n**Verdict:** correct"
@@ -175,16 +179,17 @@ def test_adaptive_aborts_the_rest_once_the_join_is_settled(scripted):
     eventually(lambda: server.dropped == 3)
 
 
-ballots = st.builds(Ballot, st.none() | st.integers(0, 3))
+START = Call(MATHEMATICS, Settings(), {"problem": "p"}, same=operator.eq).start()
+ballots = (st.none() | st.integers(0, 3)).map(lambda answer: replace(START, values={"answer": answer}))
 
 
 @settings(derandomize=True, max_examples=300)
 @given(ballots, st.lists(ballots, max_size=9), st.none() | st.sets(st.integers(0, 3)), st.integers(1, 2))
 def test_the_join(standing, cast, passing, support):
     def checked(ballot):
-        return ballot if passing is None else Ballot(ballot.answer, Check(ballot.answer in passing))
+        return ballot if passing is None else replace(ballot, check=Check(ballot.answer in passing))
 
-    join = Join(checked(standing), operator.eq)
+    join = Join(checked(standing))
     for ballot in cast:
         join.add(checked(ballot))
     winner = join.winner(support).answer

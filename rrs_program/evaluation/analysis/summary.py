@@ -9,7 +9,8 @@ from typing import Any
 from rrs_program.evaluation.analysis import statistics
 from rrs_program.evaluation.analysis.rows import Comparison, Row, Score, Scores, paired, tally
 from rrs_program.evaluation.analysis.verdict import CONTROL, Verdict, count, decide, points
-from rrs_program.evaluation.runs.records import METHODS, Arm, arm_name
+from rrs_program.evaluation.methods import METHODS
+from rrs_program.evaluation.runs.records import Arm, arm_name
 from rrs_program.evaluation.runs.store import Run
 
 ABLATIONS = ("critique-only", "direct-revision")

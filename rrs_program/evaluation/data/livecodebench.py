@@ -1,20 +1,11 @@
-"""LiveCodeBench's rows: statements, releases, dates, and private tests that wait on disk."""
+"""LiveCodeBench's rows: statements, releases and dates."""
 
-import base64
-import hashlib
-import json
-import os
-import pickletools
 import re
-import tempfile
-import zlib
 from collections.abc import Iterable, Iterator
 from datetime import date
-from decimal import Decimal
-from pathlib import Path
 from typing import Any
 
-from rrs_program.answers.programs.testing import Test
+from rrs_program.answers.programs.packed import parse_json, parse_tests, store
 from rrs_program.errors import InputError
 from rrs_program.evaluation.data.tables import Row, is_blank
 
@@ -28,16 +19,14 @@ RELEASES = {
     5: (880, date(2025, 1, 4)),
     6: (1055, date(2025, 4, 6)),
 }
-MAX_UNPACKED = 1 << 30  # Bytes of one problem's private tests.
-_FRAMING = {"PROTO", "FRAME", "MEMOIZE", "PUT", "BINPUT", "LONG_BINPUT", "STOP"}
-_STRINGS = {"UNICODE", "SHORT_BINUNICODE", "BINUNICODE", "BINUNICODE8"}
 
 
 def code_fields(statement: str, row: Row) -> dict[str, Any]:
     """A coding problem's fields. `private_tests` is only the name under which they were stored."""
     function = _function(row)
-    public = parse_tests(row.get(TESTS), function)
-    private = _store(row.get("private_test_cases"))
+    public = [] if is_blank(row.get(TESTS)) else parse_tests(row[TESTS], function)
+    hidden = row.get("private_test_cases")
+    private = None if is_blank(hidden) or hidden in ("[]", []) else store(hidden)
     starter = "" if is_blank(row.get("starter_code")) else str(row["starter_code"]).rstrip()
     if function:
         task = f"Write the solution in Python. The tests call `{function}` and check what it returns."
@@ -46,55 +35,6 @@ def code_fields(statement: str, row: Row) -> dict[str, Any]:
     if starter:
         task += f" Complete this starter code:\n\n```python\n{starter}\n```"
     return {"problem": f"{statement}\n\n{task}", "public_tests": public, "private_tests": private, "function": function}
-
-
-def private_tests(name: str, function: str | None) -> list[Test]:
-    try:
-        text = (_cache() / name).read_text(encoding="utf-8")
-    except FileNotFoundError as error:
-        raise InputError(f"they are no longer in {_cache()}; load the problems again") from error
-    return parse_tests(text, function)
-
-
-def parse_tests(cell: Any, function: str | None) -> list[Test]:
-    """Tests from a list, the JSON of one, or that JSON packed."""
-    if is_blank(cell):
-        return []
-    if isinstance(cell, str):
-        cell = _json(cell if cell.lstrip().startswith(("[", "{")) else unpack(cell), "the list of tests")
-    if not isinstance(cell, list):
-        raise InputError("the tests are not a list")
-    tests = []
-    for number, item in enumerate(cell, 1):
-        if not isinstance(item, dict) or not all(isinstance(item.get(key), str) for key in ("input", "output")):
-            raise InputError(f"test {number} needs 'input' and 'output' as text")
-        if item.get("testtype") == "functional" and not function:
-            raise InputError(f"test {number} is a call, but 'metadata' has no 'func_name'")
-        if function:
-            for text in (*filter(str.strip, item["input"].split("\n")), item["output"]):
-                _json(text, f"an argument or the result of test {number}")
-        tests.append(Test(item["input"], item["output"], function))
-    return tests
-
-
-def unpack(packed: str) -> str:
-    """The string in base64 of zlib of a pickle. The pickle is only parsed, never loaded, so it can run nothing."""
-    try:
-        inflater = zlib.decompressobj()
-        pickled = inflater.decompress(base64.b64decode(packed), MAX_UNPACKED)
-        if not inflater.eof:
-            raise ValueError(f"cut short, or over {MAX_UNPACKED >> 20:,} MiB unpacked")
-        text = None
-        for opcode, argument, _ in pickletools.genops(pickled):
-            if opcode.name in _STRINGS and text is None:
-                text = argument
-            elif opcode.name not in _FRAMING:
-                raise ValueError(f"the pickle holds more than a string: {opcode.name}")
-        if not isinstance(text, str):
-            raise ValueError("the pickle holds no string")
-    except (ValueError, zlib.error) as error:
-        raise InputError(f"the packed tests are refused ({error})") from error
-    return text
 
 
 def release_number(release: str | int) -> int:
@@ -136,32 +76,7 @@ def _function(row: Row) -> str | None:
     if is_blank(metadata):
         return None
     if isinstance(metadata, str):
-        metadata = _json(metadata, "'metadata'")
+        metadata = parse_json(metadata, "'metadata'")
     if not isinstance(metadata, dict):
         raise InputError("'metadata' is not a JSON object")
     return str(metadata.get("func_name") or "") or None
-
-
-def _json(text: str, what: str) -> Any:
-    try:
-        return json.loads(text, parse_int=Decimal)  # int refuses more than 4,300 digits.
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{what} is not valid JSON ({error})") from error
-
-
-def _cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rrs", "private-tests")
-
-
-def _store(cell: Any) -> str | None:
-    """Keep the tests, still packed, under their hash: the same for any source, and proof against its later change."""
-    if is_blank(cell) or cell in ("[]", []):
-        return None
-    data = (cell if isinstance(cell, str) else json.dumps(cell, default=str)).encode(errors="backslashreplace")
-    path = _cache() / hashlib.sha256(data).hexdigest()
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-            file.write(data)
-        Path(file.name).replace(path)
-    return path.name

@@ -9,7 +9,6 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rrs_program.answers.programs.testing import Test
 from rrs_program.errors import InputError
 from rrs_program.evaluation.data import livecodebench
 from rrs_program.evaluation.data.columns import Layout, column_names
@@ -64,16 +63,6 @@ def read_problems(source: str | Path, *, limit: int | None = None, **options: An
     if limit is not None and limit < 1:
         raise InputError(f"the limit must be at least 1, not {limit}")
     return list(islice(_problems(source, **options), limit))
-
-
-def all_tests(example: "dspy.Example") -> Iterator[Test]:
-    """The public tests, then the private ones, which are read from disk only when they are reached."""
-    yield from example.public_tests
-    if name := example.get("private_tests"):
-        try:
-            yield from livecodebench.private_tests(name, example.function)
-        except InputError as error:
-            raise InputError(f"the private tests of problem {example.id}: {error}") from error
 
 
 def fingerprint(example: "dspy.Example") -> str:

@@ -1,1 +1,10 @@
-"""The methods that a run compares."""
+"""The methods that a run compares. Each starts with the very request that RRS's draft makes."""
+
+METHODS = (
+    *("base", "base-forced", "cod", "chain-of-draft", "s1", "alpha1"),
+    *("critique-only", "direct-revision", "rrs", "rrs-adaptive", "vote"),
+)
+"""The built-in ones. Any other name is a user's own."""
+DEFAULT = ("base", "base-forced", "rrs")
+THINKING = ("s1", "alpha1")
+"""Those that edit the model's thinking."""

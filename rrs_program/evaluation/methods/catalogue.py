@@ -4,26 +4,27 @@ import copy
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import dspy
 
-from rrs_program.answers.programs.testing import Test, run_tests
-from rrs_program.engines.bridge import engine_of
+from rrs_program.engines.client import Client
 from rrs_program.errors import InputError
-from rrs_program.evaluation.methods.baselines import S1, AlphaOne, Drafts, OnePass
-from rrs_program.evaluation.runs.records import FORMAT_VERSION, METHODS, Arm
+from rrs_program.evaluation.methods import METHODS, THINKING
+from rrs_program.evaluation.methods.alpha_one import AlphaOne
+from rrs_program.evaluation.methods.one_pass import Drafts, OnePass
+from rrs_program.evaluation.methods.s1 import S1
+from rrs_program.integrations.loading import as_of, load_variant
 from rrs_program.module import RRSModule
-from rrs_program.reflect.cycle import Verifier
-from rrs_program.reflect.join import Check
-from rrs_program.settings import Settings
-from rrs_program.tasks.task import CODE, MATHEMATICS
-from rrs_program.variants import as_of, load_variant, variant_name, wording_of
+from rrs_program.settings import FORMAT_VERSION, Settings
+from rrs_program.tasks import MATHEMATICS
+from rrs_program.tasks.task import Task
+from rrs_program.tasks.verifier import Verifier
+from rrs_program.variants import variant_name
+from rrs_program.writing.budget import Budget
 
-DEFAULT = ("base", "base-forced", "rrs")
-THINKING = ("s1", "alpha1")
 _WORDINGS = {
     "cod": (
         "Reason at length, and in full detail. Set each step apart under a heading of its own, "
@@ -37,8 +38,6 @@ _REFLECTIVE: dict[str, dict[str, Any]] = {
     "rrs": {"cycle": "full"},
     "rrs-adaptive": {"cycle": "full", "adaptive": True},
 }
-
-
 _WHOLE_PATH = 10 / 3  # In branches, at the default shares.
 
 MethodSpec: TypeAlias = str | tuple[str, dspy.Module] | dspy.Module
@@ -47,12 +46,15 @@ VariantSpec = str | Path | RRSModule
 
 @dataclass
 class Method:
-    arm: Arm
-    program: Callable[[bool, int], dspy.Module]
-    """Given whether the problem is code, and the benchmark's mean thinking length."""
+    name: str
+    program: Callable[[Task, int], dspy.Module]
+    """Given the problem's task, and the benchmark's mean thinking length."""
+    variant: str | None = None
+    ceiling: int = 0
+    """The tokens of a vote."""
     reflects: bool = False
     verifies: bool = False
-    """Whether it takes the public tests as its verifier."""
+    """Whether it takes the task's verifier."""
     branches: float = _WHOLE_PATH
     """What it may hold in the server's cache beside the shared draft, counted in branches of critique and revision."""
     own: bool = False
@@ -61,23 +63,22 @@ class Method:
     def __post_init__(self) -> None:
         self.program = cache(self.program)
 
-    def prepared(self, example: dspy.Example, thinking_length: int, verifier: Verifier | None) -> dspy.Module:
-        program = self.program(example.kind == "code", thinking_length)
+    def prepared(self, task: Task, thinking_length: int, verifier: Verifier | None) -> dspy.Module:
+        program = self.program(task, thinking_length)
         if verifier and self.verifies:
             program = copy.copy(program)
             program.verifier = verifier
         return program
 
 
-def public_tests(tests: Sequence[Test], sandbox: bool) -> Verifier:
-    """A verifier that holds these tests, and nothing else of the problem."""
-
-    @lru_cache(maxsize=64)
-    def check(program: str) -> Check:
-        verdict = run_tests(program, tests, sandbox=sandbox, stop_at_first=False)
-        return Check(verdict.passed, verdict.feedback, verdict.signature)
-
-    return lambda inputs, prediction: check(prediction.answer.code)
+def for_run(module: RRSModule, critic_lm: dspy.BaseLM | None) -> RRSModule:
+    """A copy that drafts with the run's LM. A phase keeps a model of its own only if that is not its draft's."""
+    module, writer = module.with_options(), module.initial.lm
+    for phase in module.predictors():
+        if writer and phase.lm and Client(phase.lm).is_like(Client(writer)):
+            phase.lm = None
+    module.critique.lm = critic_lm or module.critique.lm
+    return module
 
 
 def build_methods(
@@ -85,6 +86,7 @@ def build_methods(
     variants: Sequence[VariantSpec] | Mapping[str, VariantSpec],
     options: dict[str, Any],
     format_version: int = FORMAT_VERSION,
+    critic_lm: dspy.BaseLM | None = None,
 ) -> tuple[list[Method], Settings]:
     """The methods, and the settings that they share. What is not given has the default of `format_version`."""
     modules = _wordings(variants, options, format_version)
@@ -94,18 +96,18 @@ def build_methods(
             raise InputError(f"the variant {name} gives its draft another share, so it cannot be paired: set --shares")
         if module.settings.system != shared.system:
             raise InputError(f"the variant {name} has another system message, so it cannot be paired: set --system")
-        modules[name] = module.with_options(budget=shared.budget)
+        modules[name] = for_run(module.with_options(budget=shared.budget), critic_lm)
 
-    built: dict[str, Method] = {}
+    built: dict[tuple[str, str | None], Method] = {}
     for spec in methods.items() if isinstance(methods, Mapping) else methods:
         if isinstance(spec, str):
             found = _named(spec.strip().lower().replace("_", "-"), modules, shared)
         else:
             name, program = spec if isinstance(spec, tuple) else (type(spec).__name__, spec)
-            if name in METHODS or name in built:
+            if name in METHODS or (name, None) in built:
                 raise InputError(f"the method name {name!r} is taken: give yours as (name, module)")
             found = [_own(name, program, format_version)]
-        built |= {method.arm.name: method for method in found}
+        built |= {(method.name, method.variant): method for method in found}
     if not built:
         raise InputError(f"no method is given: choose from {', '.join(METHODS)}")
     return list(built.values()), shared
@@ -123,8 +125,7 @@ def _wordings(
     modules: dict[str | None, RRSModule] = {}
     for name, variant in variants.items():
         if isinstance(variant, RRSModule):
-            modules[name] = as_of(variant, format_version).with_options(MATHEMATICS, **options)
-            modules[name].set_lm(None)
+            modules[name] = as_of(variant, format_version).with_options(MATHEMATICS.signature, **options)
         else:
             modules[name] = load_variant(variant, default, **options)
     return modules or {None: default.with_options(**options)}
@@ -135,32 +136,29 @@ def _named(name: str, modules: dict[str | None, RRSModule], settings: Settings) 
         return [_reflective(name, variant, module) for variant, module in modules.items()]
     if name not in METHODS:
         raise InputError(f"there is no method {name!r}: choose from {', '.join(METHODS)}")
-    # The most that the forked cycle may spend.
-    ceiling = settings.total_budget or round(settings.budget * (1 + (settings.forks - 1) * (1 - settings.shares[0])))
-    ceiling = ceiling if name == "vote" else 0
+    ceiling = Budget(settings, settings.budget).total if name == "vote" else 0
 
-    def program(code: bool, thinking_length: int) -> dspy.Module:
+    def program(task: Task, thinking_length: int) -> dspy.Module:
         draft = OnePass(settings, force=name != "base", wording=_WORDINGS.get(name))
         if name in THINKING:
             draft = S1(settings) if name == "s1" else AlphaOne(settings, thinking_length)
-        return Drafts(CODE if code else MATHEMATICS, draft, ceiling)
+        return Drafts(task, draft, ceiling)
 
-    definition = {"wording": wording_of(program(False, 1))} | ({"ceiling": ceiling} if ceiling else {})
     branches = {"base": 0.5, "base-forced": 0.5}.get(name, _WHOLE_PATH)  # Those two share their continuation.
-    return [Method(Arm(method=name, definition=definition), program, verifies=name == "vote", branches=branches)]
+    return [Method(name, program, ceiling=ceiling, verifies=name == "vote", branches=branches)]
 
 
 def _reflective(name: str, variant: str | None, module: RRSModule) -> Method:
     module = module.with_options(**_REFLECTIVE[name])
-    settings = module.settings
+    if name == "direct-revision":
+        module.critique.lm = None
 
-    def program(code: bool, thinking_length: int) -> dspy.Module:
+    def program(task: Task, thinking_length: int) -> dspy.Module:
         with warnings.catch_warnings(action="ignore"):  # Of the missing verifier, which comes with each problem.
-            return module.with_options(CODE) if code else module
+            return module.with_options(task.signature)
 
-    arm = Arm(method=name, variant=variant, definition=_definition(module))
-    branches = settings.forks + (_WHOLE_PATH if settings.adaptive else 0)
-    return Method(arm, program, reflects=True, verifies=module.verifier is None, branches=branches)
+    branches = module.settings.forks + (_WHOLE_PATH if module.settings.adaptive else 0)
+    return Method(name, program, variant, reflects=True, verifies=module.verifier is None, branches=branches)
 
 
 def _own(name: str, program: dspy.Module, format_version: int) -> Method:
@@ -171,16 +169,4 @@ def _own(name: str, program: dspy.Module, format_version: int) -> Method:
         program = program.deepcopy()
         for predictor in program.predictors():  # DSPy's cache would give all samples one reply.
             predictor.lm = predictor.lm and predictor.lm.copy(cache=False)
-    return Method(Arm(method=name, definition=_definition(program)), lambda *_: program, reflects, own=True)
-
-
-def _definition(program: dspy.Module) -> dict[str, Any]:
-    predictors = program.named_predictors()
-    definition: dict[str, Any] = {
-        "wording": wording_of(program),
-        "demos": {name: repr(p.demos) for name, p in predictors if p.demos},
-        "models": {name: p.lm.model + getattr(engine_of(p.lm), "variation", "") for name, p in predictors if p.lm},
-    }
-    if isinstance(program, RRSModule):
-        definition |= program.settings.model_dump(mode="json")
-    return definition
+    return Method(name, lambda *_: program, reflects=reflects, own=True)

@@ -1,67 +1,141 @@
-"""What makes a run the experiment that it is, and what it keeps from the day that it began."""
+"""What makes a run the experiment that it is: all that changes a request or a grade. Nothing else decides that."""
 
+import re
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
 import dspy
 
-from rrs_program.engines.bridge import engine_of
-from rrs_program.engines.template import TEMPLATE_ARGS
+from rrs_program.engines.client import SAMPLING, Client
+from rrs_program.errors import InputError
+from rrs_program.evaluation.grading import GRADER
+from rrs_program.evaluation.methods.catalogue import Method
+from rrs_program.evaluation.runs.digests import PYTHON, digest, of_function
 from rrs_program.evaluation.runs.jsonl import read_lines
-from rrs_program.evaluation.runs.records import Request
+from rrs_program.evaluation.runs.records import Arm, Request
 from rrs_program.evaluation.runs.store import Run
+from rrs_program.module import RRSModule
 from rrs_program.settings import Settings
-from rrs_program.writing.pen import sampling_of
+from rrs_program.tasks import MATHEMATICS
+from rrs_program.tasks.task import Rules
+from rrs_program.variants import wording_of
 
-SINCE_FORMAT_2 = ("system", "template_args", "precision")
+ELSEWHERE = "so this would mix two experiments: use another folder"
+# An LM's options that say how to reach the model, or that a run sets itself.
+_PLUMBING = re.compile(
+    r"key$|secret|password|credential|token$|headers|client$|base$|url$|endpoint$|region|location|project|organization"
+    r"|^api_|timeout|retries|^(seed|cache|user|metadata|template_args|chat_template_kwargs)$"
+)
+# Too long to show, or stored as a digest.
+_OPAQUE = {"wording", "demos", "template", "signature", "verifier", "same", "other_options"}
 _DAYS = 3660  # How far back the date of a run is looked for.
 
 
-def describe(lm: dspy.BaseLM, settings: Settings, seed: int | None) -> dict[str, Any]:
-    """What makes a draft the draft that it is. The server's address is not part of that."""
-    engine, sampling = engine_of(lm), sampling_of(lm.kwargs)
-    # The context is part of the experiment only where it can cut a path short.
-    context = engine.context if engine and engine.context and engine.context < settings.budget + 4096 else None
-    return {
-        "model": engine.model if engine else lm.model,
-        "engine": (engine.name + ("" if engine.template else "-chat")) if engine else "dspy.LM",
-        "precision": engine and engine.precision,
-        "template_args": _sent_args(lm) | (engine.template_args if engine else {}) or None,
-        "system": settings.system,
-        "budget": settings.budget,
-        "draft_share": settings.shares[0],
-        "context": context,
-        "seed": seed,
-        "temperature": sampling.pop("temperature", None),
-        "top_p": sampling.pop("top_p", None),
-        "other_sampling": sampling,
+def of_drafts(lm: dspy.BaseLM, settings: Settings, seed: int | None) -> dict[str, Any]:
+    """What makes a draft the draft that it is."""
+    client = Client(lm)
+    path = {"system": settings.system, "budget": settings.budget, "draft_share": settings.shares[0]}
+    return client.describe() | path | _context(client, settings) | {"seed": seed} | _sampling(client.options)
+
+
+def of_run(lm: dspy.BaseLM, settings: Settings, seed: int | None, rules: Rules) -> dict[str, Any]:
+    grading = {"tolerance": rules.tolerance, "public_tests": rules.public_tests, "grader": GRADER}
+    return of_drafts(lm, settings, seed) | grading
+
+
+def of_method(method: Method, settings: Settings) -> Arm:
+    program = method.program(MATHEMATICS, 1)
+    predictors = program.named_predictors()
+    definition: dict[str, Any] = {
+        "wording": wording_of(program),
+        "demos": {name: repr(p.demos) for name, p in predictors if p.demos},
+        "models": {name: Client(p.lm).name for name, p in predictors if p.lm},
+        # These two reach into compiled modules as well.
+        "phases": {name: _phase(p, settings) for name, p in _inside(program, dspy.Predict) if p.lm or p.config},
+        "modules": {name: _module(m) | {"wording": wording_of(m)} for name, m in _inside(program, RRSModule)},
     }
+    definition |= _module(program) if isinstance(program, RRSModule) else {}
+    definition |= {"ceiling": method.ceiling} if method.ceiling else {}
+    return Arm(method=method.name, variant=method.variant, definition=definition)
 
 
 def stored_settings(run: Run, lm: dspy.BaseLM) -> dict[str, Any]:
     """A run's settings, with those that format 1 did not record as they would have been for this LM."""
-    engine = engine_of(lm)
-    unrecorded = {
-        "system": None,
-        "template_args": _sent_args(lm) or None,
-        "precision": engine and engine.default_precision,
-    }
-    return unrecorded | run.info.settings
+    client = Client(lm)
+    precision = client.engine and client.engine.default_precision
+    unrecorded = {"system": None, "template_args": client.sent_template_args or None, "precision": precision}
+    return unrecorded | ({"grader": 1} if "tolerance" in run.info.settings else {}) | run.info.settings
 
 
-def _sent_args(lm: dspy.BaseLM) -> dict[str, Any]:
-    """The template arguments that the LM itself sends to a chat endpoint."""
-    return lm.kwargs.get(TEMPLATE_ARGS) or (lm.kwargs.get("extra_body") or {}).get(TEMPLATE_ARGS) or {}
+def difference(stored: dict[str, Any], given: dict[str, Any]) -> str | None:
+    """The first, in words. What an older run did not record cannot differ."""
+    found = (text for name in given if name in stored for text in _differences(name, stored[name], given[name]))
+    return next(found, None)
+
+
+def require_same(where: str, stored: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Returns what to store from now on."""
+    if change := difference(stored, given):
+        regrade = ", or grade this one again with `rrs regrade`" if change.startswith(("grader=", "tolerance=")) else ""
+        raise InputError(f"{where} with {change}, {ELSEWHERE}{regrade}")
+    return given | stored
 
 
 def date_of(run: Run, lm: dspy.BaseLM) -> datetime:
     """The time that the run's prompts tell the model. Format 1 did not record it, but its first prompt shows it."""
     if run.info.date:
         return run.info.date
-    now, engine = datetime.now().replace(microsecond=0), engine_of(lm)
-    formats = engine.template.date_formats if engine and engine.template else []
+    now, formats = datetime.now().replace(microsecond=0), Client(lm).date_formats
     prompt = next((request.cue for _, request in read_lines(run.transcripts_path, Request)), "")
     days = (now - timedelta(days=back) for back in range(-1, _DAYS if formats and prompt else -1))
     found = [(prompt.find(day.strftime(form)), day) for day in days for form in formats]
     # The template's own date comes before any in the problem.
     return min((match for match in found if match[0] >= 0), default=(0, now))[1]
+
+
+def _sampling(options: dict[str, Any]) -> dict[str, Any]:
+    """Options other than the usual ones may hold a secret, so only their digests are kept."""
+    given = {name: value for name, value in options.items() if value is not None and not _PLUMBING.search(name)}
+    usual = {name: given.pop(name) for name in SAMPLING if name in given}
+    return {
+        "temperature": usual.pop("temperature", None),
+        "top_p": usual.pop("top_p", None),
+        "other_sampling": usual,
+        "other_options": {name: digest(value) for name, value in given.items()},
+    }
+
+
+def _context(client: Client, settings: Settings) -> dict[str, int | None]:
+    """It is part of the experiment only where it can cut a path short."""
+    return {"context": client.context if client.context and client.context < settings.budget + 4096 else None}
+
+
+def _inside(program: dspy.Module, kind: type) -> list[tuple[str, Any]]:
+    return [(name.removeprefix("self."), part) for name, part in program.named_sub_modules(kind) if part is not program]
+
+
+def _phase(predictor: dspy.Predict, settings: Settings) -> dict[str, Any]:
+    client = predictor.lm and Client(predictor.lm, predictor.config)
+    options = client.options if client else predictor.config
+    model = client.describe() | _context(client, settings) if client else {}
+    return model | {"seed": options.get("seed")} | _sampling(options)
+
+
+def _module(module: RRSModule) -> dict[str, Any]:
+    task = module.task
+    asked = [task.problem(dict.fromkeys(task.inputs, "")), task.format.request]
+    checks = {"signature": digest(asked), "verifier": of_function(module.verifier), "same": of_function(module.same)}
+    return module.settings.model_dump(mode="json") | checks
+
+
+def _differences(path: str, stored: Any, given: Any) -> Iterator[str]:
+    if isinstance(stored, dict) and isinstance(given, dict) and not path.endswith("template_args"):
+        for name in stored | given:
+            # A function's code can be compared only under the Python that compiled it.
+            if not name.startswith("python") or (name in stored and name in given):
+                yield from _differences(f"{path}.{name}", stored.get(name), given.get(name))
+    elif stored != given:
+        parts = [part for part in path.split(".") if part not in ("phases", "other_sampling", "name", PYTHON)]
+        shown = ".".join(part for part in parts if part != "other_options")
+        yield f"another {shown}" if _OPAQUE.intersection(parts) else f"{shown}={stored}, not {given}"

@@ -5,12 +5,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-FORMAT_VERSION = 2
-METHODS = (
-    *("base", "base-forced", "cod", "chain-of-draft", "s1", "alpha1"),
-    *("critique-only", "direct-revision", "rrs", "rrs-adaptive", "vote"),
-)
-"""The built-in ones. Any other name is a user's own."""
+from rrs_program.settings import FORMAT_VERSION
 
 
 class Key(NamedTuple):

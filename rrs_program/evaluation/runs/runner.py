@@ -11,9 +11,10 @@ from rrs_program.engines.base import Engine
 from rrs_program.errors import ServerUnavailable
 from rrs_program.evaluation.methods.catalogue import Method
 from rrs_program.evaluation.runs.records import Result
-from rrs_program.evaluation.runs.sample import Rules, Sample, sampled
+from rrs_program.evaluation.runs.sample import Sample, sampled
 from rrs_program.evaluation.runs.writer import Writer
 from rrs_program.settings import Settings
+from rrs_program.tasks.task import Rules
 
 MOST_CONCURRENT = 256
 _UNKNOWN_CAPACITY = 8

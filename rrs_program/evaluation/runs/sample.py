@@ -1,7 +1,6 @@
 """One sample of one problem: every method answers it from the same draft, and each answer is graded."""
 
 import asyncio
-from dataclasses import dataclass
 from functools import partial
 from hashlib import blake2b
 from typing import Any
@@ -10,34 +9,16 @@ import dspy
 from dspy.utils.exceptions import AdapterParseError, LMError
 
 from rrs_program.engines import background
+from rrs_program.engines.client import derive
 from rrs_program.errors import RRSError
-from rrs_program.evaluation.grading import Grade, grade, metric
-from rrs_program.evaluation.methods.catalogue import Method, public_tests
+from rrs_program.evaluation.grading import grade, metric
+from rrs_program.evaluation.methods.catalogue import Method
 from rrs_program.evaluation.runs.records import Result, StepRecord
 from rrs_program.reflection import Reflection
+from rrs_program.tasks import task_of
+from rrs_program.tasks.task import Grade, Rules
 from rrs_program.transcript import Step, as_text
-from rrs_program.writing.pen import derive
 from rrs_program.writing.replay import Replay
-
-
-@dataclass(frozen=True)
-class Rules:
-    """How problems are graded, and whether methods may see a coding problem's public tests."""
-
-    tolerance: float | None = None
-    sandbox: bool = True
-    public_tests: bool = True
-
-    def grade(self, example: dspy.Example, answer: str | None, whole_reply: bool = False) -> Grade:
-        """A user's method may give a whole reply, from which the answer must first be taken."""
-        if whole_reply and answer:
-            right = metric(example, dspy.Prediction(answer=answer), tolerance=self.tolerance, sandbox=self.sandbox)
-            return Grade(right, "correct" if right else "wrong_answer")
-        return grade(example, answer, tolerance=self.tolerance, sandbox=self.sandbox)
-
-    def verifier(self, example: dspy.Example) -> Any:
-        tests = example.get("public_tests") if self.public_tests else None
-        return public_tests(tuple(tests), self.sandbox) if tests else None
 
 
 def sampled(lm: dspy.BaseLM, example: dspy.Example, sample: int, seed: int | None) -> dspy.BaseLM:
@@ -46,11 +27,19 @@ def sampled(lm: dspy.BaseLM, example: dspy.Example, sample: int, seed: int | Non
     return lm.copy(cache=False, seed=seed)
 
 
+def sample_config(program: dspy.Module) -> dict[str, Any]:
+    """The arguments that do what `sampled` does for phases with a model of their own. Use it inside the sample."""
+    if not any(predictor.lm for predictor in program.predictors()):
+        return {}
+    return {"config": {"cache": False, "seed": dspy.settings.lm.kwargs.get("seed")}}
+
+
 class Sample:
     def __init__(self, example: dspy.Example, number: int, replay: Replay, rules: Rules):
         self.example, self.number, self.replay, self.rules = example, number, replay, rules
         self.errors: list[Exception] = []
-        self._verifier = rules.verifier(example)
+        self._task = task_of(example.kind)
+        self._verifier = self._task.verifier(example, rules)
 
     async def answer(self, method: Method, thinking_length: int) -> Result:
         """The method's result, not yet graded."""
@@ -58,18 +47,19 @@ class Sample:
             benchmark=self.example.benchmark,
             problem_id=self.example.id,
             sample=self.number,
-            method=method.arm.method,
-            variant=method.arm.variant,
+            method=method.name,
+            variant=method.variant,
         )
-        program = method.prepared(self.example, thinking_length, self._verifier)
+        program = method.prepared(self._task, thinking_length, self._verifier)
         prediction = None
         with self.replay.share() as share, dspy.track_usage() as usage:
             try:
                 # Nothing but the problem's text goes in.
-                if not (method.own and hasattr(type(program), "forward")):  # A subclass may override only that.
-                    prediction = await program.acall(problem=self.example.problem)
-                else:
+                if method.own and hasattr(type(program), "forward"):  # A subclass may override only that.
                     prediction = await background.in_thread(partial(program, problem=self.example.problem))
+                else:
+                    config = {} if method.own else sample_config(program)
+                    prediction = await program.acall(problem=self.example.problem, **config)
             except AdapterParseError:
                 result.notes = ["the model's reply could not be parsed"]  # The model's own failure: no answer.
             except (LMError, RRSError) as error:
@@ -86,7 +76,7 @@ class Sample:
             result.untraced_tokens = max(0, used - share.generated)
         if prediction is not None and result.status == "ok":
             if "answer" not in prediction:
-                raise RRSError(f"the method {method.arm.name} must return a prediction with an `answer`")
+                raise RRSError(f"the method {method.name} must return a prediction with an `answer`")
             result.answer = as_text(prediction.answer)
         _count(result, sorted(steps, key=lambda step: (step.round, step.fork)))
         return result
@@ -113,6 +103,14 @@ class Sample:
         return [(method, task.result()) for method, task in zip(methods, tasks, strict=True)]
 
 
+def grade_answer(example: dspy.Example, answer: str | None, rules: Rules, whole_reply: bool = False) -> Grade:
+    """A user's method may give a whole reply, from which the answer must first be taken."""
+    if whole_reply and answer:
+        right = metric(example, dspy.Prediction(answer=answer), tolerance=rules.tolerance, sandbox=rules.sandbox)
+        return Grade(right, "correct" if right else "wrong_answer")
+    return grade(example, answer, tolerance=rules.tolerance, sandbox=rules.sandbox)
+
+
 def grade_result(
     result: Result,
     example: dspy.Example,
@@ -125,7 +123,7 @@ def grade_result(
     whole_reply = own and not reflects
     for answer in {result.answer, result.initial_answer} if reflects else {result.answer}:
         if (answer, whole_reply) not in grades:
-            grades[answer, whole_reply] = rules.grade(example, answer, whole_reply)
+            grades[answer, whole_reply] = grade_answer(example, answer, rules, whole_reply)
     final = grades[result.answer, whole_reply]
     result.correct, result.grade = final.correct, final.verdict
     result.initial_correct = grades[result.initial_answer, whole_reply].correct if reflects else None

@@ -13,7 +13,8 @@ from pydantic import BaseModel
 from rrs_program.engines.base import Completion
 from rrs_program.errors import InputError
 from rrs_program.evaluation.runs.jsonl import read_at, read_lines
-from rrs_program.evaluation.runs.records import FORMAT_VERSION, Problem, Request, Result, RunInfo
+from rrs_program.evaluation.runs.records import Problem, Request, Result, RunInfo
+from rrs_program.settings import FORMAT_VERSION
 from rrs_program.transcript import Step
 
 Unit = tuple[str, str, int]

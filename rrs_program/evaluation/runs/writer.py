@@ -15,14 +15,13 @@ from filelock import FileLock, Timeout
 
 from rrs_program.engines.base import Completion
 from rrs_program.errors import InputError
-from rrs_program.evaluation.runs.identity import date_of, stored_settings
+from rrs_program.evaluation.data.problems import fingerprint
+from rrs_program.evaluation.runs.identity import ELSEWHERE, date_of, require_same, stored_settings
 from rrs_program.evaluation.runs.jsonl import Appender, replace_file
 from rrs_program.evaluation.runs.records import Arm, Problem, Request, Result, RunInfo
 from rrs_program.evaluation.runs.store import Run, Unit
 from rrs_program.transcript import Step
 from rrs_program.writing.replay import Replay
-
-_ELSEWHERE = "so this would mix two experiments: use another folder"
 
 
 @contextmanager
@@ -52,15 +51,16 @@ def open_run(
             info = RunInfo(id=uuid.uuid4().hex, rrs_version=version("rrs-program"), settings=settings)
             replace_file(folder / "run.json", [info.model_dump_json(indent=2)])
         run = Run(folder)
-        _same(f"{folder} was run", stored_settings(run, lm), settings)
+        run.info.settings = require_same(f"{folder} was run", stored_settings(run, lm), settings)
         stored_arms = {arm.name: arm for arm in run.info.arms}
         for arm in arms:
-            _same(f"in {folder}, {arm.name} was run", stored_arms.setdefault(arm.name, arm).definition, arm.definition)
+            kept = stored_arms.setdefault(arm.name, arm)
+            kept.definition = require_same(f"in {folder}, {arm.name} was run", kept.definition, arm.definition)
         stored = {(problem.benchmark, problem.problem_id): problem for problem in run.problems()}
         for problem in problems:
             if stored.setdefault((problem.benchmark, problem.problem_id), problem).fingerprint != problem.fingerprint:
                 raise InputError(
-                    f"problem {problem.problem_id} of {problem.benchmark} is not the one in {folder}, {_ELSEWHERE}; "
+                    f"problem {problem.problem_id} of {problem.benchmark} is not the one in {folder}, {ELSEWHERE}; "
                     "for a corrected gold answer, use `rrs regrade`"
                 )
         run.info.arms, run.info.date = list(stored_arms.values()), date_of(run, lm)
@@ -69,16 +69,21 @@ def open_run(
         if any(result.status == "error" for result in run.results()):
             asked = {(problem.benchmark, problem.problem_id) for problem in problems}
             names = {arm.name for arm in arms}
-            kept = (
+            lasting = (
                 result
                 for result in run.results()
                 if result.status != "error" or result.arm not in names or result.key[:2] not in asked
             )
-            replace_file(run.results_path, (result.model_dump_json() for result in kept))
+            replace_file(run.results_path, (result.model_dump_json() for result in lasting))
         results, transcripts = (
             files.enter_context(closing(Appender(path))) for path in (run.results_path, run.transcripts_path)
         )
         yield Writer(run, results, transcripts)
+
+
+def record(example: dspy.Example) -> Problem:
+    fields = {name: example.get(name) for name in ("benchmark", "problem", "kind", "gold", "error", "unit")}
+    return Problem(problem_id=example.id, fingerprint=fingerprint(example), **fields)
 
 
 def save_info(run: Run) -> None:
@@ -122,10 +127,3 @@ class Writer:
         """Take in the requests that were stored since the folder was opened."""
         info, self.run = self.run.info, Run(self.run.folder)
         self.run.info = info
-
-
-def _same(where: str, stored: dict[str, Any], given: dict[str, Any]) -> None:
-    for name in given:
-        if name in stored and stored[name] != given[name]:
-            change = "another wording" if name in ("wording", "demos") else f"{name}={stored[name]}, not {given[name]}"
-            raise InputError(f"{where} with {change}, {_ELSEWHERE}")

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from hashlib import blake2b
 
-from rrs_program.answers.extract import extract_answer, extract_code
 from rrs_program.errors import InputError
 from rrs_program.evaluation.runs.records import Problem, Request, Result, StepRecord
 from rrs_program.evaluation.runs.store import Run, Unit
@@ -94,7 +93,7 @@ def _items(problem: Problem, result: Result, requests: dict[str, Request]) -> di
 
 
 def _reference(problem: Problem) -> str:
-    if problem.kind == "code" or problem.gold is None:
+    if problem.gold is None:
         return "(none: the answer is a program, which must pass tests that are not shown)"
     return " ".join(filter(None, (problem.gold, problem.unit)))
 
@@ -108,10 +107,12 @@ def _path(
 ) -> list[StepRecord]:
     """The one line of work that ends in the final answer. Showing every fork would show the method."""
 
+    from rrs_program.tasks import task_of  # It needs DSPy, which most reports do not.
+
     def gives_answer(branch: list[StepRecord]) -> bool:
         last, request = branch[-1], requests[branch[-1].key]
         text = (request.cue if last.forced else "") + request.text[: last.characters] + request.stopped_on
-        return (extract_code if problem.kind == "code" else extract_answer)(text) == result.answer
+        return task_of(problem.kind).find(text) == result.answer
 
     if len(branches) == 1:
         return branches[0]
@@ -120,7 +121,8 @@ def _path(
     while path[0].phase != "initial":
         # A request records how many tokens its parent had left in the cache, which tells the parent from other forks.
         earlier = [branch for branch in latest_first if branch[0].round < path[0].round]
-        parents = (b for b in earlier if b[-1].prompt_tokens + b[-1].completion_tokens - 1 == path[0].reusable_tokens)
+        reused = {step.reusable_tokens for step in path if step.round == path[0].round}  # By whichever model.
+        parents = (b for b in earlier if b[-1].prompt_tokens + b[-1].completion_tokens - 1 in reused)
         if not (parent := next(parents, draft)):
             break
         path = parent + path

@@ -7,12 +7,12 @@ import dspy
 from dspy.utils.exceptions import AdapterParseError, LMInvalidRequestError
 
 from rrs_program.engines.bridge import AsyncBridge
+from rrs_program.engines.client import is_too_long
 from rrs_program.engines.template import quote
 from rrs_program.evaluation.study.blinding import Item
 from rrs_program.evaluation.study.judge_signatures import SIGNATURES
 from rrs_program.evaluation.study.scales import READERS
 from rrs_program.transcript import Turn, excerpt
-from rrs_program.writing.pen import is_too_long
 
 REPLY_TOKENS = 4096
 _FEWEST_CHARACTERS = 400

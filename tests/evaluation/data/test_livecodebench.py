@@ -12,11 +12,13 @@ from hypothesis import strategies as st
 
 from rrs_program import load_problems
 from rrs_program.answers.extract import extract_code
+from rrs_program.answers.programs import packed
+from rrs_program.answers.programs.packed import unpack
 from rrs_program.answers.programs.testing import Test, run_tests
 from rrs_program.errors import InputError
-from rrs_program.evaluation.data import livecodebench, tables
-from rrs_program.evaluation.data.livecodebench import unpack
-from rrs_program.evaluation.data.problems import all_tests, fingerprint
+from rrs_program.evaluation.data import tables
+from rrs_program.evaluation.data.problems import fingerprint
+from rrs_program.tasks.code import all_tests
 
 
 def pack(value, protocol=4):
@@ -137,7 +139,7 @@ def test_a_packed_test_that_holds_more_than_a_string_runs_nothing(load, tmp_path
 
 
 def test_unpacking_stops_at_its_limit(monkeypatch):
-    monkeypatch.setattr(livecodebench, "MAX_UNPACKED", 1 << 20)
+    monkeypatch.setattr(packed, "MAX_UNPACKED", 1 << 20)
     with pytest.raises(InputError, match="over 1 MiB"):
         unpack(pack("0" * (2 << 20)))
 

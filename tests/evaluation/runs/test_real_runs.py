@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from rrs_program import connect, evaluate
-from rrs_program.evaluation.methods.catalogue import METHODS, THINKING
+from rrs_program.evaluation.methods import METHODS, THINKING
 from rrs_program.evaluation.runs.store import Run
 from tests.command import rrs
 from tests.servers import MODEL

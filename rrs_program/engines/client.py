@@ -1,0 +1,155 @@
+"""Any `dspy.LM` as the layers above see it: a transcript in, its continuation out."""
+
+import logging
+import re
+from dataclasses import replace
+from functools import partial
+from hashlib import blake2b
+from typing import Any, NamedTuple, Self
+
+import dspy
+from dspy import lm15
+from dspy.adapters.base import Prompt as Messages
+from dspy.clients.requests import build_request
+from dspy.utils.exceptions import ContextWindowExceededError, LMInvalidRequestError
+
+from rrs_program.engines import background
+from rrs_program.engines.base import Completion, Engine
+from rrs_program.engines.bridge import PROGRESS, AsyncBridge, engine_of
+from rrs_program.engines.prompts.base import Prompt
+from rrs_program.engines.prompts.chat import ChatPrompt
+from rrs_program.engines.prompts.raw import RawPrompt
+from rrs_program.engines.template import TEMPLATE_ARGS
+from rrs_program.errors import InputError
+from rrs_program.transcript import Message, Transcript, Turn
+
+SAMPLING = (
+    *("temperature", "top_p", "top_k", "min_p", "frequency_penalty", "presence_penalty", "repetition_penalty"),
+    *("max_tokens", "reasoning_effort", "ignore_eos"),
+)
+"""The usual options of an LM that change what it writes. Others may hold an address or a key."""
+_TOO_LONG = re.compile(
+    r"context (length|window|size)|maximum (allowed|model) length|max_(completion_)?tokens.*too large"
+)
+
+# A cut-off phase is normal here and is reported in the result, so DSPy's advice about it would only mislead.
+logging.getLogger("dspy.clients.lm").addFilter(lambda r: PROGRESS.get() is None or "truncated" not in r.getMessage())
+
+
+class Position(NamedTuple):
+    """Where in a call a request stands. Its seed and its key derive from this."""
+
+    phase: str
+    fork: int
+    round: int
+    step: int
+
+
+def is_too_long(error: LMInvalidRequestError) -> bool:
+    return isinstance(error, ContextWindowExceededError) or bool(_TOO_LONG.search(str(error)))
+
+
+def derive(*parts: Any) -> int:
+    """A seed that depends on all the parts, and is the same in every process."""
+    return int.from_bytes(blake2b(repr(parts).encode(), digest_size=4).digest()) >> 1
+
+
+class Client:
+    """An LM, with the options of one predictor."""
+
+    def __init__(self, lm: dspy.BaseLM, config: dict[str, Any] | None = None, engine: Engine | None = None):
+        self.lm, self.config = lm, config or {}
+        self.options = lm.kwargs | self.config
+        self.engine = engine or engine_of(lm)
+        self._template = self.engine and self.engine.template
+        self.name = lm.model + (self.engine.variation if self.engine else "")
+        self._tokens = f"{self.name} {self._template and self._template.digest}"  # Equal where prompts can be shared.
+
+    @classmethod
+    async def ready(cls, lm: Any, config: dict[str, Any]) -> Self:
+        """As the constructor, but a loaded LM connects without holding up the loop."""
+        if not isinstance(lm, dspy.BaseLM):
+            raise InputError("no LM is set: call dspy.configure(lm=rrs_program.connect(...))")
+        return cls(lm, config, await lm.async_engine.ready() if isinstance(lm.async_engine, AsyncBridge) else None)
+
+    @property
+    def context(self) -> int | None:
+        return self.engine.context if self.engine else None
+
+    @property
+    def sampling(self) -> dict[str, Any]:
+        return {name: self.options[name] for name in SAMPLING if self.options.get(name) is not None}
+
+    @property
+    def sent_template_args(self) -> dict[str, Any]:
+        """Those that the LM itself sends to a chat endpoint."""
+        return self.options.get(TEMPLATE_ARGS) or (self.options.get("extra_body") or {}).get(TEMPLATE_ARGS) or {}
+
+    @property
+    def date_formats(self) -> list[str]:
+        return self._template.date_formats if self._template else []
+
+    def describe(self) -> dict[str, Any]:
+        """The model, and how it is prompted. The server's address is no part of that."""
+        engine = self.engine
+        return {
+            "model": engine.model if engine else self.lm.model,
+            "engine": (engine.name + ("" if self._template else "-chat")) if engine else "dspy.LM",
+            "precision": engine and engine.precision,
+            "template": self._template and self._template.digest,
+            "template_args": self.sent_template_args | (engine.template_args if engine else {}) or None,
+        }
+
+    def is_like(self, other: "Client") -> bool:
+        return (self.describe(), self.options) == (other.describe(), other.options)
+
+    def require_editable_thinking(self, method: str) -> None:
+        if not self._template:
+            raise InputError(f"{method} edits the model's thinking, which a chat endpoint does not allow")
+        if not self._template.can_think:
+            model = self.describe()["model"]
+            raise InputError(f"{method} needs a thinking model, and the template of {model} has no <think>")
+
+    def prompt(self, transcript: Transcript, *salt: Any) -> Prompt:
+        """The transcript as far as this model has seen it: at first, the opening. `salt` sets a path's route apart."""
+        if known := transcript.prompts.get(self._tokens):
+            return known
+        turns = [Turn(message.role, message.text) for message in transcript.opening]
+        other = next(iter(transcript.prompts.values()), None)
+        route = other.route if other else f"{derive(turns, self.options.get('rollout_id'), *salt):08x}"
+        if self.engine and self._template:
+            return RawPrompt.open(self.engine, self._template, turns, route, late=other is not None)
+        return ChatPrompt.open(turns, route)
+
+    def replied(self, transcript: Transcript, reply: Message, prompt: Prompt) -> Transcript:
+        """The transcript with this model's reply, and beside it the prompt that holds the reply's own tokens."""
+        cached = {**transcript.prompts, self._tokens: replace(prompt, covers=len(transcript.messages) + 1)}
+        return replace(transcript.plus(reply), prompts=cached)
+
+    def key(self, prompt: Prompt, position: Position, tokens: int, stop: tuple[str, ...]) -> str:
+        """Identifies a request. Run folders store replies under it, so it must never change."""
+        head = (self.name, (self.options.get("rollout_id"), *position), tokens, stop, self.sampling)
+        return blake2b(repr(head).encode() + prompt.content(), digest_size=12).hexdigest()
+
+    async def complete(self, prompt: Prompt, position: Position, tokens: int, stop: tuple[str, ...]) -> Completion:
+        turns, extensions = prompt.request()
+        messages = [lm15.Message(role, (lm15.TextPart(text),)) for role, text in turns if role != "system"]
+        system = turns[0].text if turns[0].role == "system" else None
+        options, rollout = self.config | {"max_tokens": tokens}, self.options.get("rollout_id")
+        if (seed := self.options.get("seed")) is not None:
+            options["seed"] = derive(seed, rollout, *position)
+        request = build_request(self.lm, Messages(messages, system), options)
+        sends_stop = extensions or (stop and "stop" in self.lm.supported_params)
+        config = replace(
+            request.config,
+            stop=(*request.config.stop, *(stop if sends_stop else ())),
+            extensions=(request.config.extensions or {}) | extensions or None,
+        )
+        request = replace(request, config=config)
+        # Forks send the same text, and DSPy's cache must not hand them one sample.
+        rollout = f"{rollout}/{position.fork}" if position.fork else rollout
+        call = {"rollout_id": rollout, "cache": self.config.get("cache")}
+        if isinstance(self.lm.engine, str) or self.lm.async_engine:
+            return prompt.completion(await self.lm.acall(request, **call), stop)
+        with dspy.context(send_stream=None):
+            return prompt.completion(await background.in_thread(partial(self.lm, request, **call)), stop)

@@ -1,0 +1,1 @@
+"""A transcript as one model reads it: one raw token stream, or chat turns."""

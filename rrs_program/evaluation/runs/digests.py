@@ -1,0 +1,72 @@
+"""Short stand-ins for values and functions, the same in every process."""
+
+import dis
+import inspect
+import json
+import sys
+from collections.abc import Iterator
+from functools import partial
+from hashlib import blake2b
+from types import CodeType
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+PYTHON = "python{}{}".format(*sys.version_info)
+_CONSTANTS = (str, bytes, int, float, type(None))
+
+
+def digest(value: Any) -> str:
+    plain = to_jsonable_python(value, fallback=lambda other: type(other).__name__, bytes_mode="hex")
+    return blake2b(json.dumps(plain, sort_keys=True).encode(), digest_size=8).hexdigest()
+
+
+def of_function(function: Any) -> dict[str, str] | None:
+    """Its name, and a digest of its code and of the constants and functions that it uses.
+
+    Lists, connections and other objects are left out: a function may change them as it runs, and still be the same.
+    """
+    if function is None:
+        return None
+    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+    return {"name": name, PYTHON: digest(list(_parts(function, set())))}
+
+
+def _parts(value: Any, seen: set[int], home: str | None = None) -> Iterator[Any]:
+    """`home` is the module whose functions are followed. A library's count by name alone."""
+    if isinstance(value, _CONSTANTS):
+        yield repr(value)
+    elif isinstance(value, frozenset):
+        yield sorted(map(repr, value))
+    elif isinstance(value, tuple | partial):
+        members = value if isinstance(value, tuple) else (value.func, *value.args, *value.keywords.items())
+        yield [list(_parts(member, seen, home)) for member in members]
+    elif isinstance(value, CodeType):
+        yield value.co_code, value.co_names, list(_parts(value.co_consts, seen, home))
+    elif callable(value) and id(value) not in seen:
+        seen.add(id(value))
+        inner = inspect.unwrap(value)
+        function: Any = inner if inspect.isroutine(inner) else inner.__call__
+        if hasattr(function, "__code__") and function.__module__ == (home or function.__module__):
+            yield from _parts((function.__code__, function.__defaults__, *_used(function)), seen, function.__module__)
+
+
+def _used(function: Any) -> list[tuple[str, Any]]:
+    """The variables and attributes that a function reads from outside, and does not itself assign."""
+    outer = inspect.getclosurevars(function)
+    own = getattr(getattr(function, "__self__", None), "__dict__", {})
+    known = {**(function.__kwdefaults__ or {}), **outer.nonlocals}
+    assigned = set()
+    for instruction in _instructions(function.__code__):
+        if instruction.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR"):
+            assigned.add(instruction.argval)
+        elif instruction.opname.startswith(("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD")):
+            scope = function.__globals__ if instruction.opname == "LOAD_GLOBAL" else own
+            known |= {instruction.argval: scope[instruction.argval]} if instruction.argval in scope else {}
+    return [(name, value) for name, value in known.items() if name not in assigned]
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for inner in code.co_consts:
+        yield from _instructions(inner) if isinstance(inner, CodeType) else ()

@@ -1,0 +1,83 @@
+"""The token budget: of a path, of each phase on it, and of all branches together."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from rrs_program.settings import Settings
+
+# The room left for cues when the context limits the budget. It is fixed, so that a draft is the same for any wording.
+_CUES = 256
+_SMALLEST_BRANCH = 8
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Every count runs from the start of the path, so whatever a phase leaves rolls forward."""
+
+    settings: Settings
+    tokens: int
+    """What the path may generate, whichever models write it."""
+    spent: int = 0
+    branch_end: int | None = None
+    """Where the branch's part of the total budget ends."""
+    phase_start: int = 0
+    phase_end: int = 0
+    reserved: int = 0
+    """The phase's last tokens, kept back for a forced answer."""
+
+    @property
+    def left(self) -> int:
+        """What the next request may generate."""
+        return self.phase_end - self.reserved - self.spent
+
+    def after(self, tokens: int) -> Self:
+        return replace(self, spent=self.spent + tokens)
+
+    def within(self, room: int) -> Self:
+        """Shrunk to what the context has room for."""
+        return replace(self, tokens=min(self.tokens, room - min(_CUES, room // 4)))
+
+    def for_phase(self, phase: str, round: int) -> Self:
+        """The draft has its share, and the rounds divide the other two."""
+        (draft, critique, revision), rounds = self.settings.shares, self.settings.rounds
+        start = draft + round * (critique + revision) / rounds
+        share = {"initial": draft, "critique": start + critique / rounds}.get(phase)
+        budget = replace(self, phase_start=self.spent)._up_to(share or start + (critique + revision) / rounds)
+        if phase == "critique" and self.branch_end is not None:  # It leaves the revision its part of the branch's.
+            part = int((self.branch_end - self.spent) * critique / (critique + revision))
+            return replace(budget, phase_end=min(budget.phase_end, self.spent + part))
+        return budget
+
+    def whole(self) -> Self:
+        """For a phase that no other follows."""
+        return self._up_to(1.0)
+
+    def reserving(self, tokens: int) -> Self:
+        """A reserve is at most a quarter of the phase."""
+        return replace(self, reserved=min(tokens, (self.phase_end - self.phase_start) // 4))
+
+    def for_forcing(self, answer: int, thinking: int) -> Self:
+        """Release the reserve. The answer has the tokens that it needs, and its thinking what was reserved for that."""
+        tokens = max(answer, self.reserving(answer + thinking).reserved)
+        return replace(self, phase_end=min(self.phase_end, self.spent + tokens), reserved=0)
+
+    def for_branch(self, allowance: int | None) -> Self:
+        return replace(self, branch_end=None if allowance is None else self.spent + allowance)
+
+    def divide(self, committed: int, branches: int, smallest: int = 0) -> tuple[int, int | None]:
+        """How many more branches the total budget has room for, and the allowance of each."""
+        if self.settings.total_budget is None or branches < 1:
+            return branches, None
+        free = self.settings.total_budget - committed
+        branches = min(branches, free // max(smallest, _SMALLEST_BRANCH))
+        return branches, free // max(branches, 1)
+
+    @property
+    def total(self) -> int:
+        """The most that a cycle may spend with all its forks."""
+        forks, draft = self.settings.forks, self.settings.shares[0]
+        return self.settings.total_budget or round(self.tokens * (1 + (forks - 1) * (1 - draft)))
+
+    def _up_to(self, share: float) -> Self:
+        end = round(self.tokens * share)
+        return replace(self, phase_end=end if self.branch_end is None else min(end, self.branch_end))

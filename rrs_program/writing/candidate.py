@@ -1,0 +1,99 @@
+"""The one value that travels through the phases, and the call that it belongs to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from rrs_program.reflection import Branch
+from rrs_program.settings import Settings
+from rrs_program.tasks.formats import Values
+from rrs_program.tasks.task import Task
+from rrs_program.tasks.verifier import Check, Verifier, verify
+from rrs_program.transcript import Step, Transcript
+from rrs_program.writing.budget import Budget
+
+Same = Callable[[Any, Any], bool]
+
+
+class Call:
+    """One call of a module: what it was given, and the record that all its branches add to."""
+
+    def __init__(
+        self, task: Task, settings: Settings, given: Values, verifier: Verifier | None = None, same: Same | None = None
+    ):
+        self.task, self.settings, self.verifier, self.same = task, settings, verifier, same
+        self.inputs = task.bind(given)
+        self.problem = task.problem(self.inputs)
+        self.overrides = {name: given[name] for name in ("lm", "config") if name in given and name not in task.inputs}
+        """Passed on to every phase, as to any predictor."""
+        self.log: list[list[Step]] = []
+        """The steps of each phase, even if it failed or was aborted."""
+        self.branches: list[Branch] = []
+        self.notes: list[str] = []
+        self.stopped = ""
+
+    @property
+    def spent(self) -> int:
+        return sum(step.completion_tokens for steps in self.log for step in steps)
+
+    def start(self) -> "Candidate":
+        """A path with nothing on it yet."""
+        settings = self.settings
+        transcript = Transcript(inline=settings.placement == "inline", reopen_thinking=settings.reopen_thinking)
+        return Candidate(self, transcript, Budget(settings, settings.budget))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Candidate:
+    """A path through the cycle so far: its transcript, its answer, and what it has spent. A phase makes a new one."""
+
+    call: Call
+    transcript: Transcript
+    budget: Budget
+    round: int = 0
+    fork: int = 0
+    remarks: tuple[str, ...] = ()
+    """For the next phase's cue: a fork's focus, a verifier's findings."""
+    phase: str = ""
+    """The last one: `draft`, `critique` or `revision`."""
+    skipped: bool = False
+    """Whether that phase had no room to write."""
+    solution: str = ""
+    """What the latest draft or revision said after its thinking; its thinking, if it said nothing else."""
+    cut_off: bool = False
+    values: Values | None = None
+    """The outputs that the solution gives."""
+    check: Check | None = None
+    critique: str | None = None
+    """This branch's."""
+    sound: bool | None = None
+    """The critique's verdict, if it was asked for one."""
+
+    @property
+    def answer(self) -> Any:
+        """None if there is none. Such a candidate has no vote."""
+        return self.call.task.answer(self.values)
+
+    @property
+    def passed(self) -> bool | None:
+        return None if self.check is None else bool(self.check)
+
+    @property
+    def holds(self) -> bool:
+        """Whether there is an answer, and no verifier has failed it."""
+        return self.answer is not None and self.passed is not False
+
+    def forked(self, round: int, fork: int, allowance: int | None = None, remarks: tuple[str, ...] = ()) -> Self:
+        budget = self.budget.for_branch(allowance)
+        return replace(self, round=round, fork=fork, budget=budget, remarks=remarks, critique=None, sound=None)
+
+    async def checked(self) -> Self:
+        call = self.call
+        return replace(self, check=await verify(call.verifier, call.inputs, self.values)) if call.verifier else self
+
+    def note(self, text: str) -> None:
+        round, fork = (f"{name} {n + 1}: " if n else "" for name, n in (("round", self.round), ("fork", self.fork)))
+        self.call.notes.append(round + fork + text)
+
+    def __repr__(self) -> str:
+        return f"Candidate(round={self.round}, fork={self.fork}, answer={self.answer!r}, spent={self.budget.spent})"

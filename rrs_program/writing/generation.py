@@ -1,0 +1,135 @@
+"""The requests of one phase, inside its budget and its model's context."""
+
+import asyncio
+from dataclasses import replace
+
+from dspy.utils.exceptions import LMInvalidRequestError
+
+from rrs_program.engines.base import Completion
+from rrs_program.engines.bridge import PROGRESS
+from rrs_program.engines.client import Client, Position, is_too_long
+from rrs_program.errors import ContextError
+from rrs_program.tasks.formats import Format
+from rrs_program.transcript import Step
+from rrs_program.writing.candidate import Candidate
+from rrs_program.writing.replay import SHARE
+
+
+class Generation:
+    """Lives only while its phase runs. Each request moves `prompt` and `budget` on."""
+
+    def __init__(self, phase: str, client: Client, candidate: Candidate):
+        self.phase, self.client, self.candidate = phase, client, candidate
+        self.steps: list[Step] = []
+        self.out_of_room = False
+        """Whether the context shortened or prevented a request."""
+        self._share = SHARE.get()
+        for log in (candidate.call.log, *([self._share.logs] if self._share else [])):
+            log.append(self.steps)
+
+        transcript, budget = candidate.transcript, candidate.budget
+        prompt = client.prompt(transcript, candidate.fork, self._share and self._share.replay.name)
+        if client.context and not transcript.prompts:  # The first model to write sets the path's budget.
+            if client.context - prompt.length < 16:
+                raise ContextError(
+                    f"the problem is too long: its prompt has {prompt.length} tokens, "
+                    f"and the model's context holds {client.context}"
+                )
+            budget = budget.within(client.context - prompt.length)
+        self.prompt, self.budget = prompt.up_to_date(transcript), budget.for_phase(phase, candidate.round)
+
+    @property
+    def position(self) -> Position:
+        return Position(self.phase, self.candidate.fork, self.candidate.round, len(self.steps))
+
+    async def write(self, stop: tuple[str, ...] = (), limit: int = 0, forced: bool = False) -> Completion | None:
+        """Generate what the budget has left, or at most `limit`. None, and no request, if there is no room."""
+        tokens = min([self.budget.left, *filter(None, (limit, self.client.options.get("max_tokens")))])
+        if self.client.context and tokens > (room := self.client.context - self.prompt.length):
+            tokens, self.out_of_room = room, True
+        while tokens > 0:
+            try:
+                step, completion = await self._request(tokens, stop, forced)
+            except LMInvalidRequestError as error:
+                if not is_too_long(error):
+                    raise
+                # The endpoint did not say beforehand how much it holds.
+                tokens, self.out_of_room = tokens // 2 if tokens >= 16 else 0, True
+            else:
+                self._last = self.prompt, completion
+                self._take(step, completion)
+                return completion
+        return None
+
+    async def write_to_marker(self, markers: tuple[str, ...]) -> None:
+        """As `write`, but stop where the reply holds a marker. Inside thinking, a marker is only text."""
+        if markers and self.prompt.hides_stops:  # So it writes on, and the tokens that are dropped count as spent.
+            if (completion := await self.write()) and (overrun := self.prompt.overrun(markers)):
+                self._take_instead(replace(completion, text=completion.text[:-overrun]))
+            return
+        while await self.write(markers) and self.prompt.in_thought and self.prompt.stopped_on:
+            self.prompt = self.prompt.past_stop()
+
+    async def force(self, form: Format) -> tuple[str, str]:
+        """Have the model answer at once. Returns what it said, if there was room, and the closing that it lacks."""
+        before = self.prompt
+        self.prompt, stop = before.forcing(form)
+        self.budget = self.budget.for_forcing(form.reserve, before.thinking_allowance)
+        if await self.write(stop, forced=True):
+            return self.prompt.forced(form)
+        self.prompt = before
+        return "", ""
+
+    def say(self, text: str) -> None:
+        """Put words into the middle of the model's text."""
+        self.prompt = self.prompt.saying(text)
+
+    def shorten(self, characters: int) -> None:
+        """Take back the last request's text beyond so many characters."""
+        self._take_instead(self.prompt.shortened(self._last[1], characters))
+
+    def _take_instead(self, kept: Completion) -> None:
+        step = self.steps.pop()
+        self.prompt, self.budget = self._last[0], self.budget.after(-step.completion_tokens)
+        step = replace(step, text=kept.text, completion_tokens=kept.completion_tokens, finish_reason="stop")
+        self._take(step, replace(kept, finish_reason="stop"))
+
+    def _take(self, step: Step, completion: Completion) -> None:
+        self.steps.append(step)
+        self.prompt, self.budget = self.prompt.continued(completion), self.budget.after(completion.completion_tokens)
+
+    async def _request(self, tokens: int, stop: tuple[str, ...], forced: bool) -> tuple[Step, Completion]:
+        prompt, position = self.prompt, self.position
+        key = self.client.key(prompt, position, tokens, stop) if self._share else ""
+
+        def record(completion: Completion) -> tuple[Step, Completion]:
+            return Step(
+                phase=self.phase,
+                cue=prompt.added,
+                text=completion.text,
+                prompt_tokens=completion.prompt_tokens,
+                cached_tokens=completion.cached_tokens,
+                completion_tokens=completion.completion_tokens,
+                finish_reason=completion.finish_reason or "aborted",
+                forced=forced,
+                fork=position.fork,
+                round=position.round,
+                reusable_tokens=prompt.reusable,
+                key=key if completion.finish_reason else "",
+                model=self.client.lm.model,
+            ), completion
+
+        async def send() -> tuple[Step, Completion]:
+            token = PROGRESS.set(progress := [Completion()])
+            try:
+                completion = await self.client.complete(prompt, position, tokens, stop)
+            except asyncio.CancelledError:
+                self.steps.append(record(replace(progress[0], finish_reason=None))[0])
+                raise
+            finally:
+                PROGRESS.reset(token)
+            if self._share:
+                self._share.generated += completion.completion_tokens
+            return record(completion)
+
+        return record(await self._share.replay.get(key, send)) if self._share else await send()
