@@ -1,4 +1,4 @@
-"""The transcript browser's data: a small index, and a compressed parcel for each sample, opened on demand."""
+"""The transcript browser's data: a small index, and a compressed payload for each sample, opened on demand."""
 
 import zlib
 from base64 import b64encode
@@ -17,7 +17,7 @@ from rrs_program.report.contents import Section
 
 _ANSWER_PREVIEW = 60
 _DETAILS = {"answer", "correct", "grade", "initial_answer", "initial_correct", "stopped", "notes", "error"}
-_TELLING = {"fixed", "broke", "error"}
+_NOTABLE = {"fixed", "broke", "error"}
 
 
 @dataclass
@@ -28,7 +28,7 @@ class _Sample:
     """By arm: where its line is in the results, and its line of the index."""
 
 
-def pack(data: Any) -> str:
+def _compress(data: Any) -> str:
     """Base64 holds no `<`, so nothing in it can end the element that it sits in."""
     return b64encode(zlib.compress(orjson.dumps(data))).decode()
 
@@ -52,16 +52,16 @@ class Archive:
         self.sections = sections
         self.samples: list[_Sample] = []
         self._problems: list[dict[tuple[str, str], int]] = []
-        for place, section in enumerate(sections):
-            self._add(place, section.run)
+        for run_number, section in enumerate(sections):
+            self._add(run_number, section.run)
 
-    def _add(self, place: int, run: Run) -> None:
+    def _add(self, run_number: int, run: Run) -> None:
         problems = {(p.benchmark, p.problem_id): offset for offset, p in read_lines(run.problems_path, Problem)}
         samples: dict[Unit, _Sample] = {}
         for offset, result in read_lines(run.results_path, Result):
             unit = result.benchmark, result.problem_id, result.sample
             line = [result.arm, outcomes(result), result.tokens, (result.answer or "")[:_ANSWER_PREVIEW]]
-            samples.setdefault(unit, _Sample(place, unit)).results[result.arm] = offset, line
+            samples.setdefault(unit, _Sample(run_number, unit)).results[result.arm] = offset, line
         self._problems.append(problems)
         # Results are stored as they finish; readers expect the order of the data and of the table.
         arms = {arm.name: rank for rank, arm in enumerate(run.info.arms)}
@@ -72,25 +72,26 @@ class Archive:
 
     def index(self) -> str:
         samples = [[s.run, *s.unit, [line for _, line in s.results.values()]] for s in self.samples]
-        return pack({"runs": [section.name for section in self.sections], "samples": samples})
+        return _compress({"runs": [section.name for section in self.sections], "samples": samples})
 
-    def parcels(self, room: float) -> Iterator[tuple[int, str]]:
-        """Each sample's number and parcel, while they fit in `room` bytes. Those with a flip or an error go first."""
+    def payloads(self, max_bytes: float) -> Iterator[tuple[int, str]]:
+        """Each sample's number and payload, while they fit in `max_bytes`. Those with a flip or an error go first."""
 
         def rank(number: int) -> tuple[bool, int]:
             sample = self.samples[number]
-            telling = any(_TELLING.intersection(line[1]) for _, line in sample.results.values())
+            notable = any(_NOTABLE.intersection(line[1]) for _, line in sample.results.values())
             # Scattered, so that what fits is not all from the first run's first benchmark.
-            return not telling, zlib.crc32(repr(sample.unit).encode())
+            return not notable, zlib.crc32(repr(sample.unit).encode())
 
+        size = 0
         for number in sorted(range(len(self.samples)), key=rank):
-            parcel = pack(self._parcel(self.samples[number]))
-            room -= len(parcel)
-            if room < 0:
+            payload = _compress(self._payload(self.samples[number]))
+            size += len(payload)
+            if size > max_bytes:
                 return
-            yield number, parcel
+            yield number, payload
 
-    def _parcel(self, sample: _Sample) -> dict[str, Any]:
+    def _payload(self, sample: _Sample) -> dict[str, Any]:
         run, passages = self.sections[sample.run].run, Passages()
         results = [
             result.model_dump(include=_DETAILS) | {"cards": cards(run.steps(result), passages)}

@@ -22,13 +22,13 @@ class Passages:
     """The texts of a sample. Each is kept once, so a draft that five methods share costs what one does."""
 
     def __init__(self) -> None:
-        self._places: dict[tuple[str, bool], int] = {}
+        self._numbers: dict[tuple[str, bool], int] = {}
 
     def add(self, text: str, coloured: bool = False) -> int:
-        return self._places.setdefault((text.replace(BREAK, ""), coloured), len(self._places))
+        return self._numbers.setdefault((text.replace(BREAK, ""), coloured), len(self._numbers))
 
     def to_list(self) -> list[dict[str, Any]]:
-        return [{"text": text, "blocks": _blocks(text, coloured)} for text, coloured in self._places]
+        return [{"text": text, "blocks": _blocks(text, coloured)} for text, coloured in self._numbers]
 
 
 def cards(steps: list[Step], passages: Passages) -> list[dict[str, Any]]:

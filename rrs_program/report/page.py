@@ -40,13 +40,13 @@ def write_page(contents: Contents, path: Path, max_megabytes: float) -> Written:
     environment.filters["label"] = tables.label
     archive = Archive(contents.sections)
 
-    # The page says near its top what was left out, which is known only once the parcels are made.
-    with TemporaryFile("w+", encoding="ascii", dir=path.parent) as parcels, charts.style():
+    # The page says near its top what was left out, which is known only once the payloads are made.
+    with TemporaryFile("w+", encoding="ascii", dir=path.parent) as payloads, charts.style():
         left_out = len(archive.samples)
-        for number, parcel in archive.parcels(max_megabytes * 1e6):
-            parcels.write(f'<script type="text/plain" id="sample-{number}">{parcel}</script>\n')
+        for number, payload in archive.payloads(max_megabytes * 1e6):
+            payloads.write(f'<script type="text/plain" id="sample-{number}">{payload}</script>\n')
             left_out -= 1
-        parcels.seek(0)
+        payloads.seek(0)
         written = Written(len(archive.samples), left_out)
         pieces = environment.get_template("page.html").generate(
             contents=contents,
@@ -56,7 +56,7 @@ def write_page(contents: Contents, path: Path, max_megabytes: float) -> Written:
             scripts=scripts,
             style=style,
             index=archive.index(),
-            parcels=parcels,
+            payloads=payloads,
             written=written,
         )
         draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")

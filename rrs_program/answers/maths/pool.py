@@ -23,31 +23,31 @@ class _Worker:
         if sys.platform == "win32":
             raise RRSError("comparing expressions needs Linux or macOS; on Windows, run RRS under WSL")
         # Nothing is ever written to this pipe. It closes when this process dies, and that ends the worker.
-        lifeline, held = os.pipe()
-        self._lifeline = os.fdopen(held, "wb", buffering=0)
+        parent_pipe, held = os.pipe()
+        self._parent_pipe = os.fdopen(held, "wb", buffering=0)
         try:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "rrs_program.answers.maths.worker", str(lifeline)],
+                [sys.executable, "-P", "-m", "rrs_program.answers.maths.worker", str(parent_pipe)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                pass_fds=[lifeline],
+                pass_fds=[parent_pipe],
                 # SymPy orders terms by hash, and a grade must not depend on which worker gave it.
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path)), "PYTHONHASHSEED": "0"},
                 start_new_session=True,
                 bufsize=0,
             )
         finally:
-            os.close(lifeline)
+            os.close(parent_pipe)
         assert self.process.stdin and self.process.stdout
         self._requests, self._replies = self.process.stdin, self.process.stdout
-        last_words = b"it was killed"
+        last_line = b"it was killed"
         for line in self._replies:
             if line == b"ready\n":
                 return
-            last_words = line
+            last_line = line
         self.stop()
-        raise RRSError(f"the mathematics grader could not start: {last_words.decode(errors='replace').strip()}")
+        raise RRSError(f"the mathematics grader could not start: {last_line.decode(errors='replace').strip()}")
 
     def ask(self, request: object) -> bool | None:
         """The worker's reply, or None if it died first."""
@@ -59,7 +59,7 @@ class _Worker:
         return None
 
     def close_pipes(self) -> None:
-        for pipe in (self._requests, self._replies, self._lifeline):
+        for pipe in (self._requests, self._replies, self._parent_pipe):
             pipe.close()
 
     def stop(self) -> None:

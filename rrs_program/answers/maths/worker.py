@@ -15,13 +15,13 @@ SECONDS = 4
 MEMORY = 2 << 30
 
 
-def main(lifeline: int) -> None:
+def main(parent_pipe: int) -> None:
     for fatal in (signal.SIGIO, signal.SIGPROF):
         signal.signal(fatal, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     if sys.platform == "linux":
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        fcntl.fcntl(parent_pipe, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(parent_pipe, fcntl.F_SETFL, os.O_ASYNC)
         ceiling = resource.getrlimit(resource.RLIMIT_AS)[1]
         if ceiling == resource.RLIM_INFINITY or ceiling > MEMORY:
             resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))

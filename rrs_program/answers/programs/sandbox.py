@@ -40,7 +40,7 @@ def cannot_run(cause: str, sandbox: bool = True) -> RRSError:
 
 
 @dataclass(frozen=True)
-class Run:
+class Execution:
     """How a program ended. `stopped` names the limit that ended it, if one did."""
 
     stopped: str | None
@@ -50,7 +50,7 @@ class Run:
     returned: str
 
 
-def execute(program: str, stdin: str, function: str | None, *, sandbox: bool, timeout: float, output: int) -> Run:
+def execute(program: str, stdin: str, function: str | None, *, sandbox: bool, timeout: float, output: int) -> Execution:
     """Run `program` once, for at most `timeout` seconds and `output` bytes on any stream."""
     limits = {"RLIMIT_CORE": 0, "RLIMIT_NOFILE": 64, "RLIMIT_FSIZE": output, "RLIMIT_CPU": math.ceil(timeout) * 2 + 5}
     if sys.platform == "linux":
@@ -79,7 +79,7 @@ def execute(program: str, stdin: str, function: str | None, *, sandbox: bool, ti
         stopped, stdout, stderr, report = _watch(process, channel, stdin.encode(errors="replace"), timeout, output)
     if not report.startswith(harness.READY):
         raise cannot_run(_text(stderr).strip().rpartition("\n")[2] or "the interpreter did not start", sandbox)
-    return Run(stopped, process.returncode, _text(stdout), _text(stderr), _text(report[len(harness.READY) :]))
+    return Execution(stopped, process.returncode, _text(stdout), _text(stderr), _text(report[len(harness.READY) :]))
 
 
 def _text(data: bytes) -> str:

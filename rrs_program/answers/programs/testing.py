@@ -29,27 +29,31 @@ class Test:
 
 
 @dataclass(frozen=True)
-class Result:
+class TestResult:
     """One test's status, with a digest of what the program answered."""
+
+    __test__ = False
 
     status: Status
     digest: str = ""
 
 
 @dataclass(frozen=True)
-class Verdict:
+class TestReport:
     """The status and description of the first failing test, and the result of each test that ran."""
+
+    __test__ = False
 
     status: Status
     feedback: str = ""
-    results: tuple[Result, ...] = ()
+    results: tuple[TestResult, ...] = ()
 
     @property
     def passed(self) -> bool:
         return self.status == "passed"
 
     @property
-    def signature(self) -> tuple[Result, ...]:
+    def signature(self) -> tuple[TestResult, ...]:
         """Hashable, and equal for two programs that behaved alike on the tests that ran."""
         return self.results
 
@@ -61,7 +65,7 @@ def run_tests(
     sandbox: bool = True,
     timeout: float = 6.0,
     stop_at_first: bool = True,
-) -> Verdict:
+) -> TestReport:
     """Run each test in a fresh process. Safe from any thread; raises `RRSError` when the sandbox fails.
 
     >>> run_tests("print(int(input()) * 2)", [Test("21", "42")]).status
@@ -70,8 +74,8 @@ def run_tests(
     if not 0 < timeout < 1e6:
         raise InputError(f"the time limit must be a positive number of seconds, not {timeout}")
     if not program or not program.strip():
-        return Verdict("no_code", "No program was found: it must be in a fenced code block.")
-    results: list[Result] = []
+        return TestReport("no_code", "No program was found: it must be in a fenced code block.")
+    results: list[TestResult] = []
     status: Status = "passed"
     feedback = ""
     for number, test in enumerate(tests, 1):
@@ -86,8 +90,8 @@ def run_tests(
             if stop_at_first:
                 break
     if not results:
-        return Verdict("no_tests", "There are no tests to run the program on.")
-    return Verdict(status, feedback, tuple(results))
+        return TestReport("no_tests", "There are no tests to run the program on.")
+    return TestReport(status, feedback, tuple(results))
 
 
 def require_sandbox() -> None:
@@ -96,35 +100,35 @@ def require_sandbox() -> None:
 
     # Before Linux 5.14 the limit on processes counts all of the user's, and then no thread can start.
     probe = "import threading; threading.Thread(target=print, args=[input()]).start()"
-    verdict = run_tests(probe, [Test("ready", "ready")], timeout=30)
-    if not verdict.passed:
-        raise cannot_run(f"a correct program fails in the sandbox ({verdict.feedback.splitlines()[-1]})")
+    report = run_tests(probe, [Test("ready", "ready")], timeout=30)
+    if not report.passed:
+        raise cannot_run(f"a correct program fails in the sandbox ({report.feedback.splitlines()[-1]})")
 
 
-def _run(program: str, test: Test, sandbox: bool, timeout: float) -> tuple[Result, str]:
+def _run(program: str, test: Test, sandbox: bool, timeout: float) -> tuple[TestResult, str]:
     # Imported here because they need POSIX, while `Test` is wanted wherever problems are read.
     from rrs_program.answers.programs.harness import OUT_OF_MEMORY
     from rrs_program.answers.programs.sandbox import MEMORY, execute
 
     output = SPARE_OUTPUT + 2 * len(test.output.encode(errors="replace"))
-    run = execute(program, test.input, test.function, sandbox=sandbox, timeout=timeout, output=output)
-    if run.stopped == "time_limit":
-        return Result("time_limit"), f"The program was still running after {timeout:g} s."
-    if run.stopped == "output_limit":
-        return Result("output_limit"), f"The program wrote more than {output >> 20} MiB."
-    if run.exit_status == OUT_OF_MEMORY:
-        return Result("memory_limit"), f"The program needed more than {MEMORY >> 30} GiB of memory."
-    if run.exit_status or (test.function and not run.returned):
-        return Result("crash"), f"The program crashed:\n{_clip(run.stderr) or _ending(run.exit_status)}"
-    got = run.returned if test.function else run.stdout
+    execution = execute(program, test.input, test.function, sandbox=sandbox, timeout=timeout, output=output)
+    if execution.stopped == "time_limit":
+        return TestResult("time_limit"), f"The program was still running after {timeout:g} s."
+    if execution.stopped == "output_limit":
+        return TestResult("output_limit"), f"The program wrote more than {output >> 20} MiB."
+    if execution.exit_status == OUT_OF_MEMORY:
+        return TestResult("memory_limit"), f"The program needed more than {MEMORY >> 30} GiB of memory."
+    if execution.exit_status or (test.function and not execution.returned):
+        return TestResult("crash"), f"The program crashed:\n{_clip(execution.stderr) or _ending(execution.exit_status)}"
+    got = execution.returned if test.function else execution.stdout
     same = _same_value(got, test.output) if test.function else same_lines(got, test.output)
     if same:
-        return Result("passed"), ""
+        return TestResult("passed"), ""
     digest = hashlib.sha256("\n".join(_lines(got)).encode()).hexdigest()[:16]
     account = f"Got:\n{_clip(got) or '(no output)'}"
     if not test.function and max(len(got), len(test.output)) > _SHOWN:
         account += _first_difference(got, test.output)
-    return Result("wrong_answer", digest), account
+    return TestResult("wrong_answer", digest), account
 
 
 def same_lines(got: str, expected: str) -> bool:

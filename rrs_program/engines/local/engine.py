@@ -11,9 +11,9 @@ import torch
 from dspy import lm15
 
 from rrs_program.engines.base import Completion, Engine, Job, steady
+from rrs_program.engines.local.generation import EXTRAS, Generation
 from rrs_program.engines.local.model import Model
 from rrs_program.engines.local.openmp import dismiss_workers
-from rrs_program.engines.local.request import EXTRAS, Request
 from rrs_program.engines.local.scheduler import Scheduler
 from rrs_program.engines.template import Template
 from rrs_program.errors import EngineError
@@ -81,8 +81,8 @@ class LocalEngine(Engine):
             if not loop.is_closed():
                 loop.call_soon_threadsafe(updates.put_nowait, update)
 
-        request = Request(job, prompt, self._end_tokens, self.template.decode, report)
-        self._scheduler.submit(request)
+        generation = Generation(job, prompt, self._end_tokens, self.template.decode, report)
+        self._scheduler.submit(generation)
         try:
             while True:
                 update = await updates.get()
@@ -94,7 +94,7 @@ class LocalEngine(Engine):
                 if update.finish_reason:
                     return
         finally:
-            request.over = True
+            generation.finished = True
 
     def _check(self, job: Job, prompt: list[int]) -> None:
         """Refuse a bad job here, where it cannot fail the batch that it would join."""

@@ -6,7 +6,7 @@ import numpy as np
 
 # A shorter overlap, such as a template's opening, is cheaper to compute twice than to wait for.
 _WORTH_WAITING = 16
-_MOST_FINISHED = 1024
+_MAX_FINISHED = 1024
 
 
 @dataclass(eq=False)
@@ -48,7 +48,7 @@ class PrefixCache:
         self._running: list[Entry] = []
         self._finished: list[Entry] = []  # The least recently used comes first.
 
-    def is_coming(self, prompt: np.ndarray) -> bool:
+    def will_compute(self, prompt: np.ndarray) -> bool:
         """Whether a running sequence is about to compute much of this prompt."""
         return any(entry.overlap(prompt[:-1]) > entry.computed + _WORTH_WAITING for entry in self._running)
 
@@ -88,7 +88,7 @@ class PrefixCache:
         if size:
             self._finished.append(Entry(entry.ids[:size].copy(), entry.slots[:size], size, size))
         # Sequences that share all but a few slots would otherwise pile up, and each is compared with every prompt.
-        if len(self._finished) > _MOST_FINISHED:
+        if len(self._finished) > _MAX_FINISHED:
             self._evict(self._finished[0])
 
     def _evict(self, entry: Entry) -> None:

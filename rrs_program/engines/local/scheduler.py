@@ -1,4 +1,4 @@
-"""Continuous batching on one thread: requests join and leave between the steps of the model."""
+"""Continuous batching on one thread: generations join and leave between the steps of the model."""
 
 import queue
 import threading
@@ -7,10 +7,10 @@ import torch
 from dspy import lm15
 
 from rrs_program.engines.local.attention import Span
+from rrs_program.engines.local.generation import Generation
 from rrs_program.engines.local.model import Model
 from rrs_program.engines.local.openmp import dismiss_workers
 from rrs_program.engines.local.prefixes import Entry, PrefixCache
-from rrs_program.engines.local.request import Request
 from rrs_program.engines.local.sampling import sample
 from rrs_program.engines.local.speculation import guess
 
@@ -29,17 +29,17 @@ class Scheduler:
         self._cache = PrefixCache(capacity, retained)
         self.speculates = model.is_exact
         """Only where it cannot change the text."""
-        self._inbox: queue.SimpleQueue[Request | None] = queue.SimpleQueue()
-        self._waiting: list[Request] = []
-        self._running: dict[Request, Entry] = {}
+        self._inbox: queue.SimpleQueue[Generation | None] = queue.SimpleQueue()
+        self._waiting: list[Generation] = []
+        self._running: dict[Generation, Entry] = {}
         self._closed = False
         self._thread = threading.Thread(target=self._serve, name="rrs-local", daemon=True)
         self._thread.start()
 
-    def submit(self, request: Request) -> None:
+    def submit(self, generation: Generation) -> None:
         if self._closed or not self._thread.is_alive():
             raise lm15.ConfigurationError("the local engine has stopped; a forked process must connect for itself")
-        self._inbox.put(request)
+        self._inbox.put(generation)
 
     def close(self) -> None:
         self._closed = True
@@ -59,37 +59,38 @@ class Scheduler:
                     dismiss_workers()
             except Exception as error:
                 self._fail(list(self._running), error)
-        for request in [*self._waiting, *self._running]:
-            request.fail(lm15.ConfigurationError("the local engine has stopped"))
+        for generation in [*self._waiting, *self._running]:
+            generation.fail(lm15.ConfigurationError("the local engine has stopped"))
 
     def _receive(self) -> bool:
-        """Take in new requests, and wait for one when idle. False once closed."""
+        """Take in new generations, and wait for one when idle. False once closed."""
         while not (self._waiting or self._running) or not self._inbox.empty():
-            if (request := self._inbox.get()) is None:
+            if (generation := self._inbox.get()) is None:
                 return False
-            self._waiting.append(request)
+            self._waiting.append(generation)
         return True
 
     def _retire(self) -> None:
-        self._waiting = [request for request in self._waiting if not request.over]
-        for request in [request for request in self._running if request.over]:
-            self._cache.close(self._running.pop(request))
+        self._waiting = [generation for generation in self._waiting if not generation.finished]
+        for generation in [generation for generation in self._running if generation.finished]:
+            self._cache.close(self._running.pop(generation))
 
     def _admit(self) -> None:
-        for request in list(self._waiting):
-            if self._cache.is_coming(request.prompt):
+        for generation in list(self._waiting):
+            if self._cache.will_compute(generation.prompt):
                 continue
-            # In order of arrival, so that short requests cannot starve a long one.
-            if len(self._running) == _MAX_RUNNING or not (entry := self._cache.open(request.prompt, request.room)):
+            # In order of arrival, so that short generations cannot starve a long one.
+            full = len(self._running) == _MAX_RUNNING
+            if full or not (entry := self._cache.open(generation.prompt, generation.max_length)):
                 return
-            self._waiting.remove(request)
-            self._running[request], request.cached_tokens = entry, entry.computed
+            self._waiting.remove(generation)
+            self._running[generation], generation.cached_tokens = entry, entry.computed
 
-    def _plan(self) -> dict[Request, Span]:
+    def _plan(self) -> dict[Generation, Span]:
         """The tokens that each sequence computes in the next step."""
-        pieces: dict[Request, list[int]] = {}
+        pieces: dict[Generation, list[int]] = {}
         allowance = piece = _PREFILL_TOKENS[self._model.device.type]
-        for request, entry in self._running.items():
+        for generation, entry in self._running.items():
             # A prompt's last token goes alone, as it will when the prompt is cached, so that both round alike.
             size = max(1, min(entry.length - entry.computed - 1, piece))
             if size > 1:
@@ -97,54 +98,55 @@ class Scheduler:
                 if size > allowance:
                     continue
                 allowance -= size
-            pieces[request] = entry.ids[entry.computed :][:size].tolist()
+            pieces[generation] = entry.ids[entry.computed :][:size].tolist()
         spare = _SPARE_ROWS - sum(map(len, pieces.values())) if self.speculates else 0
         spans = {}
-        for request, tokens in pieces.items():
-            entry, guessed = self._running[request], []
+        for generation, tokens in pieces.items():
+            entry, guessed = self._running[generation], []
             if spare > 0 and entry.computed + len(tokens) == entry.length:
-                guessed = guess(entry.ids[: entry.length], min(spare, request.room - entry.length - 1))
+                guessed = guess(entry.ids[: entry.length], min(spare, generation.max_length - entry.length - 1))
                 spare -= len(guessed)
             tokens += guessed
-            spans[request] = Span(tokens, self._cache.grow(entry, entry.computed + len(tokens)), 1 + len(guessed))
+            spans[generation] = Span(tokens, self._cache.grow(entry, entry.computed + len(tokens)), 1 + len(guessed))
         return spans
 
     def _step(self) -> None:
         spans = self._plan()
         logits = self._model.forward(list(spans.values()), self._states)
-        ready: dict[Request, int] = {}  # By its next row of logits.
+        ready: dict[Generation, int] = {}  # By its next row of logits.
         row = 0
-        for request, span in spans.items():
-            entry = self._running[request]
+        for generation, span in spans.items():
+            entry = self._running[generation]
             entry.computed = min(span.end, entry.length)
             if entry.computed == entry.length:
-                ready[request] = row
+                ready[generation] = row
             row += span.wanted
         # Each token is drawn as it would be without guesses. If it is the guess, the next one's logits are at hand.
         while ready:
             drawn = zip(ready.items(), sample(logits[list(ready.values())], list(ready)), strict=True)
             ready = {}
-            for (request, row), token in drawn:
+            for (generation, row), token in drawn:
                 if token >= logits.shape[1]:
-                    self._fail([request], FloatingPointError(f"its logits overflowed in {self._model.precision}"))
+                    self._fail([generation], FloatingPointError(f"its logits overflowed in {self._model.precision}"))
                     continue
-                entry, span = self._running[request], spans[request]
+                entry, span = self._running[generation], spans[generation]
                 entry.append(token)
-                request.add(token)
-                if not request.over and entry.computed < span.end and span.tokens[entry.computed - span.start] == token:
+                generation.add(token)
+                was_guessed = entry.computed < span.end and span.tokens[entry.computed - span.start] == token
+                if was_guessed and not generation.finished:
                     entry.computed += 1
-                    ready[request] = row + 1
+                    ready[generation] = row + 1
 
-    def _fail(self, requests: list[Request], error: Exception) -> None:
+    def _fail(self, generations: list[Generation], error: Exception) -> None:
         cause = str(error).strip().partition("\n")[0]
         # Only CUDA has a class for it.
         out_of_memory = isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
             words in cause for words in ("out of memory", "can't allocate memory")
         )
-        for request in requests:
-            self._cache.close(self._running.pop(request))
+        for generation in generations:
+            self._cache.close(self._running.pop(generation))
             # DSPy retries a ServerError, which may then fit. The error is not chained, for its frames hold tensors.
-            request.fail(
+            generation.fail(
                 lm15.ServerError(f"{self._model.name} ran out of memory; lower the budget or the concurrency: {cause}")
                 if out_of_memory
                 else lm15.ProviderError(f"{self._model.name} failed: {type(error).__name__}: {cause}")

@@ -21,7 +21,7 @@ _FAILURES_IN_A_ROW = 16
 
 
 @dataclass
-class Tally:
+class JudgeCounts:
     """Counts of distinct questions."""
 
     questions: int
@@ -43,8 +43,8 @@ def judge_run(
     limit: int | None = None,
     concurrency: int = 8,
     again: bool = False,
-    watch: Callable[[Tally], None] = lambda tally: None,
-) -> Tally:
+    watch: Callable[[JudgeCounts], None] = lambda counts: None,
+) -> JudgeCounts:
     """`limit` takes the first problems of each benchmark. `again` repeats the questions that got no rating."""
     results = graded_results(run, limit)
     path = run.folder / study_records.JUDGEMENTS
@@ -55,11 +55,11 @@ def judge_run(
         if not digests:
             raise InputError(f"{run.folder} has no transcripts to judge")
         waiting = digests - done.keys()
-        tally = Tally(len(digests), len(waiting), Counter(done[digest] for digest in digests - waiting))
-        watch(tally)
+        counts = JudgeCounts(len(digests), len(waiting), Counter(done[digest] for digest in digests - waiting))
+        watch(counts)
         with closing(Appender(path)) as file:
-            asyncio.run(_work(judge, _pending(run, results, waiting), file, tally, concurrency, watch))
-    return tally
+            asyncio.run(_work(judge, _pending(run, results, waiting), file, counts, concurrency, watch))
+    return counts
 
 
 def graded_results(run: Run, limit: int | None) -> list[Result]:
@@ -88,9 +88,9 @@ async def _work(
     judge: Judge,
     pending: Iterator[tuple[Result, Item]],
     file: Appender,
-    tally: Tally,
+    counts: JudgeCounts,
     concurrency: int,
-    watch: Callable[[Tally], None],
+    watch: Callable[[JudgeCounts], None],
 ) -> None:
     failures = 0
 
@@ -103,13 +103,13 @@ async def _work(
                 verdict = await judge.ask(item)
             except LMError as error:
                 failures += _FAILURES_IN_A_ROW if isinstance(error, LMAuthError | LMBillingError) else 1
-                tally.errors.append(str(error))
+                counts.errors.append(str(error))
             else:
                 failures = 0
                 about = result.model_dump(include={"benchmark", "problem_id"})
                 file.add(Judgement(judge=judge.name, question=item.question, digest=item.digest, **about, **verdict))
-                tally.statuses[verdict["status"]] += 1
-            tally.asked += 1
-            watch(tally)
+                counts.statuses[verdict["status"]] += 1
+            counts.asked += 1
+            watch(counts)
 
     await asyncio.gather(*(worker() for _ in range(concurrency)))

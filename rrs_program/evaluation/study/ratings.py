@@ -19,7 +19,7 @@ from rrs_program.evaluation.study.study_records import KeyEntry, Rating, Values
 
 _OWN = ("item", "rater", "comment", *HEADINGS)
 _SKIPPED = ("", "-", "–", "—", "n/a", "na")
-_MOST_FAULTS = 10
+_MAX_FAULTS = 10
 
 
 @dataclass(frozen=True)
@@ -137,8 +137,8 @@ def read_sheet(path: Path, key: dict[str, KeyEntry], rater: str | None = None, e
             if earlier != values:
                 faults.append(f"row {number}, column 'item': repeats row {first} with other marks")
     if faults:
-        more = f"; and {len(faults) - _MOST_FAULTS} more" * (len(faults) > _MOST_FAULTS)
-        raise InputError(f"{path}: {'; '.join(faults[:_MOST_FAULTS])}{more}. Nothing was imported")
+        more = f"; and {len(faults) - _MAX_FAULTS} more" * (len(faults) > _MAX_FAULTS)
+        raise InputError(f"{path}: {'; '.join(faults[:_MAX_FAULTS])}{more}. Nothing was imported")
     if not seen:
         raise InputError(f"{path}: holds no ratings of this run's items. Was it saved after it was filled in?")
     return Sheet(path, rows, named=bool(rater or names))

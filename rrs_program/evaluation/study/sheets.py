@@ -93,7 +93,7 @@ def export_sheets(
             # The ids are random, so their order is a shuffle, and one that sorting by id cannot undo.
             shuffled = dict(sorted(rows[question].items()))
             _write_sheet(path, _COLUMNS[question], shuffled, separator)
-            _write_booklet(path.with_suffix(".html"), question, shuffled)
+            _write_page(path.with_suffix(".html"), question, shuffled)
     return Export(sampled, eligible, {question: (path, len(rows[question])) for question, path in paths.items()}, key)
 
 
@@ -145,7 +145,7 @@ def _write_sheet(path: Path, columns: tuple[str, ...], items: dict[str, Item], s
         writer.writerows(zip_longest(*table, ["rater"], ["comment"], fillvalue=""))
 
 
-def _write_booklet(path: Path, question: str, items: dict[str, Item]) -> None:
+def _write_page(path: Path, question: str, items: dict[str, Item]) -> None:
     """The instructions, and the same texts to read at length, since a spreadsheet shows only a cell's first lines."""
 
     def section(column: str, text: str) -> str:

@@ -16,9 +16,9 @@ async function unpack(node) {
 }
 
 function readResults({ runs, samples }) {
-  return samples.flatMap(([run, benchmark, problem, sample, lines], parcel) => {
+  return samples.flatMap(([run, benchmark, problem, sample, lines], payload) => {
     const siblings = [];
-    const shared = { run: runs[run], benchmark, problem, sample, parcel, siblings };
+    const shared = { run: runs[run], benchmark, problem, sample, payload, siblings };
     for (const [arm, outcomes, tokens, answer] of lines) {
       siblings.push({ ...shared, place: siblings.length, arm, outcomes, tokens, answer });
     }
@@ -121,8 +121,8 @@ class Browser {
     this.current = result;
     for (const [listed, line] of this.lines) line.setAttribute("aria-current", listed === result);
     if (!result) return byId("detail").replaceChildren();
-    const packed = byId(`sample-${result.parcel}`);
-    const parcel = packed && (await unpack(packed));
+    const packed = byId(`sample-${result.payload}`);
+    const payload = packed && (await unpack(packed));
     if (this.current !== result) return;
     const tabs = result.siblings.map((other) => {
       const tab = button("tab", () => this.choose(other), visible(other.arm), this.badges(other)[0]);
@@ -133,7 +133,7 @@ class Browser {
     byId("detail").replaceChildren(
       element("h4", "", this.name(result), this.several && element("small", "", visible(result.run))),
       element("div", "tabs", ...tabs),
-      ...(parcel ? transcriptNodes(parcel, result.place, byId("raw").checked) : [element("p", "warning", missing)]),
+      ...(payload ? transcriptNodes(payload, result.place, byId("raw").checked) : [element("p", "warning", missing)]),
     );
   }
 }

@@ -16,7 +16,7 @@ _LIVE_TOKENS, _QUIET_TOKENS = 2, 200
 _LONGEST_HOLD = 32
 
 
-class Request:
+class Generation:
     def __init__(
         self,
         job: Job,
@@ -27,9 +27,9 @@ class Request:
     ):
         self.job = job
         self.prompt = np.array(prompt, dtype=np.int32)
-        self.room = len(prompt) + job.max_tokens
+        self.max_length = len(prompt) + job.max_tokens
         self.cached_tokens = 0
-        self.over = False
+        self.finished = False
         """Set when the job ends, fails or is aborted. The scheduler drops it before the next step."""
         self.random = random.Random(job.seed)  # Its own, so that its draws do not depend on the batch.
         self.counts: Counter[int] = Counter()
@@ -63,8 +63,8 @@ class Request:
             self._publish(self._settled_text())
 
     def fail(self, error: Exception) -> None:
-        if not self.over:
-            self.over = True
+        if not self.finished:
+            self.finished = True
             self._report(error)
 
     def _held_text(self) -> str:
@@ -83,7 +83,7 @@ class Request:
 
     def _publish(self, text: str, finish_reason: str | None = None, stopped_on: str = "") -> None:
         if finish_reason:
-            self.over = True
+            self.finished = True
         self._report(
             Completion(
                 text=text,
