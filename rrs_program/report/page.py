@@ -1,12 +1,11 @@
 """Write `report.html`: one file that needs no network, and whose policy lets it reach none."""
 
-import os
 from base64 import b64encode
 from dataclasses import dataclass
 from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -48,7 +47,7 @@ def write_page(contents: Contents, path: Path, max_megabytes: float) -> Written:
             left_out -= 1
         payloads.seek(0)
         written = Written(len(archive.samples), left_out)
-        pieces = environment.get_template("page.html").generate(
+        page = environment.get_template("page.html").stream(
             contents=contents,
             tables=tables,
             charts=charts.Charts(contents.summaries),
@@ -59,13 +58,10 @@ def write_page(contents: Contents, path: Path, max_megabytes: float) -> Written:
             payloads=payloads,
             written=written,
         )
-        draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")
-        try:
-            with draft.open("w", encoding="utf-8", newline="\n") as file:
-                file.writelines(pieces)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        with TemporaryDirectory(dir=path.parent) as folder:  # So that the page is replaced whole, or not at all.
+            unfinished = Path(folder, path.name)
+            page.dump(str(unfinished), "utf-8")
+            unfinished.replace(path)
     return written
 
 

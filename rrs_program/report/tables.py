@@ -146,14 +146,12 @@ def models(summaries: dict[str, Summary]) -> list[Table]:
     def table(figure: str, note: str) -> Table:
         groups = []
         for benchmark in sorted(arms, key=lambda name: name is None):
-            lines = [
-                [
-                    label(arm),
-                    *(_CELLS[figure](rows[benchmark, arm]) if (benchmark, arm) in rows else "-" for rows in runs),
-                ]
-                for arm in arms[benchmark]
-            ]
-            if lines := [line for line in lines if set(line[1:]) != {"-"}]:
+            lines = []
+            for arm in arms[benchmark]:
+                cells = [_CELLS[figure](rows[benchmark, arm]) if (benchmark, arm) in rows else "-" for rows in runs]
+                if set(cells) != {"-"}:
+                    lines.append([label(arm), *cells])
+            if lines:
                 groups.append((scope(benchmark), lines))
         return Table(f"{figure}, by model", note, ["Method", *short_names(summaries)], groups)
 

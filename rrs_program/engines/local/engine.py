@@ -28,9 +28,8 @@ class LocalEngine(Engine):
     Args:
         model: A Hugging Face id or a folder.
         chat_template: Jinja source that replaces the model's own template.
-        dtype: By default the checkpoint's own, or float32 on a device that is slow at 16 bits. `torch.int8` rounds the
-            weights and the activations to 8 bits, on a CPU.
-        precision: The same, by name.
+        precision: The name of a torch dtype. By default the checkpoint's own, or float32 on a device that is slow at
+            16 bits. `int8` rounds the weights and the activations to 8 bits, on a CPU.
         capacity: The tokens that the KV cache may hold. By default they take a share of the free memory.
         template_options: `thinking` and `template_args`, as `connect` takes them.
     """
@@ -45,14 +44,13 @@ class LocalEngine(Engine):
         model: str,
         *,
         chat_template: str | None = None,
-        dtype: torch.dtype | None = None,
         precision: str | None = None,
         capacity: int | None = None,
         **template_options: Any,
     ):
         self.model = model
         self.template = Template.load(model, chat_template, **template_options)
-        loaded = Model(model, getattr(torch, precision) if precision else dtype)
+        loaded = Model(model, getattr(torch, precision) if precision else None)
         self.precision, self.default_precision = loaded.precision, loaded.default_precision
         self.capacity = capacity or loaded.affordable_tokens()
         if self.capacity < 2:

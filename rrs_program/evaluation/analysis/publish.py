@@ -33,12 +33,8 @@ def publish(run: Run, tracker: Tracker) -> "Summary":
             definition = dict(arms[line.arm].definition)
             wording = {f"wording.{name}": text for name, text in definition.pop("wording", {}).items()}
             params = run.info.settings | definition | wording | names
-            tracker.child(
-                f"{line.benchmark}/{line.arm}",
-                params,
-                line.metrics(),
-                {"results.json": tables[line.benchmark, line.arm]},
-            )
+            results = tables[line.benchmark, line.arm]
+            tracker.child(f"{line.benchmark}/{line.arm}", params, line.metrics(), {"results.json": results})
     columns = dict.fromkeys(name for row in comparison for name in row)
     files = {
         "comparison.json": [columns | row for row in comparison],

@@ -216,11 +216,9 @@ def _warnings(rows: list[Row], gaps: str) -> list[str]:
             f"Incomplete: {gaps}. They are left out, not scored as wrong, which biases the figures if they are the "
             "harder problems. Run the same rrs eval command again to finish."
         )
-    by_benchmark: defaultdict[str | None, list[Row]] = defaultdict(list)
-    for row in rows:
-        by_benchmark[row.benchmark].append(row)
     arms = dict.fromkeys(row.arm for row in rows)
-    for benchmark, group in by_benchmark.items():
+    for benchmark in dict.fromkeys(row.benchmark for row in rows):
+        group = [row for row in rows if row.benchmark == benchmark]
         if repeated := max(row.repeated_problems for row in group):
             warnings.append(
                 f"{benchmark}: for {count(repeated, 'problem')} every sample's draft is the same text, so they count "

@@ -87,8 +87,8 @@ class Study:
                 finished = [(result, values) for result, values in read[CRITIQUE] if not result.draft_cut_off]
                 found.append(counts[CRITIQUE] + [rate(_marks(of, "found_error")) for of in (read[CRITIQUE], finished)])
             if asked[CORRECTION]:
-                tally = Counter(values["kind"] for _, values in read[CORRECTION])
-                seen = [[str(kind), str(count)] for kind, count in tally.most_common()]
+                by_kind = Counter(values["kind"] for _, values in read[CORRECTION])
+                seen = [[str(kind), str(count)] for kind, count in by_kind.most_common()]
                 kinds += [counts[CORRECTION] + cells for cells in seen or [["–", "–"]]]
             lines = [judgement for pairs in asked.values() for _, judgement in pairs]
             statuses = Counter(line.status if line else None for line in lines)
@@ -107,10 +107,7 @@ class Study:
                 quality,
             ),
             table(
-                "Error Identification Rate",
-                _EIR,
-                ["Critiques rated", "All wrong drafts", "Drafts not cut off"],
-                found,
+                "Error Identification Rate", _EIR, ["Critiques rated", "All wrong drafts", "Drafts not cut off"], found
             ),
             table(
                 "Kinds of corrected errors",
@@ -199,9 +196,8 @@ class Study:
 
     def _stale(self, lines: Iterable[About], noun: str) -> str:
         stale = sum(line.digest not in self.current for line in lines)
-        return f" Left out, because the result has since been regraded or replaced: {stale} of the {noun}." * bool(
-            stale
-        )
+        note = f" Left out, because the result has since been regraded or replaced: {stale} of the {noun}."
+        return note if stale else ""
 
 
 def _marks(rated: list[tuple[Result, Values]], mark: str) -> Iterator[tuple[str, float]]:

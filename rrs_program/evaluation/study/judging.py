@@ -46,7 +46,7 @@ def judge_run(
     watch: Callable[[JudgeCounts], None] = lambda counts: None,
 ) -> JudgeCounts:
     """`limit` takes the first problems of each benchmark. `again` repeats the questions that got no rating."""
-    results = graded_results(run, limit)
+    results = _first_problems(run, limit)
     path = run.folder / study_records.JUDGEMENTS
     with study_records.writing(path):
         stored = study_records.judgements(run).get(judge.name, {})
@@ -62,10 +62,8 @@ def judge_run(
     return counts
 
 
-def graded_results(run: Run, limit: int | None) -> list[Result]:
-    results = [result for result in run.results() if result.correct is not None]
-    if not results:
-        raise InputError(f"{run.folder} has no graded results: `rrs eval` makes them")
+def _first_problems(run: Run, limit: int | None) -> list[Result]:
+    results = study_records.graded_results(run)
     present = {(result.benchmark, result.problem_id) for result in results}
     ids = defaultdict(list)
     for problem in run.problems():

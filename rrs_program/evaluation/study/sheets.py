@@ -99,9 +99,7 @@ def export_sheets(
 
 def _sample(run: Run, problems: int, seed: int, methods: Collection[str]) -> tuple[list[Result], int, int]:
     """One sample of each chosen problem, with every method's result for it."""
-    results = [result for result in run.results() if result.correct is not None]
-    if not results:
-        raise InputError(f"{run.folder} has no graded results: `rrs eval` makes them")
+    results = study_records.graded_results(run)
     arms = sorted({result.arm for result in results})
     if unknown := set(methods).difference(arms):
         raise InputError(f"{run.folder} has no results of {min(unknown)!r}: choose from {', '.join(arms)}")

@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from rrs_program.errors import InputError
 from rrs_program.evaluation.runs.jsonl import read_lines
-from rrs_program.evaluation.runs.records import Key, Record
+from rrs_program.evaluation.runs.records import Key, Record, Result
 from rrs_program.evaluation.runs.store import Run
 
 FORMAT_VERSION = 1
@@ -87,6 +87,13 @@ def ratings(run: Run) -> dict[str, dict[str, Rating]]:
 
 def key_entries(run: Run) -> list[KeyEntry]:
     return list(_read(run.folder / KEY, KeyEntry))
+
+
+def graded_results(run: Run) -> list[Result]:
+    results = [result for result in run.results() if result.correct is not None]
+    if not results:
+        raise InputError(f"{run.folder} has no graded results: `rrs eval` makes them")
+    return results
 
 
 @contextmanager

@@ -9,10 +9,7 @@ async function unpack(node) {
   const bytes = new Uint8Array(text.length);
   for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
   const stream = new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"));
-  const reader = stream.pipeThrough(new TextDecoderStream()).getReader();
-  let json = "";
-  for (let piece; !(piece = await reader.read()).done; ) json += piece.value;
-  return JSON.parse(json);
+  return new Response(stream).json();
 }
 
 function readResults({ runs, samples }) {

@@ -29,7 +29,7 @@ pytestmark = pytest.mark.model
 
 @pytest.fixture(scope="module")
 def smol():
-    return LocalEngine(MODEL, dtype=torch.float32)
+    return LocalEngine(MODEL, precision="float32")
 
 
 def reference(network, prompt, tokens):
