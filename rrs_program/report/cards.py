@@ -31,17 +31,18 @@ class Passages:
         return [{"text": text, "blocks": _blocks(text, coloured)} for text, coloured in self._numbers]
 
 
-def cards(steps: list[Step], passages: Passages) -> list[dict[str, Any]]:
-    """Requests that carry on one phase share a card; a forced answer has its own."""
+def cards(steps: list[Step], models: list[str], passages: Passages) -> list[dict[str, Any]]:
+    """Requests that carry on one phase share a card; a forced answer has its own. `models` names each step's."""
     shown = []
-    for title, run_of_steps in groupby(steps, lambda step: step.title):
-        group = list(run_of_steps)
+    for (title, model), pairs in groupby(zip(steps, models, strict=True), lambda pair: (pair[0].title, pair[1])):
+        group = [step for step, _ in pairs]
         first = group[0]
         parts = [[kind, passages.add(text.strip(), kind == "reply")] for kind, text in _parts(group) if text.strip()]
         shown.append(
             {
                 "title": title,
                 "phase": first.phase,
+                "other_model": "" if model == models[0] else model,
                 "forced": first.forced,
                 "cue": passages.add(first.cue.strip()),
                 "parts": parts,

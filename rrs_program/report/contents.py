@@ -39,7 +39,8 @@ class Section:
 
     def tables(self, *, narrow: bool = False) -> list[Table]:
         """Those that have rows."""
-        details = [build(self.summary) for build in (tables.flips, tables.critiques, tables.ablation)]
+        builders = (tables.model_tokens, tables.flips, tables.critiques, tables.ablation)
+        details = [build(self.summary) for build in builders]
         every = [*tables.comparison(self.summary, narrow=narrow), *details, *self.study_tables]
         return [table for table in every if table.groups]
 

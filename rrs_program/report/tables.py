@@ -97,6 +97,17 @@ def comparison(summary: Summary, *, narrow: bool = False) -> list[Table]:
     return [_table("Comparison", f"{_INTERVALS} {spent}", _ACCURACY + cost, summary.rows)]
 
 
+def model_tokens(summary: Summary) -> Table:
+    """Empty unless the run used more than one model."""
+    several = len({model for row in summary.rows for model in row.model_tokens}) > 1
+    groups: dict[str, list[list[str]]] = {}
+    for row in summary.rows if several else ():
+        for model, tokens in row.model_tokens.items():
+            groups.setdefault(scope(row.benchmark), []).append([label(row.arm), label(model), f"{tokens:,.0f}"])
+    note = "The mean number of tokens that each model generated for one result, counted by its own tokenizer."
+    return Table("Tokens by model", note, ["Method", "Model", "Tokens"], list(groups.items()))
+
+
 def flips(summary: Summary) -> Table:
     return _table(
         "Flips",

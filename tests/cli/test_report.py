@@ -13,7 +13,7 @@ from rrs_program.evaluation.analysis.summary import label
 from rrs_program.evaluation.study.figures import StudyTable
 from rrs_program.integrations import tracking
 from rrs_program.report import contents
-from tests.report.runs import HOSTILE, hostile_run, plain_run, result, write_run
+from tests.report.runs import CRITIC, HOSTILE, WRITER, critic_run, hostile_run, plain_run, result, write_run
 
 
 def rrs(*arguments, flags=()):
@@ -31,6 +31,15 @@ def test_the_command_fits_80_columns_and_needs_no_dspy(tmp_path):
     assert [line.split()[0] for line in lines if len(line) > 80] == ["Warning:", "Reflection"]
     assert "budget 512" in done.stdout
     assert any(line.split()[:3] == ["rrs", "73.7", "[58.0,"] and "+26.3*" in line for line in lines)
+
+
+@pytest.mark.parametrize("form", [{}, {"markdown": True}])
+def test_tokens_are_split_by_model_only_if_there_are_several(tmp_path, capsys, form):
+    show([critic_run(tmp_path / "two").folder], **form)
+    lines = [line.replace("|", " ").split()[-3:] for line in capsys.readouterr().out.splitlines()]
+    assert ["rrs", WRITER, "1,200"] in lines and ["rrs", CRITIC, "30"] in lines
+    show([critic_run(tmp_path / "one", critic=WRITER).folder], **form)
+    assert "Tokens by model" not in capsys.readouterr().out
 
 
 def test_a_folder_that_is_no_run_is_one_line(tmp_path):

@@ -63,7 +63,8 @@ HOSTILE = (
 
 def hostile_run(folder):
     """Every field that a user or a model writes holds markup of every kind."""
-    steps = [step(phase, f"<think>{HOSTILE}</think>{HOSTILE}", cue=HOSTILE) for phase in ("initial", "critique")]
+    text = f"<think>{HOSTILE}</think>{HOSTILE}"
+    steps = [step(phase, text, cue=HOSTILE, model=HOSTILE + phase) for phase in ("initial", "critique")]
     steps.append(step("revise", f"```html\n{HOSTILE}\n```\n\\(\\href{{javascript:alert(1)}}{{x}}\\)", forced=True))
     texts = dict.fromkeys(["benchmark", "answer", "initial_answer", "grade", "stopped"], HOSTILE)
     results = [
@@ -72,6 +73,17 @@ def hostile_run(folder):
         result(HOSTILE, HOSTILE, None, error=HOSTILE, benchmark=HOSTILE),
     ]
     return write_run(folder, results, settings={"model": HOSTILE, HOSTILE: HOSTILE}, problem=HOSTILE, gold=HOSTILE)
+
+
+WRITER, CRITIC = "sglang/maker/writer-1.5B", "openai/critic:latest"
+
+
+def critic_run(folder, critic=CRITIC):
+    """Two problems, whose critiques are by `critic`. The second needs none."""
+    draft = step(tokens=1000, model=WRITER)
+    later = [step("critique", "A slip.", 60, model=critic), step("revise", "It is 5.", 400, model=WRITER)]
+    results = [result("rrs", 0, True, steps=[draft, *later]), result("rrs", 1, True, steps=[draft])]
+    return write_run(folder, results + [result("base-forced", problem, False, steps=[draft]) for problem in (0, 1)])
 
 
 def plain_run(folder, model="made-up"):

@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from rrs_program.report.contents import Contents
 from rrs_program.report.page import write_page
-from tests.report.runs import hostile_run, plain_run
+from tests.report.runs import CRITIC, WRITER, critic_run, hostile_run, plain_run
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="no chromium on PATH")
@@ -94,6 +94,16 @@ def test_a_transcript(page, report):
     expect(draft.locator(".reply")).to_have_text("It costs $5 and $10, so $x^2$ is \\boxed{4}.")
 
 
+def test_a_second_model_is_named(page, tmp_path):
+    page.goto(build(critic_run(tmp_path / "two")).as_uri())
+    cells = ["rrs", WRITER, "1,200", "rrs", CRITIC, "30", "base-forced", WRITER, "1,000"]
+    expect(page.get_by_role("region", name="Tokens by model").locator("td")).to_have_text(cells)
+    expect(page.locator(".card h5")).to_have_text(["Problem", "Draft", f"Critique, by {CRITIC}", "Revision"])
+    page.goto(build(critic_run(tmp_path / "one", critic=WRITER)).as_uri())
+    expect(page.locator(".card h5")).to_have_text(["Problem", "Draft", "Critique", "Revision"])
+    expect(page.locator("main")).not_to_contain_text(WRITER)
+
+
 def test_a_result_has_an_address(page, report):
     page.goto(report.as_uri())
     page.select_option("#filter-outcome", "forced")
@@ -129,6 +139,7 @@ def test_markup_stays_text(page, tmp_path):
         summary.click()
     for place in (".verdict", ".settings", "td", "#filter-arm", ".line", ".problem", ".thinking", ".reply", ".cue"):
         expect(page.locator(place).filter(has_text=words).first).to_be_visible()
+    expect(page.locator(".card.critique h5")).to_contain_text(words)
     assert page.locator("#detail :is(img, script, a, [href])").count() == 0
     page.select_option("#filter-arm", index=3)
     expect(page.locator("#detail .warning")).to_contain_text(words)

@@ -1,7 +1,8 @@
 """One line of the comparison: an arm's figures on a benchmark, tallied from its results."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from rrs_program.evaluation.analysis.statistics import Difference, Estimate
 from rrs_program.evaluation.runs.records import Result, arm_name
 
 CUT_OFF = ("length", "loop")
+_PHASES = {"draft": "initial", "critique": "critique", "revision": "revise"}
 
 
 class Score(NamedTuple):
@@ -25,9 +27,8 @@ class Score(NamedTuple):
     draft_request: int | None
     """Equal for results that began with the same request."""
     tokens: int
-    draft_tokens: int
-    critique_tokens: int
-    revision_tokens: int
+    phase_tokens: dict[str, int]
+    model_tokens: dict[str, int]
     cached: int
     reusable: int
     unstored_tokens: int
@@ -35,11 +36,13 @@ class Score(NamedTuple):
 
     @classmethod
     def of(cls, result: Result) -> "Score":
-        phases = {"initial": 0, "critique": 0, "revise": 0}
+        phases = {name: sum(s.completion_tokens for s in result.steps if s.phase == p) for name, p in _PHASES.items()}
+        models: Counter[str] = Counter()
         cached = reusable = 0
         unstored = result.untraced_tokens
         for step in result.steps:
-            phases[step.phase] = phases.get(step.phase, 0) + step.completion_tokens
+            if step.model:
+                models[step.model] += step.completion_tokens
             if not step.key:
                 unstored += step.completion_tokens
             elif step.cached_tokens is not None:
@@ -54,9 +57,8 @@ class Score(NamedTuple):
             draft=hash(result.draft_digest) if result.draft_digest else None,
             draft_request=hash(result.steps[0].key) if result.steps and result.steps[0].key else None,
             tokens=result.tokens,
-            draft_tokens=phases["initial"],
-            critique_tokens=phases["critique"],
-            revision_tokens=phases["revise"],
+            phase_tokens=phases | {"other": max(0, result.tokens - sum(phases.values()))},
+            model_tokens=models,
             cached=cached,
             reusable=reusable,
             unstored_tokens=unstored,
@@ -131,6 +133,8 @@ class Row:
     """By the other arm: the samples left out of a comparison, because the two should share a draft and do not."""
     tokens: float | None = None
     phase_tokens: dict[str, float] = field(default_factory=dict)
+    model_tokens: dict[str, float] = field(default_factory=dict)
+    """The mean tokens that each model generated for a result. Steps that name no model are left out."""
     flips: dict[str, Flips] = field(default_factory=dict)
     """By `finished` and `cut_off` drafts."""
     critiques: Critiques | None = None
@@ -152,6 +156,12 @@ class Row:
                 figures |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
         figures |= {f"vs_{key}_p_adjusted": comparison.p_adjusted for key, comparison in self.comparisons.items()}
         figures |= {f"tokens_{phase}": tokens for phase, tokens in self.phase_tokens.items()}
+        for model, tokens in sorted(self.model_tokens.items()):
+            # A model's name may be a path of any length, and MLflow takes 250 characters and no odd paths.
+            name = "tokens_model_" + re.sub(r"\W", "_", model, flags=re.ASCII)[-200:]
+            while name in figures:  # Two models whose names differ only in punctuation.
+                name += "_"
+            figures[name] = tokens
         for drafts, flips in self.flips.items():
             figures |= {f"fixed_{drafts}": flips.fixed, f"broke_{drafts}": flips.broke}
         if self.critiques:
@@ -181,12 +191,8 @@ def tally(row: Row, scores: Scores) -> Row:
     shares = [fmean(bool(score.correct) for score in samples) for samples in problems]
     row.pass_at_1 = statistics.accuracy(shares, row.independent_samples)
     row.tokens = fmean(score.tokens for score in scored)
-    row.phase_tokens = {
-        "draft": fmean(score.draft_tokens for score in scored),
-        "critique": fmean(score.critique_tokens for score in scored),
-        "revision": fmean(score.revision_tokens for score in scored),
-        "other": fmean(max(0, s.tokens - s.draft_tokens - s.critique_tokens - s.revision_tokens) for s in scored),
-    }
+    row.phase_tokens = _means([score.phase_tokens for score in scored])
+    row.model_tokens = _means([score.model_tokens for score in scored])
     row.cut_off = _share(score.draft_cut_off for score in scored)
     row.ended_cut_off = _share(score.ended_cut_off for score in scored)
     if reusable := sum(score.reusable for score in scored):
@@ -219,6 +225,12 @@ def paired(scores: Scores, others: Scores, same_drafts: bool = False) -> tuple[D
         if gains:
             differences.append(fmean(gains))
     return statistics.difference(differences) if differences else None, unpaired
+
+
+def _means(counts: Sequence[Mapping[str, int]]) -> dict[str, float]:
+    """By name. A result without that name counts as zero."""
+    names = dict.fromkeys(name for count in counts for name in count)
+    return {name: fmean(count.get(name, 0) for count in counts) for name in names}
 
 
 def _share(flags: Iterable[bool | None]) -> float | None:

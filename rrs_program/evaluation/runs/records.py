@@ -113,6 +113,8 @@ class StepRecord(Record):
     completion_tokens: int
     finish_reason: str
     characters: int
+    model: str = ""
+    """The LM's name, such as `sglang/org/name`. Empty in older runs."""
 
 
 class Result(Record):

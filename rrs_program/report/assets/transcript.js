@@ -18,7 +18,8 @@ function cardNode(card, passages, raw) {
   const facts = [`${number(card.tokens)} tokens`];
   if (card.cached !== null) facts.push(`${number(card.cached)} of ${number(card.prompt)} prompt tokens cached`);
   const ending = ENDINGS[card.finish] ? badge(ENDINGS[card.finish], "cut off") : null;
-  const heading = element("header", "", element("h5", "", card.title), ending, element("small", "", facts.join(" · ")));
+  const title = card.other_model ? `${card.title}, by ${visible(card.other_model)}` : card.title;
+  const heading = element("header", "", element("h5", "", title), ending, element("small", "", facts.join(" · ")));
   const node = element("section", `card ${card.phase}`, heading);
   const cue = passages[card.cue].text;
   if (cue && card.forced) node.append(element("mark", "", visible(cue)));

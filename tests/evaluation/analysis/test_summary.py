@@ -6,7 +6,7 @@ import pytest
 
 from rrs_program.evaluation.analysis.rows import Critiques, Flips
 from rrs_program.evaluation.analysis.summary import summarise
-from tests.report.runs import result, step, write_run
+from tests.report.runs import CRITIC, WRITER, critic_run, result, step, write_run
 
 
 def arms(control, cycle, **fields):
@@ -140,6 +140,32 @@ def test_tokens_and_cache_reuse(tmp_path):
     assert row(summary, "rrs").phase_tokens == {"draft": 100, "critique": 20, "revision": 35, "other": 0}
     assert row(summary, "own").phase_tokens["other"] == 7
     assert (summary.tokens_spent, summary.tokens_alone) == (163, 263)
+
+
+def test_tokens_by_model(tmp_path):
+    summary = summarise(critic_run(tmp_path))
+    cycle = row(summary, "rrs")
+    assert cycle.to_dict()["model_tokens"] == cycle.model_tokens == {WRITER: 1200, CRITIC: 30}
+    assert row(summary, "base-forced").model_tokens == {WRITER: 1000}
+    assert cycle.metrics()["tokens_model_openai_critic_latest"] == 30
+
+
+def test_steps_that_name_no_model_are_left_out(tmp_path):
+    results = [result("rrs", 0, True, steps=[step(), step("critique", model=CRITIC)]), *arms("1", "")]
+    summary = summarise(write_run(tmp_path, results))
+    assert (row(summary, "rrs").model_tokens, row(summary, "base-forced").model_tokens) == ({CRITIC: 10}, {})
+
+
+def test_mlflow_takes_any_models_name(tmp_path):
+    from mlflow.utils.validation import _validate_metric
+
+    names = ["local//models/../m/", "a/m-1.5", "a/m-1_5", "漢@x+y", "long/" * 80]
+    steps = [step(tokens=tokens, model=name) for tokens, name in enumerate(names)]
+    [cycle] = summarise(write_run(tmp_path, [result("rrs", 0, True, steps=steps)])).rows
+    by_model = {name: value for name, value in cycle.metrics().items() if name.startswith("tokens_model_")}
+    assert sorted(by_model.values()) == [0, 1, 2, 3, 4]
+    for name, value in by_model.items():
+        _validate_metric(name, value, 0, 0)
 
 
 def test_names_stay_text_in_a_notebook(tmp_path):
