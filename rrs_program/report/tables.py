@@ -97,6 +97,17 @@ def comparison(summary: Summary, *, narrow: bool = False) -> list[Table]:
     return [_table("Comparison", f"{_INTERVALS} {spent}", _ACCURACY + cost, summary.rows)]
 
 
+def model_tokens(summary: Summary) -> Table:
+    """Empty unless the run used more than one model."""
+    several = len({model for row in summary.rows for model in row.model_tokens}) > 1
+    groups: dict[str, list[list[str]]] = {}
+    for row in summary.rows if several else ():
+        for model, tokens in row.model_tokens.items():
+            groups.setdefault(scope(row.benchmark), []).append([label(row.arm), label(model), f"{tokens:,.0f}"])
+    note = "The mean number of tokens that each model generated for one result, counted by its own tokenizer."
+    return Table("Tokens by model", note, ["Method", "Model", "Tokens"], list(groups.items()))
+
+
 def flips(summary: Summary) -> Table:
     return _table(
         "Flips",
@@ -146,14 +157,12 @@ def models(summaries: dict[str, Summary]) -> list[Table]:
     def table(figure: str, note: str) -> Table:
         groups = []
         for benchmark in sorted(arms, key=lambda name: name is None):
-            lines = [
-                [
-                    label(arm),
-                    *(_CELLS[figure](rows[benchmark, arm]) if (benchmark, arm) in rows else "-" for rows in runs),
-                ]
-                for arm in arms[benchmark]
-            ]
-            if lines := [line for line in lines if set(line[1:]) != {"-"}]:
+            lines = []
+            for arm in arms[benchmark]:
+                cells = [_CELLS[figure](rows[benchmark, arm]) if (benchmark, arm) in rows else "-" for rows in runs]
+                if set(cells) != {"-"}:
+                    lines.append([label(arm), *cells])
+            if lines:
                 groups.append((scope(benchmark), lines))
         return Table(f"{figure}, by model", note, ["Method", *short_names(summaries)], groups)
 

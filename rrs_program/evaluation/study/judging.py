@@ -21,7 +21,7 @@ _FAILURES_IN_A_ROW = 16
 
 
 @dataclass
-class Tally:
+class JudgeCounts:
     """Counts of distinct questions."""
 
     questions: int
@@ -43,10 +43,10 @@ def judge_run(
     limit: int | None = None,
     concurrency: int = 8,
     again: bool = False,
-    watch: Callable[[Tally], None] = lambda tally: None,
-) -> Tally:
+    watch: Callable[[JudgeCounts], None] = lambda counts: None,
+) -> JudgeCounts:
     """`limit` takes the first problems of each benchmark. `again` repeats the questions that got no rating."""
-    results = graded_results(run, limit)
+    results = _first_problems(run, limit)
     path = run.folder / study_records.JUDGEMENTS
     with study_records.writing(path):
         stored = study_records.judgements(run).get(judge.name, {})
@@ -55,17 +55,15 @@ def judge_run(
         if not digests:
             raise InputError(f"{run.folder} has no transcripts to judge")
         waiting = digests - done.keys()
-        tally = Tally(len(digests), len(waiting), Counter(done[digest] for digest in digests - waiting))
-        watch(tally)
+        counts = JudgeCounts(len(digests), len(waiting), Counter(done[digest] for digest in digests - waiting))
+        watch(counts)
         with closing(Appender(path)) as file:
-            asyncio.run(_work(judge, _pending(run, results, waiting), file, tally, concurrency, watch))
-    return tally
+            asyncio.run(_work(judge, _pending(run, results, waiting), file, counts, concurrency, watch))
+    return counts
 
 
-def graded_results(run: Run, limit: int | None) -> list[Result]:
-    results = [result for result in run.results() if result.correct is not None]
-    if not results:
-        raise InputError(f"{run.folder} has no graded results: `rrs eval` makes them")
+def _first_problems(run: Run, limit: int | None) -> list[Result]:
+    results = study_records.graded_results(run)
     present = {(result.benchmark, result.problem_id) for result in results}
     ids = defaultdict(list)
     for problem in run.problems():
@@ -88,9 +86,9 @@ async def _work(
     judge: Judge,
     pending: Iterator[tuple[Result, Item]],
     file: Appender,
-    tally: Tally,
+    counts: JudgeCounts,
     concurrency: int,
-    watch: Callable[[Tally], None],
+    watch: Callable[[JudgeCounts], None],
 ) -> None:
     failures = 0
 
@@ -103,13 +101,13 @@ async def _work(
                 verdict = await judge.ask(item)
             except LMError as error:
                 failures += _FAILURES_IN_A_ROW if isinstance(error, LMAuthError | LMBillingError) else 1
-                tally.errors.append(str(error))
+                counts.errors.append(str(error))
             else:
                 failures = 0
                 about = result.model_dump(include={"benchmark", "problem_id"})
                 file.add(Judgement(judge=judge.name, question=item.question, digest=item.digest, **about, **verdict))
-                tally.statuses[verdict["status"]] += 1
-            tally.asked += 1
-            watch(tally)
+                counts.statuses[verdict["status"]] += 1
+            counts.asked += 1
+            watch(counts)
 
     await asyncio.gather(*(worker() for _ in range(concurrency)))
