@@ -94,8 +94,7 @@ class Archive:
     def _payload(self, sample: _Sample) -> dict[str, Any]:
         run, passages = self.sections[sample.run].run, Passages()
         results = [
-            result.model_dump(include=_DETAILS)
-            | {"cards": cards(run.steps(result), [step.model for step in result.steps], passages)}
+            result.model_dump(include=_DETAILS) | {"cards": cards(run.steps(result), passages)}
             for result in read_at(run.results_path, [offset for offset, _ in sample.results.values()], Result)
         ]
         about = None

@@ -31,18 +31,18 @@ class Passages:
         return [{"text": text, "blocks": _blocks(text, coloured)} for text, coloured in self._numbers]
 
 
-def cards(steps: list[Step], models: list[str], passages: Passages) -> list[dict[str, Any]]:
-    """Requests that carry on one phase share a card; a forced answer has its own. `models` names each step's."""
+def cards(steps: list[Step], passages: Passages) -> list[dict[str, Any]]:
+    """Requests that carry on one phase share a card; a forced answer has its own."""
     shown = []
-    for (title, model), pairs in groupby(zip(steps, models, strict=True), lambda pair: (pair[0].title, pair[1])):
-        group = [step for step, _ in pairs]
+    for title, members in groupby(steps, lambda step: step.title):
+        group = list(members)
         first = group[0]
         parts = [[kind, passages.add(text.strip(), kind == "reply")] for kind, text in _parts(group) if text.strip()]
         shown.append(
             {
                 "title": title,
                 "phase": first.phase,
-                "other_model": "" if model == models[0] else model,
+                "other_model": "" if first.model == steps[0].model else first.model,
                 "forced": first.forced,
                 "cue": passages.add(first.cue.strip()),
                 "parts": parts,

@@ -99,11 +99,9 @@ class Phase(dspy.Predict):
         for note in filter(None, notes):
             candidate.note(f"the {self.noun}{note}")
 
-        said, text = (
-            f"{start}\n\n{end}".strip().replace(BREAK, "")
-            for start, end in ((prompt.reply, forced + closing), (prompt.reply or prompt.thought, forced))
-        )
-        reply = Message("assistant", said, thinking="" if said.startswith(prompt.thought) else prompt.thought)
+        thinking = "" if prompt.reply.replace(BREAK, "") == prompt.thought else prompt.thought
+        reply = Message("assistant", f"{prompt.reply}\n\n{forced}{closing}".strip(), thinking)
+        text = f"{prompt.reply or prompt.thought}\n\n{forced}".strip().replace(BREAK, "")
         transcript = generation.client.replied(candidate.transcript, reply, generation.prompt)
         candidate = replace(candidate, transcript=transcript, budget=generation.budget)
         return self.concluded(candidate, text, values, prompt.cut_off), text

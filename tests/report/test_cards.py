@@ -8,7 +8,7 @@ def step(cue, text, phase="initial", finish="stop", **fields):
 
 def shown(*steps):
     passages = Passages()
-    made = cards(list(steps), [""] * len(steps), passages)
+    made = cards(list(steps), passages)
     texts = [passage["text"] for passage in passages.to_list()]
     return [(card["title"], [(kind, texts[place]) for kind, place in card["parts"]]) for card in made]
 
@@ -45,6 +45,6 @@ def test_a_quoted_tag_moves_no_boundary():
 
 def test_methods_share_a_draft():
     passages, draft = Passages(), step("Sum?", "<think>Long.</think>4")
-    cards([draft], [""], passages)
-    cards([draft, step("[CRITIQUE]", "Fine.", "critique")], ["", ""], passages)
+    cards([draft], passages)
+    cards([draft, step("[CRITIQUE]", "Fine.", "critique")], passages)
     assert sorted(passage["text"] for passage in passages.to_list()) == ["4", "Fine.", "Long.", "Sum?", "[CRITIQUE]"]

@@ -11,10 +11,10 @@ import torch
 from dspy import lm15
 
 from rrs_program.engines.base import Completion, Engine, Job, steady
-from rrs_program.engines.local.generation import EXTRAS, Generation
 from rrs_program.engines.local.model import Model
 from rrs_program.engines.local.openmp import dismiss_workers
 from rrs_program.engines.local.scheduler import Scheduler
+from rrs_program.engines.local.sequence import EXTRAS, TokenSequence
 from rrs_program.engines.template import Template
 from rrs_program.errors import EngineError
 from rrs_program.transcript import unpack
@@ -79,8 +79,8 @@ class LocalEngine(Engine):
             if not loop.is_closed():
                 loop.call_soon_threadsafe(updates.put_nowait, update)
 
-        generation = Generation(job, prompt, self._end_tokens, self.template.decode, report)
-        self._scheduler.submit(generation)
+        sequence = TokenSequence(job, prompt, self._end_tokens, self.template.decode, report)
+        self._scheduler.submit(sequence)
         try:
             while True:
                 update = await updates.get()
@@ -92,7 +92,7 @@ class LocalEngine(Engine):
                 if update.finish_reason:
                     return
         finally:
-            generation.finished = True
+            sequence.finished = True
 
     def _check(self, job: Job, prompt: list[int]) -> None:
         """Refuse a bad job here, where it cannot fail the batch that it would join."""

@@ -1,45 +1,45 @@
-"""Choose the next token of each generation in a batch, each by its own settings and its own random numbers."""
+"""Choose the next token of each sequence in a batch, each by its own settings and its own random numbers."""
 
 from collections.abc import Sequence
 
 import torch
 
-from rrs_program.engines.local.generation import Generation
+from rrs_program.engines.local.sequence import TokenSequence
 
 _GREEDY_BELOW = 1e-5  # Dividing by less could overflow.
 _CANDIDATES = 128
 _SCALE = 2**30
 
 
-def sample(logits: torch.Tensor, generations: Sequence[Generation]) -> list[int]:
+def sample(logits: torch.Tensor, sequences: Sequence[TokenSequence]) -> list[int]:
     """A token for each row of `logits`. A row that holds no numbers gives one past the vocabulary."""
     logits = logits.float()
-    for row, generation in enumerate(generations):
-        _penalise(logits[row], generation)
+    for row, sequence in enumerate(sequences):
+        _penalise(logits[row], sequence)
     best, tokens = logits.max(dim=-1)
-    if rows := [row for row, generation in enumerate(generations) if generation.job.temperature >= _GREEDY_BELOW]:
-        tokens[rows] = _draw(logits[rows], [generations[row] for row in rows])
+    if rows := [row for row, sequence in enumerate(sequences) if sequence.job.temperature >= _GREEDY_BELOW]:
+        tokens[rows] = _draw(logits[rows], [sequences[row] for row in rows])
     return list(tokens.masked_fill_(~best.isfinite(), logits.shape[1]).tolist())
 
 
-def _penalise(logits: torch.Tensor, generation: Generation) -> None:
-    frequency, presence = (generation.job.extra.get(name, 0) for name in ("frequency_penalty", "presence_penalty"))
+def _penalise(logits: torch.Tensor, sequence: TokenSequence) -> None:
+    frequency, presence = (sequence.job.extra.get(name, 0) for name in ("frequency_penalty", "presence_penalty"))
     if frequency or presence:
-        logits[list(generation.counts)] -= logits.new_tensor(list(generation.counts.values())) * frequency + presence
+        logits[list(sequence.counts)] -= logits.new_tensor(list(sequence.counts.values())) * frequency + presence
 
 
-def _draw(logits: torch.Tensor, generations: Sequence[Generation]) -> torch.Tensor:
+def _draw(logits: torch.Tensor, sequences: Sequence[TokenSequence]) -> torch.Tensor:
     size = logits.shape[1]
     settings = [
         (job.temperature, job.top_p, job.top_k if job.top_k and job.top_k > 0 else size, job.extra.get("min_p", 0))
-        for job in (generation.job for generation in generations)
+        for job in (sequence.job for sequence in sequences)
     ]
     temperature, top_p, top_k, min_p = logits.new_tensor(settings).split(1, dim=1)
     probabilities = (logits / temperature).softmax(dim=-1)
     floor = _floor(probabilities, top_p, top_k).maximum(min_p * probabilities.amax(dim=-1, keepdim=True))
     # Whole numbers add up exactly, in any order and on any device, so a token that was cut can never be drawn.
     totals = ((probabilities >= floor) * probabilities * _SCALE).int().cumsum(dim=-1, dtype=torch.int32)
-    draws = torch.tensor([[generation.random.getrandbits(30)] for generation in generations], device=logits.device)
+    draws = torch.tensor([[sequence.random.getrandbits(30)] for sequence in sequences], device=logits.device)
     return torch.searchsorted(totals, (draws * totals[:, -1:] // _SCALE).int(), right=True)[:, 0]
 
 

@@ -1,4 +1,4 @@
-"""Continuous batching on one thread: generations join and leave between the steps of the model."""
+"""Continuous batching on one thread: sequences join and leave between the steps of the model."""
 
 import queue
 import threading
@@ -7,11 +7,11 @@ import torch
 from dspy import lm15
 
 from rrs_program.engines.local.attention import Span
-from rrs_program.engines.local.generation import Generation
 from rrs_program.engines.local.model import Model
 from rrs_program.engines.local.openmp import dismiss_workers
 from rrs_program.engines.local.prefixes import Entry, PrefixCache
 from rrs_program.engines.local.sampling import sample
+from rrs_program.engines.local.sequence import TokenSequence
 from rrs_program.engines.local.speculation import guess
 
 _MAX_RUNNING = 64
@@ -29,17 +29,17 @@ class Scheduler:
         self._cache = PrefixCache(capacity, retained)
         self.speculates = model.is_exact
         """Only where it cannot change the text."""
-        self._inbox: queue.SimpleQueue[Generation | None] = queue.SimpleQueue()
-        self._waiting: list[Generation] = []
-        self._running: dict[Generation, Entry] = {}
+        self._inbox: queue.SimpleQueue[TokenSequence | None] = queue.SimpleQueue()
+        self._waiting: list[TokenSequence] = []
+        self._running: dict[TokenSequence, Entry] = {}
         self._closed = False
         self._thread = threading.Thread(target=self._serve, name="rrs-local", daemon=True)
         self._thread.start()
 
-    def submit(self, generation: Generation) -> None:
+    def submit(self, sequence: TokenSequence) -> None:
         if self._closed or not self._thread.is_alive():
             raise lm15.ConfigurationError("the local engine has stopped; a forked process must connect for itself")
-        self._inbox.put(generation)
+        self._inbox.put(sequence)
 
     def close(self) -> None:
         self._closed = True
@@ -59,38 +59,38 @@ class Scheduler:
                     dismiss_workers()
             except Exception as error:
                 self._fail(list(self._running), error)
-        for generation in [*self._waiting, *self._running]:
-            generation.fail(lm15.ConfigurationError("the local engine has stopped"))
+        for sequence in [*self._waiting, *self._running]:
+            sequence.fail(lm15.ConfigurationError("the local engine has stopped"))
 
     def _receive(self) -> bool:
-        """Take in new generations, and wait for one when idle. False once closed."""
+        """Take in new sequences, and wait for one when idle. False once closed."""
         while not (self._waiting or self._running) or not self._inbox.empty():
-            if (generation := self._inbox.get()) is None:
+            if (sequence := self._inbox.get()) is None:
                 return False
-            self._waiting.append(generation)
+            self._waiting.append(sequence)
         return True
 
     def _retire(self) -> None:
-        self._waiting = [generation for generation in self._waiting if not generation.finished]
-        for generation in [generation for generation in self._running if generation.finished]:
-            self._cache.close(self._running.pop(generation))
+        self._waiting = [sequence for sequence in self._waiting if not sequence.finished]
+        for sequence in [sequence for sequence in self._running if sequence.finished]:
+            self._cache.close(self._running.pop(sequence))
 
     def _admit(self) -> None:
-        for generation in list(self._waiting):
-            if self._cache.will_compute(generation.prompt):
+        for sequence in list(self._waiting):
+            if self._cache.will_compute(sequence.prompt):
                 continue
-            # In order of arrival, so that short generations cannot starve a long one.
+            # In order of arrival, so that short sequences cannot starve a long one.
             full = len(self._running) == _MAX_RUNNING
-            if full or not (entry := self._cache.open(generation.prompt, generation.max_length)):
+            if full or not (entry := self._cache.open(sequence.prompt, sequence.max_length)):
                 return
-            self._waiting.remove(generation)
-            self._running[generation], generation.cached_tokens = entry, entry.computed
+            self._waiting.remove(sequence)
+            self._running[sequence], sequence.cached_tokens = entry, entry.computed
 
-    def _plan(self) -> dict[Generation, Span]:
+    def _plan(self) -> dict[TokenSequence, Span]:
         """The tokens that each sequence computes in the next step."""
-        pieces: dict[Generation, list[int]] = {}
+        pieces: dict[TokenSequence, list[int]] = {}
         allowance = piece = _PREFILL_TOKENS[self._model.device.type]
-        for generation, entry in self._running.items():
+        for sequence, entry in self._running.items():
             # A prompt's last token goes alone, as it will when the prompt is cached, so that both round alike.
             size = max(1, min(entry.length - entry.computed - 1, piece))
             if size > 1:
@@ -98,55 +98,55 @@ class Scheduler:
                 if size > allowance:
                     continue
                 allowance -= size
-            pieces[generation] = entry.ids[entry.computed :][:size].tolist()
+            pieces[sequence] = entry.ids[entry.computed :][:size].tolist()
         spare = _SPARE_ROWS - sum(map(len, pieces.values())) if self.speculates else 0
         spans = {}
-        for generation, tokens in pieces.items():
-            entry, guessed = self._running[generation], []
+        for sequence, tokens in pieces.items():
+            entry, guessed = self._running[sequence], []
             if spare > 0 and entry.computed + len(tokens) == entry.length:
-                guessed = guess(entry.ids[: entry.length], min(spare, generation.max_length - entry.length - 1))
+                guessed = guess(entry.ids[: entry.length], min(spare, sequence.max_length - entry.length - 1))
                 spare -= len(guessed)
             tokens += guessed
-            spans[generation] = Span(tokens, self._cache.grow(entry, entry.computed + len(tokens)), 1 + len(guessed))
+            spans[sequence] = Span(tokens, self._cache.grow(entry, entry.computed + len(tokens)), 1 + len(guessed))
         return spans
 
     def _step(self) -> None:
         spans = self._plan()
         logits = self._model.forward(list(spans.values()), self._states)
-        ready: dict[Generation, int] = {}  # By its next row of logits.
+        ready: dict[TokenSequence, int] = {}  # By its next row of logits.
         row = 0
-        for generation, span in spans.items():
-            entry = self._running[generation]
+        for sequence, span in spans.items():
+            entry = self._running[sequence]
             entry.computed = min(span.end, entry.length)
             if entry.computed == entry.length:
-                ready[generation] = row
+                ready[sequence] = row
             row += span.wanted
         # Each token is drawn as it would be without guesses. If it is the guess, the next one's logits are at hand.
         while ready:
             drawn = zip(ready.items(), sample(logits[list(ready.values())], list(ready)), strict=True)
             ready = {}
-            for (generation, row), token in drawn:
+            for (sequence, row), token in drawn:
                 if token >= logits.shape[1]:
-                    self._fail([generation], FloatingPointError(f"its logits overflowed in {self._model.precision}"))
+                    self._fail([sequence], FloatingPointError(f"its logits overflowed in {self._model.precision}"))
                     continue
-                entry, span = self._running[generation], spans[generation]
+                entry, span = self._running[sequence], spans[sequence]
                 entry.append(token)
-                generation.add(token)
+                sequence.add(token)
                 was_guessed = entry.computed < span.end and span.tokens[entry.computed - span.start] == token
-                if was_guessed and not generation.finished:
+                if was_guessed and not sequence.finished:
                     entry.computed += 1
-                    ready[generation] = row + 1
+                    ready[sequence] = row + 1
 
-    def _fail(self, generations: list[Generation], error: Exception) -> None:
+    def _fail(self, sequences: list[TokenSequence], error: Exception) -> None:
         cause = str(error).strip().partition("\n")[0]
         # Only CUDA has a class for it.
         out_of_memory = isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
             words in cause for words in ("out of memory", "can't allocate memory")
         )
-        for generation in generations:
-            self._cache.close(self._running.pop(generation))
+        for sequence in sequences:
+            self._cache.close(self._running.pop(sequence))
             # DSPy retries a ServerError, which may then fit. The error is not chained, for its frames hold tensors.
-            generation.fail(
+            sequence.fail(
                 lm15.ServerError(f"{self._model.name} ran out of memory; lower the budget or the concurrency: {cause}")
                 if out_of_memory
                 else lm15.ProviderError(f"{self._model.name} failed: {type(error).__name__}: {cause}")

@@ -73,7 +73,8 @@ class ChatPrompt(Prompt):
         return self._asking(f"{cue.marker} {quote(cue.text)}".strip())
 
     def _quoting(self, reply: Message) -> Self:
-        return self._replying(in_the_open(reply.thinking, reply.text.strip()))
+        text = reply.text.removeprefix("\n\n")
+        return self._replying(in_the_open(*((reply.thinking, text) if reply.thinking else split_thought(text)[:2])))
 
     def _appended(self, completion: Completion) -> Self:
         grown = self._replying(in_the_open(*split_thought(completion.text)[:2]))

@@ -16,9 +16,9 @@ from dspy import lm15
 
 from rrs_program.engines import background
 from rrs_program.engines.local import LocalEngine
-from rrs_program.engines.local.generation import Generation
 from rrs_program.engines.local.model import Model
 from rrs_program.engines.local.sampling import sample
+from rrs_program.engines.local.sequence import TokenSequence
 from rrs_program.errors import EngineError
 from rrs_program.transcript import pack, unpack
 from tests.engines.local.jobs import ENDLESS, alone, chat, job, noise, snapshots, together
@@ -125,8 +125,8 @@ def test_the_default_precision_agrees_with_float32_and_repeats_a_seed(smol):
     ],
 )
 def test_sampling_follows_the_settings(settings, weights):
-    generations = [generation(job([0], **{"temperature": 1, "seed": seed} | settings)) for seed in range(3000)]
-    counts = Counter(sample(torch.tensor([0.1, 0.4, 0.2, 0.3]).log().repeat(3000, 1), generations))
+    sequences = [sequence(job([0], **{"temperature": 1, "seed": seed} | settings)) for seed in range(3000)]
+    counts = Counter(sample(torch.tensor([0.1, 0.4, 0.2, 0.3]).log().repeat(3000, 1), sequences))
     assert set(counts) == {token for token, weight in enumerate(weights) if weight}
     assert [counts[token] / 3000 for token in range(4)] == pytest.approx([w / sum(weights) for w in weights], abs=0.03)
 
@@ -134,21 +134,21 @@ def test_sampling_follows_the_settings(settings, weights):
 def test_a_wide_nucleus_is_cut_where_transformers_cuts_it():
     logits = torch.linspace(0, -3, 300)[None]
     allowed = transformers.TopPLogitsWarper(0.8)(None, logits)[0].isfinite().nonzero()[:, 0].tolist()
-    generations = [generation(job([0], temperature=1, top_p=0.8, seed=seed)) for seed in range(6000)]
+    sequences = [sequence(job([0], temperature=1, top_p=0.8, seed=seed)) for seed in range(6000)]
     assert len(allowed) > 128
-    assert sorted(set(sample(logits.repeat(6000, 1), generations))) == allowed
+    assert sorted(set(sample(logits.repeat(6000, 1), sequences))) == allowed
 
 
 @pytest.mark.parametrize(("penalty", "token"), [("presence_penalty", 0), ("frequency_penalty", 1)])
 def test_penalties_count_the_generated_tokens(penalty, token):
-    penalised = generation(job([0], extra={penalty: 0.6}))
+    penalised = sequence(job([0], extra={penalty: 0.6}))
     penalised.add(0)
     penalised.add(0)
     assert sample(torch.tensor([[1.0, 0.0]]), [penalised]) == [token]
 
 
-def generation(job, decode=lambda ids: "", report=lambda update: None):
-    return Generation(job, unpack(job.ids), frozenset(), decode, report)
+def sequence(job, decode=lambda ids: "", report=lambda update: None):
+    return TokenSequence(job, unpack(job.ids), frozenset(), decode, report)
 
 
 def replay(tokenizer, text, **settings):
@@ -159,7 +159,7 @@ def replay(tokenizer, text, **settings):
         decoded.append(len(ids))
         return tokenizer.decode(ids)
 
-    writing = generation(job([100], len(tokens), live=True, **settings), decode, seen.append)
+    writing = sequence(job([100], len(tokens), live=True, **settings), decode, seen.append)
     for token in tokens:
         if not writing.finished:
             writing.add(token)

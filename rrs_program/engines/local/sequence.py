@@ -16,7 +16,7 @@ _LIVE_TOKENS, _QUIET_TOKENS = 2, 200
 _LONGEST_HOLD = 32
 
 
-class Generation:
+class TokenSequence:
     def __init__(
         self,
         job: Job,
