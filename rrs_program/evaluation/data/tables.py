@@ -3,18 +3,20 @@
 `datasets` and pandas infer types, which turns `007` into 7 and `NA` into nothing, so the parsers are the plain ones.
 """
 
+import codecs
 import csv
 import io
 import json
 import logging
 import re
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
-from bs4 import UnicodeDammit
+import charset_normalizer
 
 from rrs_program.errors import InputError, require
 
@@ -91,10 +93,19 @@ def _open(path: Path, encoding: str | None) -> TextIO:
             return path.open(encoding=encoding or "utf-8")
         except LookupError as error:
             raise InputError(f"{encoding!r} is not a text encoding") from error
-    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
-    if decoded.unicode_markup and not str(decoded.original_encoding).startswith("utf"):
-        _log.warning("%s is not UTF-8: read as %s (--encoding names another)", path, decoded.original_encoding)
-    return io.StringIO(decoded.unicode_markup, newline=None)
+    text, encoding = _decode(path.read_bytes().removeprefix(codecs.BOM_UTF8))
+    if not encoding.lower().startswith("utf"):
+        _log.warning("%s is not UTF-8: read as %s (--encoding names another)", path, encoding)
+    return io.StringIO(text, newline=None)
+
+
+def _decode(data: bytes) -> tuple[str, str]:
+    """The text and its encoding. A statistical guess comes last, because it misreads short tables of mathematics."""
+    for encoding in (json.detect_encoding(data), "windows-1252"):  # The first tells UTF-8, 16 and 32 apart in any text.
+        with suppress(UnicodeError):
+            return data.decode(encoding), encoding
+    guess = charset_normalizer.detect(data)["encoding"] or "utf-8"
+    return data.decode(guess), guess
 
 
 def _lines(stream: TextIO) -> Iterator[str]:

@@ -47,6 +47,10 @@ SAVED = {
     "mac.csv": table().replace("\n", "\r"),
     "bom.csv": table().encode("utf-8-sig"),
     "unicode.txt": table(separator="\t").encode("utf-16"),
+    "big-endian.csv": ("\ufeff" + table()).encode("utf-16-be"),
+    "unmarked.csv": table().encode("utf-16-le"),
+    "wide.csv": table().encode("utf-32"),
+    "false-bom.csv": b"\xef\xbb\xbf" + table().encode("cp1252"),
     "clean.jsonl": "\n" + LINES + "\n",
     "powershell.jsonl": LINES.encode("utf-16"),
     "lines.json": LINES,
@@ -92,6 +96,12 @@ def test_a_code_page_is_announced_and_can_be_named(tmp_path, caplog):
     assert not caplog.text
     read(tmp_path, "a.csv", table(rows).encode("cp1251"))
     assert "read as windows-1252 (--encoding" in caplog.text
+
+
+def test_a_code_page_that_cannot_be_windows_1252_is_guessed(tmp_path, caplog):
+    rows = [{"question": "りんごが三個、みかんが二個あります。全部でいくつですか？", "final_answer": "五"}]
+    assert read(tmp_path, "a.csv", table(rows).encode("cp932")) == rows
+    assert "is not UTF-8: read as" in caplog.text
 
 
 REFUSED = {
