@@ -73,7 +73,7 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Read filled-in sheets back. If any cell is unreadable, nothing is imported."""
-    require("eval", "scipy", "sklearn")
+    require("eval", "scipy")
     from rrs_program.evaluation.runs.store import Run
     from rrs_program.evaluation.study.figures import people_tables
     from rrs_program.evaluation.study.ratings import import_sheets

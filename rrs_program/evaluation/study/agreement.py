@@ -1,11 +1,10 @@
 """The study's statistics: means with intervals, and agreement between two raters."""
 
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from statistics import fmean
 
-from rrs_program.errors import require
 from rrs_program.evaluation.analysis.statistics import accuracy
 
 Marks = Iterable[tuple[str, float]]
@@ -37,13 +36,12 @@ def rate(marks: Marks) -> str:
 
 def kappa(pairs: list[tuple[int, int]], ordinal: bool) -> str:
     """Cohen's kappa; with quadratic weights for marks from 1 to 5."""
-    require("eval", "sklearn")
-    from sklearn.metrics import cohen_kappa_score
-
     if len(pairs) < 2:
         return "undefined: one text"
     if len({mark for pair in pairs for mark in pair}) == 1:
         return "undefined: no variation"
-    # Without the labels, a mark that nobody gave would shrink the distance between its neighbours.
-    labels, weights = ([1, 2, 3, 4, 5], "quadratic") if ordinal else ([0, 1], None)
-    return f"{cohen_kappa_score(*zip(*pairs, strict=True), labels=labels, weights=weights):z.2f}"
+    first, second = (Counter(marks) for marks in zip(*pairs, strict=True))
+    by_chance = {(a, b): first[a] * second[b] / len(pairs) for a in first for b in second}
+    weights = {(a, b): (a - b) ** 2 if ordinal else a != b for a, b in by_chance}
+    expected = sum(weights[pair] * count for pair, count in by_chance.items())
+    return f"{1 - sum(weights[pair] for pair in pairs) / expected:z.2f}"

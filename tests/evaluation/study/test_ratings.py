@@ -231,6 +231,17 @@ def test_kappa_keeps_the_distance_to_marks_that_nobody_gave():
     assert kappa([(1, 1), (2, 5), (5, 5)], ordinal=True) == f"{1 - 3 / (67 / 9):.2f}"
 
 
+@pytest.mark.parametrize(("labels", "weights"), [([1, 2, 3, 4, 5], "quadratic"), ([0, 1], None)])
+def test_kappa_agrees_with_scikit_learn(labels, weights):
+    metrics, dice = pytest.importorskip("sklearn.metrics"), random.Random(0)
+    for _ in range(200):
+        first = labels[:2] + dice.choices(labels, k=dice.randrange(30))
+        second = [dice.choice([mark, dice.choice(labels)]) for mark in first]
+        theirs = metrics.cohen_kappa_score(first, second, labels=labels, weights=weights)
+        ours = kappa(list(zip(first, second, strict=True)), ordinal=bool(weights))
+        assert float(ours) == pytest.approx(theirs, abs=0.00501)
+
+
 @pytest.mark.parametrize("weights", [(1, 1, 1, 1, 1), (0, 1, 3, 10, 6), (1, 0, 0, 1, 18)])
 def test_the_interval_of_a_mean_mark_covers_the_true_mean(weights):
     dice, true = random.Random(0), sum(mark * weight for mark, weight in enumerate(weights, 1)) / sum(weights)
