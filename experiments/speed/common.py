@@ -3,9 +3,10 @@
 import logging
 import tempfile
 import time
+from contextlib import suppress
 from statistics import median
-
-import httpx
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 from rrs_program import evaluate
 from rrs_program.evaluation.runs.store import Run
@@ -16,7 +17,7 @@ logging.getLogger("rrs_program.evaluation.runs.progress").setLevel(logging.ERROR
 
 def flush(url):
     for _ in range(50):  # The server refuses until its last request has left the scheduler.
-        if httpx.post(f"{url}/flush_cache").is_success:
+        with suppress(HTTPError), urlopen(f"{url}/flush_cache", data=b"", timeout=5):
             return
         time.sleep(0.1)
     raise RuntimeError(f"{url} is busy with other requests")

@@ -4,12 +4,13 @@ Run as a process, with a port and the length of its drafts. It streams the cumul
 """
 
 import random
+import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from functools import cache
 
-import httpx
 import orjson
 from aiohttp import web
 
@@ -22,10 +23,13 @@ def instant_server(draft_tokens):
     port = free_port()
     process = subprocess.Popen([sys.executable, "-m", "experiments.speed.instant", str(port), str(draft_tokens)])
     try:
-        url = f"http://127.0.0.1:{port}"
-        with httpx.Client(transport=httpx.HTTPTransport(retries=8)) as client:
-            client.get(f"{url}/get_model_info")
-        yield url
+        while process.poll() is None:
+            with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
+                break
+            time.sleep(0.1)
+        else:
+            raise RuntimeError("the scripted server did not start")
+        yield f"http://127.0.0.1:{port}"
     finally:
         process.kill()
         process.wait()

@@ -1,14 +1,15 @@
 """Run the workers and the router from start to stop."""
 
+import json
 import os
 import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from http.client import HTTPException
 from pathlib import Path
 from typing import NoReturn
-
-import httpx
+from urllib.request import ProxyHandler, Request, build_opener
 
 from rrs_program.errors import EngineError, InputError
 from rrs_program.serving import environment, gpus, ports
@@ -54,8 +55,7 @@ def serve(
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rrs-serve-")))
         commands = Commands(interpreter, model, flags, api_key, scratch)
-        headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
-        fleet = _Fleet(stack, stack.enter_context(httpx.Client(headers=headers, timeout=30, trust_env=False)), logs)
+        fleet = _Fleet(stack, api_key, logs)
         say(f"Starting {model}. A first start downloads it and builds kernels. The logs are in {logs}")
         try:
             metrics_port, *worker_ports = ports.claim(host, port, workers + 1)[1]
@@ -69,7 +69,7 @@ def serve(
             if workers > 1:
                 command = commands.router(ports.bracketed(host), port, metrics_port, [w.url for w in fleet.running])
                 router = fleet.start("router", ports.url(host, port), command, commands.environment(port))
-                fleet.wait(f"{router.url}/readiness", lambda reply: reply.json()["healthy_workers"] == workers)
+                fleet.wait(f"{router.url}/readiness", lambda body: json.loads(body)["healthy_workers"] == workers)
             ready(ports.url(host, port))
             fleet.watch(router, say)
         finally:
@@ -77,8 +77,10 @@ def serve(
 
 
 class _Fleet:
-    def __init__(self, stack: ExitStack, client: httpx.Client, logs: Path):
-        self._stack, self._client, self._logs = stack, client, logs
+    def __init__(self, stack: ExitStack, api_key: str | None, logs: Path):
+        self._stack, self._logs = stack, logs
+        self._headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
+        self._opener = build_opener(ProxyHandler({}))  # The servers are on this machine, whatever http_proxy says.
         self.running: list[Process] = []
 
     def start(self, name: str, url: str, command: list[str], variables: dict[str, str]) -> Process:
@@ -87,14 +89,14 @@ class _Fleet:
         self.running.append(process)
         return process
 
-    def wait(self, url: str, accept: Callable[[httpx.Response], bool] = lambda reply: True) -> None:
+    def wait(self, url: str, accept: Callable[[bytes], bool] = lambda body: True) -> None:
         """Wait with no deadline, since a large model may take hours to download."""
         while True:
             for process in self.running:
                 if not process.is_alive():
                     raise EngineError(f"SGLang's {process.name} did not start: {process.cause()}")
-            with suppress(httpx.TransportError):
-                if (reply := self._client.get(url)).is_success and accept(reply):
+            with suppress(OSError, HTTPException):
+                if accept(self._request(url)):
                     return
             time.sleep(_POLL_SECONDS)
 
@@ -111,10 +113,14 @@ class _Fleet:
 
     def _withdraw(self, router: Process, worker: Process) -> None:
         """The router's own health checks take minutes to notice, and remain in force should this fail."""
-        with suppress(httpx.HTTPError):
-            for known in self._client.get(f"{router.url}/workers").raise_for_status().json()["workers"]:
+        with suppress(OSError, HTTPException):
+            for known in json.loads(self._request(f"{router.url}/workers"))["workers"]:
                 if known["url"] == worker.url:
-                    self._client.delete(f"{router.url}/workers/{known['id']}")
+                    self._request(f"{router.url}/workers/{known['id']}", "DELETE")
+
+    def _request(self, url: str, method: str = "GET") -> bytes:
+        with self._opener.open(Request(url, headers=self._headers, method=method), timeout=30) as reply:
+            return reply.read()
 
     def stop(self) -> None:
         for process in self.running:

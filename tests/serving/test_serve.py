@@ -202,6 +202,29 @@ def test_a_failed_start_gives_its_cause_and_leaves_no_orphan(with_gpus, tmp_path
         assert_gone([psutil.Process(int((tmp_path / "pid").read_text()))])
 
 
+@pytest.mark.server
+def test_the_wait_for_a_server_sends_the_key_outlasts_a_503_and_ignores_proxies(tmp_path, monkeypatch):
+    (tmp_path / "worker.py").write_text(f"""
+import http.server, sys
+statuses = [503, 200]
+class Health(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        assert self.headers["Authorization"] == "Bearer {KEY}"
+        self.send_response(statuses.pop(0))
+        self.end_headers()
+http.server.HTTPServer(("127.0.0.1", int(sys.argv[sys.argv.index("--port") + 1])), Health).serve_forever()
+""")
+    python = script(tmp_path / "python", f'exec {sys.executable} {tmp_path}/worker.py "$@"')
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        monkeypatch.setenv("RRS_API_KEY", KEY)
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        with started("--python", python) as process:
+            assert line_with(process, "Serving")
+    assert re.findall(r'" (\d+) -', next(tmp_path.rglob("worker-1.log")).read_text()) == ["503", "200"]
+
+
 @needs_sglang
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_signal_during_the_start_takes_the_worker_too(tmp_path, number):
