@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from rrs_program.answers.programs.testing import Test
 from rrs_program.errors import InputError
 from rrs_program.evaluation.data import livecodebench
-from rrs_program.evaluation.data.columns import Layout, column_names
+from rrs_program.evaluation.data.columns import USUAL, Layout, column_names
 from rrs_program.evaluation.data.sources import find_source
 
 if TYPE_CHECKING:
@@ -41,19 +41,7 @@ def load_problems(
     Examples also have `id`, `benchmark`, `kind` ("math" or "code") and `gold`, and for code `public_tests`.
     `release`, `since` and `until` select from LiveCodeBench; both days are included.
     """
-    problems = read_problems(
-        source,
-        limit=limit,
-        problem_column=problem_column,
-        gold_column=gold_column,
-        id_column=id_column,
-        split=split,
-        config=config,
-        release=release,
-        since=since,
-        until=until,
-        encoding=encoding,
-    )
+    problems = read_problems(**locals())
     import dspy  # Seconds to import, which `rrs data` and a refused file need not wait for.
 
     return [dspy.Example(**fields).with_inputs("problem") for fields in problems]
@@ -63,7 +51,7 @@ def read_problems(source: str | Path, *, limit: int | None = None, **options: An
     """`load_problems`, as plain dictionaries."""
     if limit is not None and limit < 1:
         raise InputError(f"the limit must be at least 1, not {limit}")
-    return list(islice(_problems(source, **options), limit))
+    return list(islice(_problems(source, options), limit))
 
 
 def all_tests(example: "dspy.Example") -> Iterator[Test]:
@@ -83,28 +71,17 @@ def fingerprint(example: "dspy.Example") -> str:
     return hashlib.sha256(json.dumps([fields, tests]).encode()).hexdigest()
 
 
-def _problems(
-    location: str | Path,
-    *,
-    problem_column: str | None = None,
-    gold_column: str | None = None,
-    id_column: str | None = None,
-    split: str | None = None,
-    config: str | None = None,
-    release: str | int | None = None,
-    since: str | date | None = None,
-    until: str | date | None = None,
-    encoding: str | None = None,
-) -> Iterator[dict[str, Any]]:
+def _problems(location: str | Path, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
     source = find_source(location)
-    names = column_names(problem=problem_column, gold=gold_column, id=id_column)
+    names = column_names(**{role: options.get(f"{role}_column") for role in USUAL})
+    config, release, since, until = map(options.get, ("config", "release", "since", "until"))
     first_day = livecodebench.day(since, "--since") if since else date.min
     last_day = livecodebench.day(until, "--until") if until else date.max
     version = None if release is None else livecodebench.release_number(release)
     if version and not source.path and source.benchmark.name == "livecodebench":
         config, version = f"release_v{version}", None
     wanted = {livecodebench.TESTS, *(name for group in names.values() for name in group)}
-    rows = source.rows(wanted, split=split, config=config, encoding=encoding)
+    rows = source.rows(wanted, split=options.get("split"), config=config, encoding=options.get("encoding"))
 
     if (first := next(rows, None)) is None:
         raise InputError(f"{source}: has no problems")
