@@ -12,6 +12,7 @@ import typer
 from rrs_program.cli.data import data
 from rrs_program.cli.eval import evaluate
 from rrs_program.cli.grade import grade
+from rrs_program.cli.groups import expand_groups
 from rrs_program.cli.judge import judge
 from rrs_program.cli.optimize import optimize
 from rrs_program.cli.ratings import ratings
@@ -29,23 +30,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-
-@app.callback()
-def _commands() -> None:
-    pass
-
-
 app.command(context_settings=PASS_FLAGS_ON)(serve)
-app.command()(solve)
-app.command()(data)
-app.command()(grade)
-app.command()(judge)
+for command in (solve, data, grade, judge, evaluate, report, regrade, optimize):
+    app.command("eval" if command is evaluate else None)(expand_groups(command))
 app.add_typer(ratings, name="ratings")
-app.command("eval")(evaluate)
-app.command()(report)
-app.command()(regrade)
-app.command()(optimize)
 
 
 def main() -> None:

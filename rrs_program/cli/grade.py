@@ -5,39 +5,37 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from rich.table import Column, Table
+from typer import Argument, Option
 
 from rrs_program.cli import source_options as options
-from rrs_program.cli.terminal import err, out, plain
+from rrs_program.cli.terminal import out, plain, progress_bar
 from rrs_program.errors import InputError
 
 
 def grade(
     file: Annotated[
         Path,
-        typer.Argument(
+        Argument(
             metavar="FILE",
             help="A table with a model's `output` in each row, and either `gold` (with an optional `benchmark`) or "
             "`problem_id`.",
         ),
     ],
     problems: Annotated[
-        str | None, typer.Option("--problems", metavar="SOURCE", help="Where to look up `problem_id`. Code needs this.")
+        str | None, Option(metavar="SOURCE", help="Where to look up `problem_id`. Code needs this.")
     ] = None,
     tolerance: Annotated[
-        float | None,
-        typer.Option("--tolerance", metavar="X", help="Relative: 0.01 is 1%. Default: the benchmark's own rule."),
+        float | None, Option(metavar="X", help="Relative: 0.01 is 1%. Default: the benchmark's own rule.")
     ] = None,
     no_sandbox: Annotated[
-        bool, typer.Option("--no-sandbox", help="Run generated code unconfined, with all of your access.")
+        bool, Option("--no-sandbox", help="Run generated code unconfined, with all of your access.")
     ] = False,
     release: options.Release = None,
     encoding: options.Encoding = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each row.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print a line of JSON for each row.")] = False,
 ) -> None:
     """Grade recorded outputs, of mathematics or of code."""
-    from rich.progress import MofNCompleteColumn, Progress
-
     from rrs_program.evaluation.data.problems import load_problems
     from rrs_program.evaluation.recorded import grade_recorded, read_recorded
 
@@ -45,8 +43,7 @@ def grade(
         raise InputError(f"--tolerance is a fraction from 0 to below 1 (0.01 is 1%), not {tolerance:g}")
     records = read_recorded(file, load_problems(problems, release=release) if problems else None, encoding=encoding)
     results = grade_recorded(records, tolerance=tolerance, sandbox=not no_sandbox)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
+    with progress_bar() as progress:
         graded = list(progress.track(results, total=len(records), description="Grading"))
     if as_json:
         for result in graded:
@@ -56,8 +53,6 @@ def grade(
 
 
 def _summarise(results: list[dict[str, Any]]) -> None:
-    from rich.table import Column, Table
-
     groups = defaultdict(list)
     for result in results:
         groups[result["benchmark"] or "(unnamed)"].append(result)

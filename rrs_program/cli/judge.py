@@ -3,42 +3,35 @@
 import json
 import logging
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from rrs_program.cli import model_options as options
 from rrs_program.cli.study_tables import print_tables
-from rrs_program.cli.terminal import err, out, plain
+from rrs_program.cli.terminal import err, plain, progress_bar, say
 from rrs_program.errors import InputError, RRSError, require
 
 
 def judge(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `rrs eval` wrote.")],
+    folder: options.Folder,
     model: Annotated[
-        str | None,
-        typer.Option("--model", metavar="NAME", help="The judge; for litellm, provider/name. Default: the server's."),
+        str | None, Option(metavar="NAME", help="The judge; for litellm, provider/name. Default: the server's.")
     ] = None,
     url: options.Url = None,
     engine: options.EngineName = None,
     limit: Annotated[
-        int | None, typer.Option("--limit", min=1, metavar="N", help="Only the first N problems of each benchmark.")
+        int | None, Option(min=1, metavar="N", help="Only the first N problems of each benchmark.")
     ] = None,
-    concurrency: Annotated[int, typer.Option("--concurrency", min=1, metavar="N", help="Requests at once.")] = 8,
-    max_tokens: Annotated[
-        int, typer.Option("--max-tokens", min=1, metavar="N", help="For one verdict, with the judge's thinking.")
-    ] = 4096,
+    concurrency: Annotated[int, Option(min=1, metavar="N", help="Requests at once.")] = 8,
+    max_tokens: Annotated[int, Option(min=1, metavar="N", help="For one verdict, with the judge's thinking.")] = 4096,
     context: Annotated[
-        int | None,
-        typer.Option(
-            "--context", min=1, metavar="N", help="The judge's context in tokens, if its server does not say."
-        ),
+        int | None, Option(min=1, metavar="N", help="The judge's context in tokens, if its server does not say.")
     ] = None,
     temperature: options.Temperature = 0.0,
     timeout: options.Timeout = 3600.0,
     again: Annotated[
-        bool, typer.Option("--again", help="Ask again where the verdict was unreadable or the text too long.")
+        bool, Option("--again", help="Ask again where the verdict was unreadable or the text too long.")
     ] = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -50,8 +43,6 @@ def judge(
     if not (model or url):
         raise InputError("name the judge: give --model, --url or both")
 
-    from rich.progress import MofNCompleteColumn, Progress
-
     from rrs_program.engines.connect import connect
     from rrs_program.evaluation.study.figures import judge_tables
     from rrs_program.evaluation.study.judge import Judge
@@ -62,8 +53,7 @@ def judge(
     # Some providers refuse a temperature and a top-p together.
     lm = connect(model, url=url, engine=engine, timeout=timeout, temperature=temperature, top_p=None)
     rater = Judge(lm, max_tokens=max_tokens, context=context)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
+    with progress_bar() as progress:
         bar = progress.add_task("Judging", total=None)
         tally = judge_run(
             run,
@@ -87,10 +77,7 @@ def judge(
         print(json.dumps({"judge": rater.name, "model_labelled": True, **counts, "tables": list(map(asdict, tables))}))
     else:
         summary = "{questions:,} distinct questions, {asked:,} asked now: {readable:,} readable verdicts, "
-        out.print(
-            (summary + "{unreadable:,} unreadable, {too_long:,} too long for the judge.").format(**counts),
-            soft_wrap=True,
-        )
+        say((summary + "{unreadable:,} unreadable, {too_long:,} too long for the judge.").format(**counts))
         print_tables(tables)
     if counts["unreadable"] > counts["readable"]:
         advice = f"Most verdicts are unreadable; {folder / 'judgements.jsonl'} has the replies. If they are cut off, "

@@ -5,32 +5,28 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option, Typer
 
 from rrs_program.cli import source_options
-from rrs_program.cli.model_options import AsJson, listed
+from rrs_program.cli.model_options import AsJson, Folder, listed
 from rrs_program.cli.study_tables import print_tables
-from rrs_program.cli.terminal import out, plain
+from rrs_program.cli.terminal import out, say
 from rrs_program.errors import InputError, require
 
-ratings = typer.Typer(help="Have people rate a run's reasoning, blind to the method.", no_args_is_help=True)
-
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `rrs eval` wrote.")]
+ratings = Typer(help="Have people rate a run's reasoning, blind to the method.", no_args_is_help=True)
 
 
 @ratings.command()
 def export(
     folder: Folder,
     destination: Annotated[
-        Path | None, typer.Option("--out", metavar="FOLDER", help="Default: a new folder DIR/sheets-N.")
+        Path | None, Option("--out", metavar="FOLDER", help="Default: a new folder DIR/sheets-N.")
     ] = None,
-    limit: Annotated[int, typer.Option("--limit", min=1, metavar="N", help="How many problems to sample.")] = 50,
-    methods: Annotated[
-        str, typer.Option("--methods", metavar="A,B", help="Only these, named as in the report. Default: all.")
-    ] = "",
-    seed: Annotated[int, typer.Option("--seed", metavar="N", help="Decides the sample and the order.")] = 0,
+    limit: Annotated[int, Option(min=1, metavar="N", help="How many problems to sample.")] = 50,
+    methods: Annotated[str, Option(metavar="A,B", help="Only these, named as in the report. Default: all.")] = "",
+    seed: Annotated[int, Option(metavar="N", help="Decides the sample and the order.")] = 0,
     semicolons: Annotated[
-        bool, typer.Option("--semicolons", help="Separate cells as Excel expects where decimals have a comma.")
+        bool, Option("--semicolons", help="Separate cells as Excel expects where decimals have a comma.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -58,16 +54,15 @@ def export(
         "The page beside a sheet has its instructions, and its texts laid out for reading.",
         f"Keep the key from the raters: {made.key}",
     ]
-    out.print(plain("\n".join(lines)), soft_wrap=True)
+    say("\n".join(lines))
 
 
 @ratings.command("import")
 def import_(
     folder: Folder,
-    sheets: Annotated[list[Path], typer.Argument(metavar="SHEET...", help="Filled-in sheets, saved as CSV or TSV.")],
+    sheets: Annotated[list[Path], Argument(metavar="SHEET...", help="Filled-in sheets, saved as CSV or TSV.")],
     rater: Annotated[
-        str | None,
-        typer.Option("--rater", metavar="NAME", help="Default: the name in the sheet, or else the file's name."),
+        str | None, Option(metavar="NAME", help="Default: the name in the sheet, or else the file's name.")
     ] = None,
     encoding: source_options.Encoding = None,
     as_json: AsJson = False,
@@ -92,6 +87,6 @@ def import_(
     for sheet in done.sheets:
         rated = [row for row in sheet.rows if row.values]
         who = ", ".join(dict.fromkeys(row.rater for row in rated)) + ("" if sheet.named else " (the file's name)")
-        out.print(plain(f"{sheet.path}: {len(rated):,} of {len(sheet.rows):,} rows rated by {who}."), soft_wrap=True)
+        say(f"{sheet.path}: {len(rated):,} of {len(sheet.rows):,} rows rated by {who}.")
     out.print("Rows: " + ", ".join(f"{count:,} {change}" for change, count in changes.items()) + ".")
     print_tables(tables)

@@ -4,23 +4,23 @@ import json
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
-from rrs_program.cli.terminal import err, out, plain
+from rrs_program.cli.terminal import err, out, say
 from rrs_program.errors import InputError, require
 
 MAX_MEGABYTES = 150
 
 
 def report(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Run folders from rrs eval.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
-    markdown: Annotated[bool, typer.Option("--markdown", help="Print the tables as Markdown.")] = False,
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Run folders from rrs eval.")],
+    as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
+    markdown: Annotated[bool, Option("--markdown", help="Print the tables as Markdown.")] = False,
     html: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the page here, not to report.html in the first DIR.")
+        Path | None, Option(metavar="FILE", help="Write the page here, not to report.html in the first DIR.")
     ] = None,
     max_mb: Annotated[
-        float, typer.Option(min=0, help="Megabytes of transcripts in the page; flips and errors go in first.")
+        float, Option(min=0, help="Megabytes of transcripts in the page; flips and errors go in first.")
     ] = MAX_MEGABYTES,
 ) -> None:
     """Print the comparison and its verdict, and write report.html. Several runs are shown side by side."""
@@ -60,5 +60,5 @@ def show(
     note = f"Wrote {path} ({path.stat().st_size / 1e6:,.1f} MB)"
     if written.left_out:
         note += f", without the transcripts of {written.left_out:,} of {written.samples:,} samples: see --max-mb"
-    err.print(plain(note), soft_wrap=True)
+    say(note, err)
     tracking.log_file(contents.sections[0].run.info.mlflow, path)

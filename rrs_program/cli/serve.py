@@ -1,41 +1,38 @@
 """`rrs serve`: start SGLang for a model, and keep it running."""
 
 import signal
+from functools import partial
 from typing import Annotated
 
-import typer
+from typer import Context, Option
 
-from rrs_program.cli.terminal import err, out, plain
+from rrs_program.cli.terminal import err, say
 from rrs_program.engines.registry import DEFAULT_MODEL
 
 PASS_FLAGS_ON = {"allow_extra_args": True, "ignore_unknown_options": True}
 
 
 def serve(
-    context: typer.Context,
+    context: Context,
     model: Annotated[
-        str, typer.Option("--model", "--model-path", metavar="MODEL", help="A Hugging Face id or a folder.")
+        str, Option("--model", "--model-path", metavar="MODEL", help="A Hugging Face id or a folder.")
     ] = DEFAULT_MODEL,
-    host: Annotated[str, typer.Option("--host", metavar="HOST", help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option("--port", min=1, max=65535, metavar="PORT", help="The port.")] = 30000,
-    workers: Annotated[
-        int, typer.Option("--workers", min=1, metavar="N", help="Copies of the model, behind SGLang's router.")
-    ] = 1,
+    host: Annotated[str, Option("--host", metavar="HOST", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option("--port", min=1, max=65535, metavar="PORT", help="The port.")] = 30000,
+    workers: Annotated[int, Option(min=1, metavar="N", help="Copies of the model, behind SGLang's router.")] = 1,
     python: Annotated[
-        str | None,
-        typer.Option("--python", metavar="PATH", help="The Python of your own SGLang. Default: RRS installs one."),
+        str | None, Option(metavar="PATH", help="The Python of your own SGLang. Default: RRS installs one.")
     ] = None,
 ) -> None:
     """Start an SGLang server on this machine's GPUs. Other flags, such as --tp 2, go to SGLang."""
     from rrs_program.serving import supervisor
 
-    def say(message: str) -> None:
-        err.print(plain(message), soft_wrap=True)
+    log = partial(say, console=err)
 
     def ready(url: str) -> None:
-        out.print(plain(f"Serving {model} at {url}"), soft_wrap=True)
-        out.print(f'Next: rrs solve --url {url} "What is 17 * 23?"', soft_wrap=True)
-        say("Ctrl-C stops it.")
+        say(f"Serving {model} at {url}")
+        say(f'Next: rrs solve --url {url} "What is 17 * 23?"')
+        log("Ctrl-C stops it.")
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
@@ -43,7 +40,7 @@ def serve(
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         supervisor.serve(
-            model, host=host, port=port, workers=workers, python=python, sglang_flags=context.args, say=say, ready=ready
+            model, host=host, port=port, workers=workers, python=python, sglang_flags=context.args, say=log, ready=ready
         )
     except KeyboardInterrupt:
-        say("Stopped.")
+        log("Stopped.")

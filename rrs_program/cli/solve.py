@@ -2,11 +2,12 @@
 
 import json
 import sys
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+from typer import Argument, Option
 
-from rrs_program.cli import model_options as options
+from rrs_program.cli.model_options import AsJson, ModelFlags, StrategyFlags, Variant
 from rrs_program.cli.terminal import out, plain
 from rrs_program.errors import InputError
 from rrs_program.transcript import as_text, title
@@ -15,36 +16,20 @@ if TYPE_CHECKING:
     from rrs_program.reflection import Reflection
 
 
+@dataclass
+class _SolveFlags(StrategyFlags):
+    adaptive: Annotated[bool | None, Option(help="Spend tokens only while the answer is in doubt.")] = None
+
+
 def solve(
-    problem: Annotated[str, typer.Argument(metavar="PROBLEM", help="The problem; - reads standard input.")],
-    model: options.Model = None,
-    url: options.Url = None,
-    engine: options.EngineName = None,
-    precision: options.Precision = None,
-    thinking: options.Thinking = None,
-    template_args: options.TemplateArgs = None,
-    system: options.System = None,
-    budget: options.Budget = None,
-    seed: options.Seed = None,
-    variant: options.Variant = None,
-    forks: options.Forks = None,
-    rounds: options.Rounds = None,
-    adaptive: Annotated[
-        bool | None, typer.Option("--adaptive/--no-adaptive", help="Spend tokens only while the answer is in doubt.")
-    ] = None,
-    focus: options.Focus = None,
-    total_budget: options.TotalBudget = None,
-    shares: options.Shares = None,
-    placement: options.Placement = None,
-    reopen_thinking: options.Reopen = None,
-    code: Annotated[bool, typer.Option("--code", help="Ask for a Python program, not a boxed answer.")] = False,
-    temperature: options.Temperature = 0.6,
-    top_p: options.TopP = 0.95,
-    timeout: options.Timeout = 3600,
-    as_json: options.AsJson = False,
+    problem: Annotated[str, Argument(metavar="PROBLEM", help="The problem; - reads standard input.")],
+    models: ModelFlags,
+    strategy: _SolveFlags,
+    variant: Variant = None,
+    code: Annotated[bool, Option("--code", help="Ask for a Python program, not a boxed answer.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Draft, criticise and revise one problem."""
-    flags = dict(locals())
     if problem == "-":
         try:
             problem = sys.stdin.buffer.read().decode("utf-8-sig").strip()
@@ -52,7 +37,7 @@ def solve(
             raise InputError(f"standard input is not UTF-8, near byte {error.start}") from None
     if not problem.strip():
         raise InputError("the problem is empty")
-    cycle = options.cycle_options(flags)
+    cycle = strategy.options()
 
     import dspy
 
@@ -61,7 +46,7 @@ def solve(
     from rrs_program.variants import load_variant
 
     module = load_variant(variant, CODE if code else MATHEMATICS, **cycle)
-    with dspy.context(lm=options.connected(flags), send_stream=None if as_json else _Screen()):
+    with dspy.context(lm=models.connect()["lm"], send_stream=None if as_json else _Screen()):
         reflection = background.run(module.acall(problem=problem)).reflection
     if as_json:
         print(json.dumps(reflection.toDict()))

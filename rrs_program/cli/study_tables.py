@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from rich.table import Column, Table
+
 from rrs_program.cli.terminal import out, plain
 
 if TYPE_CHECKING:
@@ -10,8 +12,6 @@ if TYPE_CHECKING:
 
 
 def print_tables(tables: "Iterable[StudyTable]") -> None:
-    from rich.table import Column, Table
-
     for table in tables:
         columns = (Column(name, overflow="fold") for name in table.columns)
         grid = Table(*columns, box=None, pad_edge=False, padding=(0, 1, 0, 0))
