@@ -9,6 +9,8 @@ from typer import Argument, Option
 
 from rrs_program.errors import InputError
 
+_SHARED_WITH_CRITIC = ("temperature", "top_p", "timeout", "seed")
+
 Folder = Annotated[Path, Argument(metavar="DIR", help="A folder that `rrs eval` wrote.")]
 Url = Annotated[str | None, Option("--url", metavar="URL", help="The server. Without it the model runs here.")]
 EngineName = Annotated[
@@ -44,14 +46,36 @@ class ModelFlags:
     temperature: Temperature = 0.6
     top_p: Annotated[float, Option(min=0.001, max=1, metavar="P", help="For sampling.")] = 0.95
     timeout: Timeout = 3600
+    critic_model: Annotated[
+        str | None, Option(metavar="NAME", help="Another model to write the critique; for litellm, provider/name.")
+    ] = None
+    critic_url: Annotated[str | None, Option(metavar="URL", help="The critic's server.")] = None
+    critic_engine: Annotated[str | None, Option(metavar="NAME", help="Default: chosen by its name and URL.")] = None
 
     def connect(self) -> dict[str, Any]:
-        """The keyword `lm`."""
+        """The keywords `lm` and, if a critic was asked for, `critic_lm`."""
         from rrs_program.engines.connect import connect
 
-        writer = _given(self)
+        writer = {name: value for name, value in _given(self).items() if not name.startswith("critic_")}
         writer["template_args"] = dict(map(_template_arg, self.template_args or ()))
-        return {"lm": connect(**writer)}
+        if not (self.critic_model or self.critic_url or self.critic_engine):
+            return {"lm": connect(**writer)}
+        critic: dict[str, Any] = {name: writer[name] for name in _SHARED_WITH_CRITIC if name in writer}
+        critic["engine"], critic["url"] = self._critic_server()
+        if critic["engine"] != "local":  # First, so that a wrong server is refused before a model is loaded.
+            return {"critic_lm": connect(self.critic_model, **critic), "lm": connect(**writer)}
+        if (self.engine or _default_engine(self.url)) != "local":
+            writer.pop("precision", None)
+        return {"lm": connect(**writer), "critic_lm": connect(self.critic_model, precision=self.precision, **critic)}
+
+    def _critic_server(self) -> tuple[str, str | None]:
+        """The critic's engine and URL."""
+        if self.critic_engine:
+            return self.critic_engine, self.critic_url
+        provider = _provider(self.critic_model)
+        if self.engine in ("litellm", "litellm-chat") and provider == _provider(self.model):
+            return self.engine, self.critic_url or self.url
+        return "litellm" if provider else _default_engine(self.critic_url), self.critic_url
 
 
 @dataclass
@@ -110,6 +134,18 @@ class RunFlags(GradingFlags):
 
 def _given(flags: ModelFlags | CycleFlags) -> dict[str, Any]:
     return {name: value for name, value in asdict(flags).items() if value is not None}
+
+
+def _default_engine(url: str | None) -> str:
+    return "sglang" if url else "local"
+
+
+def _provider(model: str | None) -> str | None:
+    """The `openai` of `openai/gpt-5`. The `Qwen` of `Qwen/Qwen3-4B` is not one of litellm's providers."""
+    import litellm
+
+    prefix, slash, _ = (model or "").partition("/")
+    return prefix if slash and prefix in litellm.provider_list else None
 
 
 def _template_arg(text: str) -> tuple[str, Any]:

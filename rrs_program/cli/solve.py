@@ -46,7 +46,10 @@ def solve(
     from rrs_program.variants import load_variant
 
     module = load_variant(variant, CODE if code else MATHEMATICS, **cycle)
-    with dspy.context(lm=models.connect()["lm"], send_stream=None if as_json else _Screen()):
+    lms = models.connect()
+    if "critic_lm" in lms:
+        module.critique.lm = lms["critic_lm"]
+    with dspy.context(lm=lms["lm"], send_stream=None if as_json else _Screen()):
         reflection = background.run(module.acall(problem=problem)).reflection
     if as_json:
         print(json.dumps(reflection.toDict()))
