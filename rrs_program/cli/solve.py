@@ -100,4 +100,6 @@ def _summarise(reflection: "Reflection") -> None:
         f"{'Changed' if reflection.changed else 'Unchanged'}; {reflection.stopped}.",
         f"Tokens: {reflection.tokens:,} generated, {cached}.",
     ]
+    if len(reflection.tokens_by_model) > 1:
+        lines += [f"  {model}: {tokens:,} generated" for model, tokens in reflection.tokens_by_model.items()]
     out.out(plain("\n".join(lines)))

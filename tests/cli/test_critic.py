@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from rrs_program.cli import app
 from rrs_program.cli.model_options import ModelFlags
+from rrs_program.cli.solve import _summarise
 
 WRITER, CRITIC = "http://127.0.0.1:1", "http://127.0.0.1:2"  # Never reached: `connect` is replaced.
 
@@ -94,6 +95,15 @@ def test_solve_gives_the_critic_to_the_critique(monkeypatch):
     monkeypatch.setattr("rrs_program.variants.load_variant", lambda *_, **__: module)
     assert CliRunner().invoke(app, ["solve", "1+1?", "--critic-url", CRITIC, "--json"]).exit_code == 0
     assert module.critique.lm["url"] == CRITIC
+
+
+@pytest.mark.parametrize(
+    ("by_model", "lines"), [({"a": 1234}, []), ({"a": 1200, "b": 34}, ["  a: 1,200 generated", "  b: 34 generated"])]
+)
+def test_solve_counts_tokens_for_each_model_if_there_are_several(capsys, by_model, lines):
+    plain = {"notes": (), "branches": (), "steps": (), "initial_answer": 1, "answer": 2, "changed": True, "stopped": ""}
+    _summarise(SimpleNamespace(tokens=1234, tokens_by_model=by_model, **plain))
+    assert capsys.readouterr().out.partition("Tokens: 1,234")[2].splitlines()[1:] == lines
 
 
 def test_a_config_names_the_critic(monkeypatch, tmp_path):
