@@ -4,7 +4,7 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from rrs_program import moved  # noqa: F401
+from rrs_program import moved
 
 if TYPE_CHECKING:
     from rrs_program.engines.connect import connect as connect

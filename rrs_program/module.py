@@ -14,9 +14,7 @@ import dspy
 from rrs_program.reflect.result import result
 from rrs_program.reflect.rounds import in_rounds
 from rrs_program.settings import Settings
-from rrs_program.tasks import task_for
-from rrs_program.tasks.task import Task
-from rrs_program.tasks.verifier import Verifier
+from rrs_program.tasks import Task, Verifier, task_for
 from rrs_program.writing.candidate import Call, Candidate, Same
 from rrs_program.writing.phases import Critique, Draft, Revision
 from rrs_program.writing.streaming import wait

@@ -1,19 +1,13 @@
 """The append-only transcript, and the record of each request that grew it."""
 
-from array import array
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 THINK, END_THINK = "<think>", "</think>"
 # Placed inside a control token that is only quoted, so that no tokenizer reads it as one. It is invisible, and
 # engines that take token ids drop it and cut the text there instead.
 BREAK = "\u2060\u2060"
-
-
-class Turn(NamedTuple):
-    role: str
-    text: str
 
 
 @dataclass(frozen=True)
@@ -81,15 +75,6 @@ class Step:
 def title(phase: str, fork: int = 0, round: int = 0) -> str:
     name = {"initial": "Draft", "critique": "Critique", "revise": "Revision"}[phase]
     return name + (f", round {round + 1}" if round else "") + (f", fork {fork + 1}" if fork else "")
-
-
-def pack(ids: Iterable[int]) -> bytes:
-    """Token ids as bytes, which DSPy's request checks, hashing and joining handle in one step, not one an id."""
-    return array("I", ids).tobytes()
-
-
-def unpack(packed: bytes) -> list[int]:
-    return array("I", packed).tolist()
 
 
 def split_thought(text: str, in_thought: bool = False) -> tuple[str, str, bool]:

@@ -11,7 +11,7 @@ from rrs_program.engines import background
 from rrs_program.engines.base import Job
 from rrs_program.engines.bridge import engine_of
 from rrs_program.engines.local.openmp import dismiss_workers
-from rrs_program.transcript import pack, unpack
+from rrs_program.engines.template import pack, unpack
 from tests.servers import THINKING_MODEL
 
 

@@ -12,7 +12,7 @@ from rrs_program.engines import background
 from rrs_program.engines.base import Job
 from rrs_program.engines.bridge import engine_of
 from rrs_program.engines.local.attention import Span
-from rrs_program.transcript import Turn, unpack
+from rrs_program.engines.template import Turn, unpack
 from tests.servers import THINKING_MODEL
 
 

@@ -76,7 +76,7 @@ def evaluate(
     from rrs_program.evaluation import experiment
     from rrs_program.evaluation.data.problems import load_problems
     from rrs_program.evaluation.methods.catalogue import build_methods
-    from rrs_program.evaluation.runs.store import Run
+    from rrs_program.evaluation.runs import Run
 
     # Whatever can be refused is refused before a model is loaded.
     build_methods(listed(methods), variants or (), cycle)

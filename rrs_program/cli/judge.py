@@ -8,8 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from rrs_program.cli import model_options as options
-from rrs_program.cli.study_tables import print_tables
-from rrs_program.cli.terminal import err, plain, progress_bar, say
+from rrs_program.cli.terminal import err, out, plain, progress_bar, say
 from rrs_program.errors import InputError, RRSError, require
 
 
@@ -37,7 +36,7 @@ def judge(
 ) -> None:
     """Have a model rate the reasoning, the critiques and the corrected errors, blind to the method."""
     require("eval", "scipy")
-    from rrs_program.evaluation.runs.store import Run
+    from rrs_program.evaluation.runs import Run
 
     run = Run(folder)
     if not (model or url):
@@ -47,6 +46,7 @@ def judge(
     from rrs_program.evaluation.study.figures import judge_tables
     from rrs_program.evaluation.study.judge import Judge
     from rrs_program.evaluation.study.judging import judge_run
+    from rrs_program.report.text import Table, print_tables
 
     # Verdicts that were cut off are counted, so a warning for each would only bury the count.
     logging.getLogger("dspy.clients.lm").addFilter(lambda record: "truncated" not in record.getMessage())
@@ -78,7 +78,7 @@ def judge(
     else:
         summary = "{questions:,} distinct questions, {asked:,} asked now: {readable:,} readable verdicts, "
         say((summary + "{unreadable:,} unreadable, {too_long:,} too long for the judge.").format(**counts))
-        print_tables(tables)
+        print_tables(map(Table.of_study, tables), out)
     if counts["unreadable"] > counts["readable"]:
         advice = f"Most verdicts are unreadable; {folder / 'judgements.jsonl'} has the replies. If they are cut off, "
         err.print(plain(advice + "raise --max-tokens and give --again; if not, use a stronger judge."))

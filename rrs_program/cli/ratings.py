@@ -9,7 +9,6 @@ from typer import Argument, Option, Typer
 
 from rrs_program.cli import source_options
 from rrs_program.cli.model_options import AsJson, Folder, listed
-from rrs_program.cli.study_tables import print_tables
 from rrs_program.cli.terminal import out, say
 from rrs_program.errors import InputError, require
 
@@ -31,7 +30,7 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Sample problems that some method got wrong into shuffled, blinded sheets."""
-    from rrs_program.evaluation.runs.store import Run
+    from rrs_program.evaluation.runs import Run
     from rrs_program.evaluation.study.sheets import export_sheets
 
     separator = ";" if semicolons else ","
@@ -69,9 +68,10 @@ def import_(
 ) -> None:
     """Read filled-in sheets back. If any cell is unreadable, nothing is imported."""
     require("eval", "scipy")
-    from rrs_program.evaluation.runs.store import Run
+    from rrs_program.evaluation.runs import Run
     from rrs_program.evaluation.study.figures import people_tables
     from rrs_program.evaluation.study.ratings import import_sheets
+    from rrs_program.report.text import Table, print_tables
 
     if rater is not None and not rater.strip():
         raise InputError("--rater is empty: give a name")
@@ -89,4 +89,4 @@ def import_(
         who = ", ".join(dict.fromkeys(row.rater for row in rated)) + ("" if sheet.named else " (the file's name)")
         say(f"{sheet.path}: {len(rated):,} of {len(sheet.rows):,} rows rated by {who}.")
     out.print("Rows: " + ", ".join(f"{count:,} {change}" for change, count in changes.items()) + ".")
-    print_tables(tables)
+    print_tables(map(Table.of_study, tables), out)

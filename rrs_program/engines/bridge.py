@@ -14,8 +14,8 @@ from dspy import lm15
 from rrs_program.engines import background, registry
 from rrs_program.engines.base import ChatEngine, Completion, Engine, Job
 from rrs_program.engines.repetition import is_looping
-from rrs_program.engines.template import TEMPLATE_ARGS
-from rrs_program.transcript import END_THINK, THINK, Turn, split_thought
+from rrs_program.engines.template import TEMPLATE_ARGS, Turn
+from rrs_program.transcript import END_THINK, THINK, split_thought
 
 EXTENSION = "rrs_transcript"
 """The request extension that holds a transcript to continue. Requests without it are ordinary chat."""

@@ -16,12 +16,11 @@ from dspy.utils.exceptions import ContextWindowExceededError, LMInvalidRequestEr
 from rrs_program.engines import background
 from rrs_program.engines.base import Completion, Engine
 from rrs_program.engines.bridge import PROGRESS, AsyncBridge, engine_of
-from rrs_program.engines.prompts.base import Prompt
-from rrs_program.engines.prompts.chat import ChatPrompt
-from rrs_program.engines.prompts.raw import RawPrompt
-from rrs_program.engines.template import TEMPLATE_ARGS
+from rrs_program.engines.prompt import Prompt
+from rrs_program.engines.raw_prompt import RawPrompt
+from rrs_program.engines.template import TEMPLATE_ARGS, Turn
 from rrs_program.errors import InputError
-from rrs_program.transcript import Message, Transcript, Turn
+from rrs_program.transcript import Message, Transcript
 
 SAMPLING = (
     *("temperature", "top_p", "top_k", "min_p", "frequency_penalty", "presence_penalty", "repetition_penalty"),
@@ -110,6 +109,13 @@ class Client:
             model = self.describe()["model"]
             raise InputError(f"{method} needs a thinking model, and the template of {model} has no <think>")
 
+    def fits(self, system: str, user: str, tokens: int) -> bool:
+        """Whether these two messages take at most so many tokens."""
+        if not self._template:
+            return len((system + user).encode()) <= 2.5 * tokens  # Mathematics is dense in tokens.
+        text = self._template.render([Turn("system", system), Turn("user", user)])
+        return len(text.encode()) <= tokens or len(self._template.encode(text)) // 4 <= tokens
+
     def prompt(self, transcript: Transcript, *salt: Any) -> Prompt:
         """The transcript as far as this model has seen it: at first, the opening. `salt` sets a path's route apart."""
         if known := transcript.prompts.get(self._tokens):
@@ -119,7 +125,7 @@ class Client:
         route = other.route if other else f"{derive(turns, self.options.get('rollout_id'), *salt):08x}"
         if self.engine and self._template:
             return RawPrompt.open(self.engine, self._template, turns, route, late=other is not None)
-        return ChatPrompt.open(turns, route)
+        return Prompt.by_turns(turns, route)
 
     def replied(self, transcript: Transcript, reply: Message, prompt: Prompt) -> Transcript:
         """The transcript with this model's reply, and beside it the prompt that holds the reply's own tokens."""

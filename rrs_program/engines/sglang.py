@@ -13,9 +13,8 @@ from dspy import lm15
 
 from rrs_program.engines.base import Completion, Engine, Job, steady
 from rrs_program.engines.http import Server, refusal
-from rrs_program.engines.template import Template
+from rrs_program.engines.template import Template, pack, unpack
 from rrs_program.errors import EngineError
-from rrs_program.transcript import pack, unpack
 
 logger = logging.getLogger(__name__)
 

@@ -1,7 +1,8 @@
 """A model's own chat template and tokenizer, as far as a growing transcript needs them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from datetime import datetime
 from functools import cached_property, lru_cache
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, TemplateError
 
 from rrs_program.errors import EngineError, InputError
-from rrs_program.transcript import BREAK, END_THINK, THINK, Turn, pack, unpack
+from rrs_program.transcript import BREAK, END_THINK, THINK
 
 _USUAL_CONTROLS = re.compile(r"</?think>|<[|｜][^\s<>|｜]{1,40}[|｜]>|<(?:start|end)_of_turn>|\[/?INST\]")
 SWITCHES = ("enable_thinking", "thinking")
@@ -25,6 +26,11 @@ NOW: ContextVar[datetime | None] = ContextVar("rrs_now", default=None)
 """The time that templates are told. A run fixes it, since a prompt that holds the date would change at midnight."""
 
 
+class Turn(NamedTuple):
+    role: str
+    text: str
+
+
 class Glue(NamedTuple):
     before: str
     """Ends a reply, and opens a user's turn."""
@@ -32,6 +38,15 @@ class Glue(NamedTuple):
     """Ends that turn and opens the next reply, short of any thinking."""
     no_thought: str
     """The empty thought with which the template opens a reply while thinking is off."""
+
+
+def pack(ids: Iterable[int]) -> bytes:
+    """Token ids as bytes, which DSPy's request checks, hashing and joining handle in one step, not one an id."""
+    return array("I", ids).tobytes()
+
+
+def unpack(packed: bytes) -> list[int]:
+    return array("I", packed).tolist()
 
 
 def quote(text: str, controls: re.Pattern[str] = _USUAL_CONTROLS) -> str:

@@ -15,17 +15,14 @@ from rrs_program.evaluation.analysis.publish import publish
 from rrs_program.evaluation.data.examples import Problems, gather
 from rrs_program.evaluation.methods import DEFAULT, THINKING
 from rrs_program.evaluation.methods.catalogue import Method, MethodSpec, VariantSpec, build_methods
-from rrs_program.evaluation.runs import identity
+from rrs_program.evaluation.runs import Run, arm_name, identity
 from rrs_program.evaluation.runs.calibration import calibrate
 from rrs_program.evaluation.runs.progress import Tally, progress_bar
-from rrs_program.evaluation.runs.records import arm_name
 from rrs_program.evaluation.runs.runner import Runner, Work, default_concurrency
-from rrs_program.evaluation.runs.store import Run
 from rrs_program.evaluation.runs.writer import open_run, record, save_info
 from rrs_program.integrations.tracking import Tracker
 from rrs_program.settings import FORMAT_VERSION
-from rrs_program.tasks import require_graders
-from rrs_program.tasks.task import Rules
+from rrs_program.tasks import Rules, require_graders
 
 if TYPE_CHECKING:
     from rrs_program.evaluation.analysis.summary import Summary

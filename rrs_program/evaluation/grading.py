@@ -8,8 +8,7 @@ from typing import Any
 import dspy
 
 from rrs_program.evaluation.data.benchmarks import find_benchmark
-from rrs_program.tasks import task_of
-from rrs_program.tasks.task import Example, Grade, Rules
+from rrs_program.tasks import Example, Grade, Rules, task_of
 
 GRADER = 1
 """Raise it when a stored answer could get another grade. A run then resumes only after `rrs regrade`."""

@@ -11,8 +11,7 @@ from rrs_program.errors import InputError
 from rrs_program.evaluation.data.benchmarks import as_given, find_benchmark
 from rrs_program.evaluation.data.tables import Row, is_blank, read_rows
 from rrs_program.evaluation.grading import grade
-from rrs_program.tasks import require_graders, task_of
-from rrs_program.tasks.task import Rules
+from rrs_program.tasks import Rules, require_graders, task_of
 
 COLUMNS = ("output", "gold", "benchmark", "problem_id")
 

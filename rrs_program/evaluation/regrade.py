@@ -14,15 +14,12 @@ from rrs_program.evaluation.data.examples import Problems, gather
 from rrs_program.evaluation.data.problems import load_problems
 from rrs_program.evaluation.grading import GRADER
 from rrs_program.evaluation.methods import METHODS
-from rrs_program.evaluation.runs.jsonl import replace_file
+from rrs_program.evaluation.runs import Result, Run, locked, replace_file
 from rrs_program.evaluation.runs.progress import progress_bar
-from rrs_program.evaluation.runs.records import Result
 from rrs_program.evaluation.runs.sample import grade_result
-from rrs_program.evaluation.runs.store import Run
-from rrs_program.evaluation.runs.writer import locked, record, save_problems
+from rrs_program.evaluation.runs.writer import record, save_problems
 from rrs_program.integrations.tracking import Tracker
-from rrs_program.tasks import require_graders, task_of
-from rrs_program.tasks.task import Rules
+from rrs_program.tasks import Rules, require_graders, task_of
 
 if TYPE_CHECKING:
     from rrs_program.evaluation.analysis.summary import Summary

@@ -17,8 +17,7 @@ from rrs_program.errors import RRSError
 from rrs_program.evaluation.runs.sample import grade_answer, sample_config, sampled
 from rrs_program.module import RRSModule
 from rrs_program.optimize.scoring import Trial, feedback
-from rrs_program.tasks import MATHEMATICS, task_of
-from rrs_program.tasks.task import Rules, Task
+from rrs_program.tasks import MATHEMATICS, Rules, Task, task_of
 from rrs_program.transcript import as_text
 from rrs_program.variants import wording_of
 from rrs_program.writing.replay import Replay

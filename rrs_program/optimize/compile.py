@@ -12,18 +12,16 @@ from rrs_program.engines.client import derive
 from rrs_program.errors import InputError, RRSError, require
 from rrs_program.evaluation.data.examples import Problems, gather
 from rrs_program.evaluation.methods.catalogue import for_run
-from rrs_program.evaluation.runs import identity
+from rrs_program.evaluation.runs import Run, identity
 from rrs_program.evaluation.runs.progress import progress_bar
 from rrs_program.evaluation.runs.runner import default_concurrency
-from rrs_program.evaluation.runs.store import Run
 from rrs_program.evaluation.runs.writer import open_run
 from rrs_program.integrations.loading import load_variant
 from rrs_program.integrations.tracking import Tracker
 from rrs_program.module import RRSModule
 from rrs_program.optimize.bench import Bench, Halt, Tunable, Wording, asked_as
 from rrs_program.optimize.search import OPTIMIZERS, Proposals, Search
-from rrs_program.tasks import require_graders
-from rrs_program.tasks.task import Rules
+from rrs_program.tasks import Rules, require_graders
 from rrs_program.writing.replay import Replay
 
 if TYPE_CHECKING:

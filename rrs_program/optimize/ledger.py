@@ -7,7 +7,7 @@ from typing import Any
 
 import dspy
 
-from rrs_program.evaluation.runs.jsonl import replace_file
+from rrs_program.evaluation.runs import replace_file
 from rrs_program.integrations.tracking import Tracker
 from rrs_program.optimize.bench import Bench, Wording
 from rrs_program.optimize.outcome import Compiled

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from dspy.utils.exceptions import LMError
 
@@ -11,26 +11,18 @@ from rrs_program.reflection import Branch
 from rrs_program.settings import FOCUSES
 from rrs_program.transcript import Step, excerpt
 from rrs_program.writing.candidate import Candidate
-from rrs_program.writing.phases import Critique, Draft, Revision
+
+if TYPE_CHECKING:
+    from rrs_program.module import RRSModule
 
 logger = logging.getLogger(__name__)
-
-
-class Cycle(Protocol):
-    """What a strategy may use of `RRSModule`."""
-
-    initial: Draft
-    critique: Critique
-    revise: Revision
-
-    async def branch(self, draft: Candidate) -> Candidate: ...
 
 
 class Branches:
     """Leaving its `async with` aborts those that still run."""
 
-    def __init__(self, cycle: Cycle, standing: Candidate, round: int):
-        self.cycle, self.standing, self.round, self.call = cycle, standing, round, standing.call
+    def __init__(self, module: "RRSModule", standing: Candidate, round: int):
+        self.module, self.standing, self.round, self.call = module, standing, round, standing.call
         self.running: dict[asyncio.Future[Candidate], tuple[int, int]] = {}
         """Each with its fork's number and its allowance."""
         self.finished: dict[int, Candidate] = {}
@@ -50,12 +42,12 @@ class Branches:
 
     def reflect(self, count: int) -> int:
         """Criticise and revise the standing candidate on up to `count` forks."""
-        return self.open(self.cycle.branch, self.standing, count)
+        return self.open(self.module.branch, self.standing, count)
 
     def draft(self, count: int) -> int:
         """Start up to `count` fresh drafts. With less room than the first took, one would only be cut off."""
         first = sum(step.completion_tokens for step in self.call.log[0])
-        return self.open(self.cycle.initial.extend, self.call.start(), count, smallest=first)
+        return self.open(self.module.initial.extend, self.call.start(), count, smallest=first)
 
     def open(
         self, work: Callable[[Candidate], Awaitable[Candidate]], origin: Candidate, count: int, smallest: int = 0

@@ -9,9 +9,7 @@ from typing import Any
 import orjson
 
 from rrs_program.evaluation.analysis.rows import CUT_OFF
-from rrs_program.evaluation.runs.jsonl import read_at, read_lines
-from rrs_program.evaluation.runs.records import Problem, Result
-from rrs_program.evaluation.runs.store import Run, Unit
+from rrs_program.evaluation.runs import Problem, Result, Run, Unit, read_at, read_lines
 from rrs_program.report.cards import Passages, cards
 from rrs_program.report.contents import Section
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rrs_program.evaluation.analysis.summary import Summary, summarise
-from rrs_program.evaluation.runs.store import Run
+from rrs_program.evaluation.runs import Run
 from rrs_program.evaluation.study.figures import StudyTable, study_tables
 from rrs_program.report import tables
 from rrs_program.report.tables import Table, label
@@ -32,10 +32,7 @@ class Section:
 
     @property
     def study_tables(self) -> list[Table]:
-        return [
-            Table(label(t.title), label(t.note), [*map(label, t.columns)], [("", [[*map(label, r)] for r in t.rows])])
-            for t in self.study
-        ]
+        return [*map(Table.of_study, self.study)]
 
     def tables(self, *, narrow: bool = False) -> list[Table]:
         """Those that have rows."""

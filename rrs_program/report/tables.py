@@ -6,6 +6,7 @@ from itertools import groupby
 
 from rrs_program.evaluation.analysis.rows import Row
 from rrs_program.evaluation.analysis.summary import ABLATIONS, Summary, accuracy_text, difference_text, label
+from rrs_program.evaluation.study.figures import StudyTable
 
 POOLED = "(pooled)"
 
@@ -17,6 +18,11 @@ class Table:
     columns: list[str]
     groups: list[tuple[str, list[list[str]]]]
     """Rows under a heading, which may be empty."""
+
+    @classmethod
+    def of_study(cls, table: StudyTable) -> "Table":
+        rows = [[*map(label, row)] for row in table.rows]
+        return cls(label(table.title), label(table.note), [*map(label, table.columns)], [("", rows)])
 
     @property
     def textual(self) -> list[bool]:

@@ -1,7 +1,7 @@
 """The report for a terminal, and as Markdown."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rich import box
 from rich.console import Console
@@ -24,28 +24,27 @@ def print_report(contents: Contents, console: Console) -> None:
         # In a pipe a sentence stays on one line, for grep.
         console.print(Text(text, style), soft_wrap=not console.is_terminal)
 
-    def show(table: Table) -> None:
-        say()
-        say(table.title, "bold")
-        grid = _rich(table, " [")
-        too_wide = console.measure(grid, options=console.options.update_width(10_000)).maximum > console.width
-        console.print(_rich(table, "\n[") if too_wide else grid)
-        console.print(Text(table.note, "dim"))
-
     for section in contents.sections:
         say(section.name, "bold underline")
         console.print(Text(_settings(section), "dim"))
-        for table in section.tables(narrow=True):
-            show(table)
+        print_tables(section.tables(narrow=True), console)
         say()
         for warning in section.summary.warnings:
             say(f"Warning: {label(warning)}", "yellow")
         say(label(section.summary.verdict.sentence), _COLOURS.get(section.summary.verdict.outcome, "bold"))
         say()
-    for table in contents.models:
-        show(table)
+    print_tables(contents.models, console)
     for warning in contents.warnings:
         say(f"Warning: {warning}", "yellow")
+
+
+def print_tables(tables: Iterable[Table], console: Console) -> None:
+    for table in tables:
+        console.print(Text(f"\n{table.title}", "bold"), soft_wrap=not console.is_terminal)
+        grid = _rich(table, " [")
+        too_wide = console.measure(grid, options=console.options.update_width(10_000)).maximum > console.width
+        console.print(_rich(table, "\n[") if too_wide else grid)
+        console.print(Text(table.note, "dim"))
 
 
 def _settings(section: Section) -> str:

@@ -9,8 +9,10 @@ from typing import Any
 import dspy
 
 from rrs_program.tasks.code import Code
+from rrs_program.tasks.formats import Format, Values
 from rrs_program.tasks.maths import Mathematics
-from rrs_program.tasks.task import Rules, Task
+from rrs_program.tasks.task import Example, Grade, Rules, Task
+from rrs_program.tasks.verifier import Check, Verifier, verify
 
 MATHEMATICS, CODE = Mathematics(), Code()
 TASKS: tuple[Task, ...] = (MATHEMATICS, CODE)

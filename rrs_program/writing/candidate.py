@@ -6,9 +6,7 @@ from typing import Any, Self
 
 from rrs_program.reflection import Branch
 from rrs_program.settings import Settings
-from rrs_program.tasks.formats import Values
-from rrs_program.tasks.task import Task
-from rrs_program.tasks.verifier import Check, Verifier, verify
+from rrs_program.tasks import Check, Task, Values, Verifier, verify
 from rrs_program.transcript import Step, Transcript
 from rrs_program.writing.budget import Budget
 

@@ -9,7 +9,7 @@ from rrs_program.engines.base import Completion
 from rrs_program.engines.bridge import PROGRESS
 from rrs_program.engines.client import Client, Position, is_too_long
 from rrs_program.errors import ContextError
-from rrs_program.tasks.formats import Format
+from rrs_program.tasks import Format
 from rrs_program.transcript import Step
 from rrs_program.writing.candidate import Candidate
 from rrs_program.writing.replay import SHARE
@@ -73,10 +73,10 @@ class Generation:
     async def force(self, form: Format) -> tuple[str, str]:
         """Have the model answer at once. Returns what it said, if there was room, and the closing that it lacks."""
         before = self.prompt
-        self.prompt, stop = before.forcing(form)
+        self.prompt, stop = before.forcing(form.lead, form.demand, form.stop)
         self.budget = self.budget.for_forcing(form.reserve, before.thinking_allowance)
         if await self.write(stop, forced=True):
-            return self.prompt.forced(form)
+            return self.prompt.forced(form.lead, form.close)
         self.prompt = before
         return "", ""
 

@@ -9,8 +9,7 @@ from rrs_program.engines.client import Client
 from rrs_program.errors import ContextError
 from rrs_program.settings import Settings
 from rrs_program.signatures import wording
-from rrs_program.tasks import MATHEMATICS
-from rrs_program.tasks.formats import Format, Values
+from rrs_program.tasks import MATHEMATICS, Format, Values
 from rrs_program.transcript import BREAK, Message, Transcript, as_text, excerpt
 from rrs_program.writing.candidate import Call, Candidate
 from rrs_program.writing.generation import Generation

@@ -7,7 +7,7 @@ from typing import Any
 from rrs_program.errors import InputError
 from rrs_program.settings import FORMAT_VERSION, Settings
 from rrs_program.signatures import BriefCorrection, BriefDiagnosis, InitialReasoning, wording
-from rrs_program.tasks.formats import Format, Values
+from rrs_program.tasks import Format, Values
 from rrs_program.transcript import Message, Transcript
 from rrs_program.writing.candidate import Call, Candidate
 from rrs_program.writing.generation import Generation

@@ -6,8 +6,7 @@ import shutil
 import pytest
 
 from rrs_program import RRSModule
-from rrs_program.engines.template import Template
-from rrs_program.transcript import unpack
+from rrs_program.engines.template import Template, unpack
 from tests.scripted import by_phase
 from tests.thinkers import BOS, EOS, OPENS, thinker
 

@@ -11,7 +11,7 @@ from rrs_program import RRSError, RRSModule, connect
 from rrs_program.engines import background
 from rrs_program.engines.bridge import engine_of
 from rrs_program.engines.sglang import SGLangEngine
-from rrs_program.transcript import unpack
+from rrs_program.engines.template import unpack
 from tests.command import refusal, rrs
 from tests.scripted import Scripted, by_phase, eventually, tokenizer_of
 from tests.servers import MODEL, free_port

@@ -15,9 +15,8 @@ from rrs_program.engines.local.model import Model
 from rrs_program.engines.local.openmp import dismiss_workers
 from rrs_program.engines.local.scheduler import Scheduler
 from rrs_program.engines.local.sequence import EXTRAS, TokenSequence
-from rrs_program.engines.template import Template
+from rrs_program.engines.template import Template, unpack
 from rrs_program.errors import EngineError
-from rrs_program.transcript import unpack
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
-from rrs_program.evaluation.runs.store import Run
+from rrs_program.evaluation.runs import Run
 from rrs_program.integrations.tracking import Tracker
 
 if TYPE_CHECKING:

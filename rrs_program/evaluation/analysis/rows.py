@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from rrs_program.evaluation.analysis import statistics
 from rrs_program.evaluation.analysis.statistics import Difference, Estimate
-from rrs_program.evaluation.runs.records import Result, arm_name
+from rrs_program.evaluation.runs import Result, arm_name
 
 CUT_OFF = ("length", "loop")
 _PHASES = {"draft": "initial", "critique": "critique", "revision": "revise"}

@@ -10,8 +10,7 @@ from rrs_program.evaluation.analysis import statistics
 from rrs_program.evaluation.analysis.rows import Comparison, Row, Score, Scores, paired, tally
 from rrs_program.evaluation.analysis.verdict import CONTROL, Verdict, count, decide, points
 from rrs_program.evaluation.methods import METHODS
-from rrs_program.evaluation.runs.records import Arm, arm_name
-from rrs_program.evaluation.runs.store import Run
+from rrs_program.evaluation.runs import Arm, Run, arm_name
 
 ABLATIONS = ("critique-only", "direct-revision")
 _RIVALS = ("rrs", "rrs-adaptive", "vote")

@@ -19,9 +19,7 @@ from rrs_program.evaluation.methods.s1 import S1
 from rrs_program.integrations.loading import as_of, load_variant
 from rrs_program.module import RRSModule
 from rrs_program.settings import FORMAT_VERSION, Settings
-from rrs_program.tasks import MATHEMATICS
-from rrs_program.tasks.task import Task
-from rrs_program.tasks.verifier import Verifier
+from rrs_program.tasks import MATHEMATICS, Task, Verifier
 from rrs_program.variants import variant_name
 from rrs_program.writing.budget import Budget
 

@@ -8,9 +8,7 @@ from rrs_program.engines import background
 from rrs_program.reflect.join import Join
 from rrs_program.reflect.result import result
 from rrs_program.settings import Settings
-from rrs_program.tasks.formats import Format, Values
-from rrs_program.tasks.task import Task
-from rrs_program.tasks.verifier import Verifier
+from rrs_program.tasks import Format, Task, Values, Verifier
 from rrs_program.transcript import END_THINK
 from rrs_program.writing.candidate import Call
 from rrs_program.writing.generation import Generation

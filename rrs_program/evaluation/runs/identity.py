@@ -17,8 +17,7 @@ from rrs_program.evaluation.runs.records import Arm, Request
 from rrs_program.evaluation.runs.store import Run
 from rrs_program.module import RRSModule
 from rrs_program.settings import Settings
-from rrs_program.tasks import MATHEMATICS
-from rrs_program.tasks.task import Rules
+from rrs_program.tasks import MATHEMATICS, Rules
 from rrs_program.variants import wording_of
 
 ELSEWHERE = "so this would mix two experiments: use another folder"

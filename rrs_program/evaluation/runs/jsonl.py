@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TypeVar
 
+from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from rrs_program.errors import InputError
@@ -47,6 +49,14 @@ def replace_file(path: Path, lines: Iterable[str]) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def locked(path: Path, name: str = ".lock") -> AbstractContextManager[object]:
+    """Keep a second writer away from a folder. The lock goes with its process, so `kill -9` leaves none behind."""
+    try:
+        return FileLock(path / name).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"another process is writing to {path}: let it finish") from None
 
 
 class Appender:

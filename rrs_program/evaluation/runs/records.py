@@ -74,42 +74,40 @@ class Problem(Record):
     fingerprint: str = ""
 
 
-class Request(Record):
+class Counted(Record):
+    """What a request and the steps made of it both record."""
+
+    key: str
+    phase: str
+    prompt_tokens: int
+    cached_tokens: int | None = None
+    reusable_tokens: int = 0
+    completion_tokens: int
+    finish_reason: str
+
+
+class Request(Counted):
     """A line of `transcripts.jsonl`: one request, stored once however many methods share it."""
 
     benchmark: str
     problem_id: str
     sample: int
-    key: str
-    phase: str
     cue: str
     text: str
     ids: str = ""
     """The generated token ids as 32-bit integers, in zlib and base64."""
-    prompt_tokens: int
-    cached_tokens: int | None = None
-    reusable_tokens: int = 0
-    completion_tokens: int
-    finish_reason: str
     stopped_on: str = ""
 
 
-class StepRecord(Record):
+class StepRecord(Counted):
     """A step of a result. Its text is the first `characters` of the request with the same `key`."""
 
-    key: str
-    phase: str
     fork: int = 0
     round: int = 0
     forced: bool = False
-    prompt_tokens: int
-    cached_tokens: int | None = None
-    reusable_tokens: int = 0
-    completion_tokens: int
-    finish_reason: str
     characters: int
     model: str = ""
-    """The LM's name, such as `sglang/org/name`. Empty in older runs."""
+    """Empty in older runs."""
 
 
 class Result(Record):

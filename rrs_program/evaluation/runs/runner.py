@@ -14,7 +14,7 @@ from rrs_program.evaluation.runs.records import Result
 from rrs_program.evaluation.runs.sample import Sample, sampled
 from rrs_program.evaluation.runs.writer import Writer
 from rrs_program.settings import Settings
-from rrs_program.tasks.task import Rules
+from rrs_program.tasks import Rules
 
 MOST_CONCURRENT = 256
 _UNKNOWN_CAPACITY = 8

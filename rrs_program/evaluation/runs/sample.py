@@ -15,8 +15,7 @@ from rrs_program.evaluation.grading import grade, metric
 from rrs_program.evaluation.methods.catalogue import Method
 from rrs_program.evaluation.runs.records import Result, StepRecord
 from rrs_program.reflection import Reflection
-from rrs_program.tasks import task_of
-from rrs_program.tasks.task import Grade, Rules
+from rrs_program.tasks import Grade, Rules, task_of
 from rrs_program.transcript import Step, as_text
 from rrs_program.writing.replay import Replay
 

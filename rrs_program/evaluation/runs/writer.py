@@ -11,31 +11,16 @@ from pathlib import Path
 from typing import Any
 
 import dspy
-from filelock import FileLock, Timeout
 
 from rrs_program.engines.base import Completion
 from rrs_program.errors import InputError
 from rrs_program.evaluation.data.problems import fingerprint
 from rrs_program.evaluation.runs.identity import ELSEWHERE, date_of, require_same, stored_settings
-from rrs_program.evaluation.runs.jsonl import Appender, replace_file
+from rrs_program.evaluation.runs.jsonl import Appender, locked, replace_file
 from rrs_program.evaluation.runs.records import Arm, Problem, Request, Result, RunInfo
 from rrs_program.evaluation.runs.store import Run, Unit
 from rrs_program.transcript import Step
 from rrs_program.writing.replay import Replay
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """The lock goes with its process, so `kill -9` leaves none behind."""
-    lock = FileLock(folder / ".lock", timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"another process is writing to {folder}") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 @contextmanager

@@ -9,8 +9,7 @@ from functools import cached_property, lru_cache
 from hashlib import blake2b
 
 from rrs_program.errors import InputError
-from rrs_program.evaluation.runs.records import Problem, Request, Result, StepRecord
-from rrs_program.evaluation.runs.store import Run, Unit
+from rrs_program.evaluation.runs import Problem, Request, Result, Run, StepRecord, Unit
 from rrs_program.transcript import BREAK
 
 REASONING, CRITIQUE, CORRECTION = "reasoning", "critique", "correction"

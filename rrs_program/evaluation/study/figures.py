@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations, product
 
-from rrs_program.evaluation.runs.records import Key, Result
-from rrs_program.evaluation.runs.store import Run
+from rrs_program.evaluation.runs import Key, Result, Run
 from rrs_program.evaluation.study import study_records
 from rrs_program.evaluation.study.agreement import kappa, mean_score, rate
 from rrs_program.evaluation.study.blinding import CORRECTION, CRITIQUE, REASONING, blinded, questions

@@ -6,13 +6,12 @@ from typing import Any
 import dspy
 from dspy.utils.exceptions import AdapterParseError, LMInvalidRequestError
 
-from rrs_program.engines.bridge import AsyncBridge
-from rrs_program.engines.client import is_too_long
+from rrs_program.engines.client import Client, is_too_long
 from rrs_program.engines.template import quote
 from rrs_program.evaluation.study.blinding import Item
 from rrs_program.evaluation.study.judge_signatures import SIGNATURES
 from rrs_program.evaluation.study.scales import READERS
-from rrs_program.transcript import Turn, excerpt
+from rrs_program.transcript import excerpt
 
 REPLY_TOKENS = 4096
 _FEWEST_CHARACTERS = 400
@@ -23,10 +22,9 @@ class Judge:
     """`context` is for an endpoint that does not say how many tokens it holds."""
 
     def __init__(self, lm: dspy.BaseLM, *, max_tokens: int = REPLY_TOKENS, context: int | None = None):
-        engine = lm.async_engine.engine if isinstance(lm.async_engine, AsyncBridge) else None
-        self.lm, self.name = lm, engine.model if engine else lm.model
-        self.template = engine.template if engine else None
-        self.context = min(filter(None, (context, engine.context if engine else None)), default=None)
+        self.lm, self.client = lm, Client(lm)
+        self.name = self.client.describe()["model"]
+        self.context = min(filter(None, (context, self.client.context)), default=None)
         self.max_tokens = min(max_tokens, self.context // 4) if self.context else max_tokens
         # A second try in JSON would double the cost of every unreadable verdict, and hide how many there are.
         self.adapter = dspy.ChatAdapter(use_json_adapter_fallback=False)
@@ -56,17 +54,9 @@ class Judge:
             limit = max(int(limit * keep), _FEWEST_CHARACTERS)
 
     def _fits(self, signature: type[dspy.Signature], inputs: dict[str, str]) -> bool:
-        if not self.context:
-            return True
-        room = self.context - self.max_tokens
-        turns = [
-            Turn("system", self.adapter.format_system_message(signature)),
-            Turn("user", self.adapter.format_user_message_content(signature, inputs, main_request=True)),
-        ]
-        if not self.template:
-            return sum(len(turn.text.encode()) for turn in turns) <= 2.5 * room  # Mathematics is dense in tokens.
-        text = self.template.render(turns)
-        return len(text.encode()) <= room or len(self.template.encode(text)) // 4 <= room
+        system = self.adapter.format_system_message(signature)
+        user = self.adapter.format_user_message_content(signature, inputs, main_request=True)
+        return not self.context or self.client.fits(system, user, self.context - self.max_tokens)
 
     async def _verdict(self, predictor: dspy.Predict, inputs: dict[str, str]) -> dict[str, Any]:
         try:

@@ -9,9 +9,7 @@ from dataclasses import dataclass, field
 from dspy.utils.exceptions import LMAuthError, LMBillingError, LMError
 
 from rrs_program.errors import InputError
-from rrs_program.evaluation.runs.jsonl import Appender
-from rrs_program.evaluation.runs.records import Result
-from rrs_program.evaluation.runs.store import Run
+from rrs_program.evaluation.runs import Appender, Result, Run
 from rrs_program.evaluation.study import study_records
 from rrs_program.evaluation.study.blinding import Item, blinded
 from rrs_program.evaluation.study.judge import Judge

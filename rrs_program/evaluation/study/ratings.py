@@ -10,8 +10,7 @@ from pathlib import Path
 
 from rrs_program.errors import InputError
 from rrs_program.evaluation.data.tables import Row, column_key, is_blank, read_rows
-from rrs_program.evaluation.runs.jsonl import read_lines, replace_file
-from rrs_program.evaluation.runs.store import Run
+from rrs_program.evaluation.runs import Run, read_lines, replace_file
 from rrs_program.evaluation.study import study_records
 from rrs_program.evaluation.study.scales import READERS
 from rrs_program.evaluation.study.sheets import HEADINGS, MARKS

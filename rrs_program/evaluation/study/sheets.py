@@ -10,9 +10,7 @@ from itertools import chain, count, zip_longest
 from pathlib import Path
 
 from rrs_program.errors import InputError
-from rrs_program.evaluation.runs.jsonl import replace_file
-from rrs_program.evaluation.runs.records import Result
-from rrs_program.evaluation.runs.store import Run
+from rrs_program.evaluation.runs import Result, Run, replace_file
 from rrs_program.evaluation.study import scales, study_records
 from rrs_program.evaluation.study.blinding import CRITIQUE, REASONING, Item, blinded
 from rrs_program.evaluation.study.study_records import KeyEntry

@@ -1,16 +1,12 @@
 """What the judge and people said about a run, as stored in its folder. `docs/study.md` describes the files."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from filelock import FileLock, Timeout
-
 from rrs_program.errors import InputError
-from rrs_program.evaluation.runs.jsonl import read_lines
-from rrs_program.evaluation.runs.records import Key, Record, Result
-from rrs_program.evaluation.runs.store import Run
+from rrs_program.evaluation.runs import Key, Record, Result, Run, locked, read_lines
 
 FORMAT_VERSION = 1
 JUDGEMENTS, KEY, RATINGS = "judgements.jsonl", "ratings-key.jsonl", "ratings.jsonl"
@@ -96,12 +92,5 @@ def graded_results(run: Run) -> list[Result]:
     return results
 
 
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Keep a second writer away. The system frees the lock when its process dies."""
-    try:
-        lock = FileLock(path.with_name(f".{path.name}.lock")).acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"another rrs command is writing {path}: let it finish") from None
-    with lock:
-        yield
+def writing(path: Path) -> AbstractContextManager[object]:
+    return locked(path.parent, f".{path.name}.lock")

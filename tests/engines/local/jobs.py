@@ -6,7 +6,7 @@ import torch
 
 from rrs_program.engines import background
 from rrs_program.engines.base import Job
-from rrs_program.transcript import Turn, pack
+from rrs_program.engines.template import Turn, pack
 
 ENDLESS = {"ignore_eos": True}
 

@@ -19,8 +19,8 @@ from rrs_program.engines.local import LocalEngine
 from rrs_program.engines.local.model import Model
 from rrs_program.engines.local.sampling import sample
 from rrs_program.engines.local.sequence import TokenSequence
+from rrs_program.engines.template import pack, unpack
 from rrs_program.errors import EngineError
-from rrs_program.transcript import pack, unpack
 from tests.engines.local.jobs import ENDLESS, alone, chat, job, noise, snapshots, together
 from tests.servers import MODEL
 

@@ -13,7 +13,7 @@ from rrs_program.engines.local.int8 import kernels
 from rrs_program.engines.local.int8.attention import KernelBatch
 from rrs_program.engines.local.int8.layers import KernelLinear, PortableLinear
 from rrs_program.engines.local.model import Model
-from rrs_program.transcript import unpack
+from rrs_program.engines.template import unpack
 from tests.engines.local.jobs import ENDLESS, alone, chat, job, noise, together
 from tests.servers import MODEL
 

@@ -11,8 +11,8 @@ import dspy
 import pytest
 
 from rrs_program import RRSError, connect, evaluate
+from rrs_program.evaluation.runs.jsonl import locked
 from rrs_program.evaluation.runs.store import Run
-from rrs_program.evaluation.runs.writer import locked
 from tests.command import COMMAND, refusal, rrs
 from tests.scripted import Scripted, by_phase, eventually
 

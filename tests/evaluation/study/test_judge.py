@@ -195,7 +195,7 @@ def test_a_regraded_or_replaced_result_keeps_no_verdict(run):
 def test_a_second_writer_and_a_newer_format_are_refused(run):
     path = run.folder / "judgements.jsonl"
     with Scripted(fair) as server:
-        with study_records.writing(path), pytest.raises(InputError, match="another rrs command"):
+        with study_records.writing(path), pytest.raises(InputError, match="another process"):
             judge_run(run, judge_of(server))
         path.write_text('{"format_version": 2}\n')
         with pytest.raises(InputError, match="newer RRS"):

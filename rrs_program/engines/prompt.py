@@ -1,30 +1,25 @@
-"""What the layers above may do with a prompt, whichever kind of engine it is for."""
+"""A transcript as one model reads it. Here that is by chat turns, which any model takes: every cue is a user's turn.
 
-from abc import ABC, abstractmethod
+`RawPrompt` does better for an engine that continues raw tokens. The layers above cannot tell the two apart.
+"""
+
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Self
 
 from dspy import lm15
+from dspy.utils.exceptions import LMServerError
 
 from rrs_program.engines.base import Completion
-from rrs_program.transcript import BREAK, END_THINK, THINK, Message, Transcript, Turn, split_thought
+from rrs_program.engines.litellm import ABORTED, is_aborted
+from rrs_program.engines.repetition import is_looping
+from rrs_program.engines.template import Turn, quote
+from rrs_program.transcript import BREAK, END_THINK, THINK, Message, Transcript, split_thought
 
 OPEN, CLOSE = f"{THINK}\n", f"\n{END_THINK}"
 
 
-class Ending(Protocol):
-    """How an answer is forced. `tasks.formats.Format` describes each part."""
-
-    lead: str
-    stop: tuple[str, ...]
-    close: str
-
-    @property
-    def demand(self) -> str: ...
-
-
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Prompt(ABC):
+class Prompt:
     """Growing it makes a new one."""
 
     turns: tuple[Turn, ...]
@@ -48,8 +43,15 @@ class Prompt(ABC):
     began_in_thought: bool = False
     in_thought: bool = False
 
-    thinking_allowance: ClassVar[int] = 0
+    thinking_allowance: ClassVar[int] = 256
     """The tokens of thinking that may come before a forced answer."""
+
+    @staticmethod
+    def by_turns(turns: list[Turn], route: str) -> "Prompt":
+        prompt = Prompt(turns=(), route=route, added=turns[-1].text)
+        for role, text in turns:
+            prompt = prompt._with_turn(role, quote(text))
+        return prompt
 
     @property
     def thought(self) -> str:
@@ -87,62 +89,92 @@ class Prompt(ABC):
 
     def overrun(self, markers: tuple[str, ...]) -> int:
         """The characters that the model wrote from the first marker in its reply on."""
-        reply = split_thought(self.written, self.began_in_thought)[1]
+        reply = "" if self._may_be_thinking else split_thought(self.written, self.began_in_thought)[1]
         return max((len(reply) - reply.index(marker) for marker in markers if marker in reply), default=0)
 
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.length} tokens)"
-
     @property
-    @abstractmethod
     def replies_at_once(self) -> bool:
         """Whether the next words are sure to be reply, not thinking."""
+        return False
 
     @property
-    @abstractmethod
     def hides_stops(self) -> bool:
         """Whether a stop string inside the thinking would pass for the model's own end."""
+        return self.thinks
 
-    @abstractmethod
-    def forcing(self, ending: Ending) -> tuple[Self, tuple[str, ...]]:
+    def forcing(self, lead: str, demand: str, stop: tuple[str, ...]) -> tuple[Self, tuple[str, ...]]:
         """The prompt that makes the model answer at once, and the stop strings for that request."""
+        return self._asking(f"Stop here, and think no further. {demand} Write nothing else.")._afresh(), ()
 
-    @abstractmethod
-    def forced(self, ending: Ending) -> tuple[str, str]:
+    def forced(self, lead: str, close: str) -> tuple[str, str]:
         """The answer that it then gave, and any closing that a stop string took from it."""
+        return self.reply or self.thought, ""
 
-    @abstractmethod
     def resumed(self) -> Self:
         """The prompt that makes the model go on after a cut-off."""
+        return self._asking("Go on from where you were cut off.")
 
     def saying(self, text: str) -> Self:
-        """Put words into the middle of the model's text. See `Client.require_editable_thinking`."""
+        """With words put into the middle of the model's text. See `Client.require_editable_thinking`."""
         raise NotImplementedError
 
     def shortened(self, completion: Completion, characters: int) -> Completion:
         """A completion as if it had been stopped after so many characters. As `saying`."""
         raise NotImplementedError
 
-    @abstractmethod
     def content(self) -> bytes:
-        """All that the model reads."""
+        return repr(self.turns).encode()
 
-    @abstractmethod
     def request(self) -> tuple[list[Turn], dict[str, Any]]:
         """The messages and extensions of DSPy's request."""
+        return list(self.turns), {}
 
-    @abstractmethod
-    def completion(self, response: lm15.Response, stop: tuple[str, ...]) -> Completion: ...
+    def completion(self, response: lm15.Response, stop: tuple[str, ...]) -> Completion:
+        if is_aborted(response.provider_data):  # From a plain `dspy.LM`, whose retries are past.
+            raise LMServerError(ABORTED)
+        thought, reply = text_of(response, "thinking"), text_of(response, "text")
+        if thought and reply.strip() in ("", thought.strip()):
+            text = f"{OPEN}{quote(thought)}"
+        else:
+            text = f"{OPEN}{quote(thought)}{CLOSE}\n\n{reply}" if thought else reply
+        finish = "stop" if response.finish_reason != "length" else "loop" if is_looping(text) else "length"
+        for marker in stop:  # Not every provider takes stop strings.
+            if (at := text.find(marker, len(text) - len(split_thought(text)[1]))) >= 0:
+                text, finish = text[:at], "stop"
+        usage = response.usage
+        return Completion(
+            text=text,
+            prompt_tokens=usage.input_tokens or self.length,
+            cached_tokens=usage.cache_read_tokens,
+            completion_tokens=usage.output_tokens or _estimate(text),
+            finish_reason=finish,
+        )
 
-    @abstractmethod
-    def _cued(self, cue: Message, transcript: Transcript) -> Self: ...
+    def _cued(self, cue: Message, transcript: Transcript) -> Self:
+        return self._asking(f"{cue.marker} {quote(cue.text)}".strip())
 
-    @abstractmethod
     def _quoting(self, reply: Message) -> Self:
         """With another model's reply, as if this one had written it."""
+        text = reply.text.removeprefix("\n\n")
+        return self._replying(in_the_open(*((reply.thinking, text) if reply.thinking else split_thought(text)[:2])))
 
-    @abstractmethod
-    def _appended(self, completion: Completion) -> Self: ...
+    def _appended(self, completion: Completion) -> Self:
+        grown = self._replying(in_the_open(*split_thought(completion.text)[:2]))
+        return replace(grown, written=completion.text, length=completion.prompt_tokens + completion.completion_tokens)
+
+    def _replying(self, text: str) -> Self:
+        return self._with_turn("assistant", quote(text) if text.strip() else "(no reply)")
+
+    def _asking(self, text: str) -> Self:
+        return replace(self._with_turn("user", text), added=self.added + text)
+
+    def _with_turn(self, role: str, text: str) -> Self:
+        turns = (*self.turns, Turn(role, text))
+        return replace(self, turns=turns, length=self.length + _estimate(text) + 8, in_thought=False)
+
+    @property
+    def _may_be_thinking(self) -> bool:
+        return self.cut_off and END_THINK not in self.written  # A thought that the server opened has no tag.
 
     def _afresh(self) -> Self:
         return replace(self, written="", began_in_thought=self.in_thought)
@@ -155,3 +187,8 @@ def in_the_open(thinking: str, reply: str) -> str:
 
 def text_of(response: lm15.Response, kind: str) -> str:
     return "".join(part.text for part in response.message.parts if part.type == kind)
+
+
+def _estimate(text: str) -> int:
+    """Tokens, where no tokenizer is at hand."""
+    return (len(text) + 3) // 4

@@ -9,9 +9,9 @@ from dspy import lm15
 
 from rrs_program.engines.base import Completion, Engine
 from rrs_program.engines.bridge import EXTENSION
-from rrs_program.engines.prompts.base import CLOSE, OPEN, Ending, Prompt, in_the_open, text_of
-from rrs_program.engines.template import Template
-from rrs_program.transcript import THINK, Message, Transcript, Turn, pack, split_thought, unpack
+from rrs_program.engines.prompt import CLOSE, OPEN, Prompt, in_the_open, text_of
+from rrs_program.engines.template import Template, Turn, pack, unpack
+from rrs_program.transcript import THINK, Message, Transcript, split_thought
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -25,6 +25,7 @@ class RawPrompt(Prompt):
     """The same as packed token ids, for engines that take them."""
     opening: int = 0
     """The characters of `text` that come before the first reply."""
+    thinking_allowance, _may_be_thinking = 0, False
 
     @classmethod
     def open(cls, engine: Engine, template: Template, turns: list[Turn], route: str, late: bool) -> Self:
@@ -43,11 +44,11 @@ class RawPrompt(Prompt):
     def hides_stops(self) -> bool:
         return (self.thinks or self.template.can_think) and not self.engine.reports_stops
 
-    def forcing(self, ending: Ending) -> tuple[Self, tuple[str, ...]]:
-        return self._plus(f"{self._close}\n\n{ending.lead}")._afresh(), ending.stop
+    def forcing(self, lead: str, demand: str, stop: tuple[str, ...]) -> tuple[Self, tuple[str, ...]]:
+        return self._plus(f"{self._close}\n\n{lead}")._afresh(), stop
 
-    def forced(self, ending: Ending) -> tuple[str, str]:
-        return ending.lead + self.written, "" if self.cut_off else ending.close
+    def forced(self, lead: str, close: str) -> tuple[str, str]:
+        return lead + self.written, "" if self.cut_off else close
 
     def resumed(self) -> Self:
         return self
