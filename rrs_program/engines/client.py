@@ -68,7 +68,8 @@ class Client:
     async def ready(cls, lm: Any, config: dict[str, Any]) -> Self:
         """As the constructor, but a loaded LM connects without holding up the loop."""
         if not isinstance(lm, dspy.BaseLM):
-            raise InputError("no LM is set: call dspy.configure(lm=rrs_program.connect(...))")
+            cause = f"lm must be a dspy.LM, not a {type(lm).__name__}" if lm else "no LM is set"
+            raise InputError(f"{cause}: call dspy.configure(lm=rrs_program.connect(...))")
         return cls(lm, config, await lm.async_engine.ready() if isinstance(lm.async_engine, AsyncBridge) else None)
 
     @property

@@ -99,7 +99,7 @@ class Phase(dspy.Predict):
             candidate.note(f"the {self.noun}{note}")
 
         thinking = "" if prompt.reply.replace(BREAK, "") == prompt.thought else prompt.thought
-        reply = Message("assistant", f"{prompt.reply}\n\n{forced}{closing}".strip(), thinking)
+        reply = Message("assistant", f"{prompt.reply}\n\n{forced.removesuffix(closing)}{closing}".strip(), thinking)
         text = f"{prompt.reply or prompt.thought}\n\n{forced}".strip().replace(BREAK, "")
         transcript = generation.client.replied(candidate.transcript, reply, generation.prompt)
         candidate = replace(candidate, transcript=transcript, budget=generation.budget)

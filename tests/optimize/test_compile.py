@@ -236,3 +236,13 @@ def test_a_trial_that_is_submitted_twice_is_charged_once(scripted):
     bench = Bench(scripted(slow).lm, by_text, lambda _: Replay(""), Rules(), None, 0, False, 2, lambda _: None)
     bench.run_all([bench.candidate(module)], examples * 2, 2)
     assert bench.allowed == 1
+
+
+def test_a_compile_with_a_critic_keeps_it_but_stores_no_key(scripted, proposing, mlflow_client, tmp_path):
+    critic, writer = scripted(model), scripted(model)
+    lm = dspy.LM(f"hosted_vllm/{critic.model}", api_base=f"{critic.url}/v1", api_key="sk-of-the-critic")
+    result = compiled(tmp_path / "v.json", proposing, critic_lm=lm, track=True)
+    assert result.after["critique"] == BETTER and result.test_measures["test_after_accuracy"] == 1
+    assert {ask.phase for ask in critic.asks} == {"critique"} and not writer.phase("critique")
+    assert result.model_uri and result.module.critique.lm.model == lm.model
+    assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"sk-of-the-critic" in path.read_bytes()]

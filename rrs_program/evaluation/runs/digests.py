@@ -32,7 +32,7 @@ def of_function(function: Any) -> dict[str, str] | None:
     return {"name": name, PYTHON: digest(list(_parts(function, set())))}
 
 
-def _parts(value: Any, seen: set[int], home: str | None = None) -> Iterator[Any]:
+def _parts(value: Any, seen: set[CodeType], home: str | None = None) -> Iterator[Any]:
     """`home` is the module whose functions are followed. A library's count by name alone."""
     if isinstance(value, _CONSTANTS):
         yield repr(value)
@@ -43,27 +43,26 @@ def _parts(value: Any, seen: set[int], home: str | None = None) -> Iterator[Any]
         yield [list(_parts(member, seen, home)) for member in members]
     elif isinstance(value, CodeType):
         yield value.co_code, value.co_names, list(_parts(value.co_consts, seen, home))
-    elif callable(value) and id(value) not in seen:
-        seen.add(id(value))
+    elif callable(value):
         inner = inspect.unwrap(value)
-        function: Any = inner if inspect.isroutine(inner) else inner.__call__
-        if hasattr(function, "__code__") and function.__module__ == (home or function.__module__):
-            yield from _parts((function.__code__, function.__defaults__, *_used(function)), seen, function.__module__)
+        function: Any = inner if inspect.isroutine(inner) else getattr(inner, "forward", inner.__call__)
+        code = getattr(function, "__code__", None)
+        if code and code not in seen and home in (None, function.__module__):
+            seen.add(code)
+            defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).items())
+            yield from _parts((code, defaults, *_used(function)), seen, function.__module__)
 
 
-def _used(function: Any) -> list[tuple[str, Any]]:
-    """The variables and attributes that a function reads from outside, and does not itself assign."""
-    outer = inspect.getclosurevars(function)
-    own = getattr(getattr(function, "__self__", None), "__dict__", {})
-    known = {**(function.__kwdefaults__ or {}), **outer.nonlocals}
-    assigned = set()
-    for instruction in _instructions(function.__code__):
-        if instruction.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR"):
-            assigned.add(instruction.argval)
-        elif instruction.opname.startswith(("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD")):
-            scope = function.__globals__ if instruction.opname == "LOAD_GLOBAL" else own
-            known |= {instruction.argval: scope[instruction.argval]} if instruction.argval in scope else {}
-    return [(name, value) for name, value in known.items() if name not in assigned]
+def _used(function: Any) -> Iterator[Any]:
+    """The variables and own attributes that a function reads, and does not itself assign."""
+    steps = list(_instructions(function.__code__))
+    assigned = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")}
+    scope = function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
+    for step in steps:
+        if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") and step.argval not in assigned:
+            yield scope.get(step.argval)
+        elif step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval not in assigned and inspect.ismethod(function):
+            yield getattr(function.__self__, step.argval, None)
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

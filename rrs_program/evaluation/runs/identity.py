@@ -129,12 +129,19 @@ def _module(module: RRSModule) -> dict[str, Any]:
 
 
 def _differences(path: str, stored: Any, given: Any) -> Iterator[str]:
-    if isinstance(stored, dict) and isinstance(given, dict) and not path.endswith("template_args"):
+    if dict in (type(stored), type(given)) and not path.endswith("template_args"):
+        stored, given = stored or {}, given or {}
         for name in stored | given:
             # A function's code can be compared only under the Python that compiled it.
             if not name.startswith("python") or (name in stored and name in given):
                 yield from _differences(f"{path}.{name}", stored.get(name), given.get(name))
     elif stored != given:
-        parts = [part for part in path.split(".") if part not in ("phases", "other_sampling", "name", PYTHON)]
-        shown = ".".join(part for part in parts if part != "other_options")
-        yield f"another {shown}" if _OPAQUE.intersection(parts) else f"{shown}={stored}, not {given}"
+        parts = [
+            part for part in path.split(".") if part not in ("phases", "modules", "other_sampling", "name", PYTHON)
+        ]
+        if opaque := next((part for part in parts if part in _OPAQUE), None):
+            parts.remove(opaque)
+            what = parts.pop() if opaque == "other_options" else opaque
+            yield f"another {what}" + (f" for {'.'.join(parts)}" if parts else "")
+        else:
+            yield f"{'.'.join(parts)}={stored}, not {given}"

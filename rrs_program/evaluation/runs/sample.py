@@ -74,9 +74,9 @@ class Sample:
             used = sum(total.get("completion_tokens") or 0 for total in usage.get_total_tokens().values())
             result.untraced_tokens = max(0, used - share.generated)
         if prediction is not None and result.status == "ok":
-            if "answer" not in prediction:
+            if method.own and "answer" not in prediction:
                 raise RRSError(f"the method {method.name} must return a prediction with an `answer`")
-            result.answer = as_text(prediction.answer)
+            result.answer = as_text(prediction.answer if method.own else prediction.reflection.answer)
         _count(result, sorted(steps, key=lambda step: (step.round, step.fork)))
         return result
 

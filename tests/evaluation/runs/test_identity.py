@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import dspy
 import pytest
 
-from rrs_program import RRSError, RRSModule, connect, evaluate
+from rrs_program import RRSError, RRSModule, connect, evaluate, regrade
 from rrs_program.evaluation.runs.store import Run
 from tests.servers import MODEL
 
@@ -127,3 +127,99 @@ def test_the_precision_is_recorded_and_kept(tmp_path):
     assert run(tmp_path / "b", ["base"], lm=plain, budget=16, limit=1).rows[0].scored == 1
     with pytest.raises(RRSError, match="not int8"):
         run(tmp_path / "b", ["base"], lm=int8, budget=16, limit=1)
+
+
+def above(least):
+    return lambda inputs, prediction: float(prediction.answer) > least
+
+
+def mine(critic=None, config=None, wording=None, signature="problem -> answer", **options):
+    module = RRSModule(signature, **options)
+    module.critique.lm, module.revise.config = critic, config or {}
+    if wording:
+        module.critique.signature = module.critique.signature.with_instructions(wording)
+    return module
+
+
+class Outer(dspy.Module):
+    def __init__(self, inner):
+        self.inner = inner
+        inner._compiled = True  # Which hides its predictors from `named_predictors`.
+
+    def forward(self, problem):
+        return self.inner(problem=problem)
+
+
+def test_whatever_changes_a_request_or_a_grade_is_named(scripted, thinking_model, tmp_path, monkeypatch):
+    other, server = scripted(model=thinking_model), scripted()
+    template = server.tokenizer.chat_template + " "
+
+    def lm(**options):
+        return connect(url=server.url, **options)
+
+    def critic(**options):
+        return connect(url=other.url, **options)
+
+    def own(**options):
+        return {"methods": [("mine", mine(**options))]}
+
+    cases = [
+        ({}, {"lm": lm(chat_template=template)}, "another template,"),
+        ({}, {"lm": lm(top_k=5)}, "top_k=None, not 5"),
+        ({"lm": lm(stop=["a"])}, {"lm": lm(stop=["b"])}, "another stop,"),
+        ({}, {"critic_lm": critic()}, "models.critique=None, not sglang/"),
+        ({"critic_lm": critic()}, {}, "models.critique=sglang/.*, not None"),
+        ({"critic_lm": critic()}, {"critic_lm": critic(temperature=1)}, "critique.temperature=0.6, not 1"),
+        ({"critic_lm": lm()}, {"critic_lm": lm(chat_template=template)}, "another template for critique"),
+        ({"variants": [mine()]}, {"variants": [mine(wording="Look.")]}, "another wording for critique"),
+        ({"variants": [mine()]}, {"variants": [mine(verifier=above(1))]}, "another verifier"),
+        (own(verifier=above(1)), own(verifier=above(2)), "another verifier"),
+        (own(same=lambda a, b: a == b), own(same=lambda a, b: a != b), "another same"),
+        (own(), own(config={"temperature": 0}), "revise.temperature=None, not 0"),
+        (own(), own(signature=dspy.Signature("problem -> answer", "Be brief.")), "another signature"),
+        ({"methods": [Outer(mine())]}, {"methods": [Outer(mine(forks=2))]}, "inner.forks=1, not 2"),
+        ({"methods": [Outer(mine())]}, {"methods": [Outer(mine(wording="Look."))]}, "wording for inner.critique"),
+        ({}, {"tolerance": 0.1}, "tolerance=None, not 0.1.*rrs regrade"),
+    ]
+    for number, (first, second, cause) in enumerate(cases):
+        first, second = ({"methods": ["rrs"], "limit": 1} | options for options in (first, second))
+        run(tmp_path / str(number), **first)
+        stored, asked = (tmp_path / str(number) / "run.json").read_text(), len(server.asks)
+        with pytest.raises(RRSError, match=cause):
+            run(tmp_path / str(number), **second)
+        run(tmp_path / str(number), **first)
+        assert ((tmp_path / str(number) / "run.json").read_text(), len(server.asks)) == (stored, asked)
+
+
+def test_a_new_grader_asks_for_a_regrade(scripted, tmp_path):
+    scripted()
+    run(tmp_path, ["base"])
+    edit(tmp_path, lambda info: info["settings"].update(grader=0))
+    with pytest.raises(RRSError, match=r"grader=0, not 1.*rrs regrade"):
+        run(tmp_path, ["base", "rrs"])
+    regrade(tmp_path, progress=False)
+    assert run(tmp_path, ["base", "rrs"]).rows[1].scored == 3
+
+
+def test_an_address_a_key_or_a_functions_own_state_is_no_difference(scripted, tmp_path):
+    calls = 0
+
+    def counting(inputs, prediction):
+        nonlocal calls
+        calls += 1
+        return True
+
+    for number, server in enumerate([scripted(), scripted()]):
+        options = {"api_key": f"secret-{number}", "timeout": 50 + number, "extra_body": {"tenant": "secret"}}
+        lm = dspy.LM(f"hosted_vllm/{MODEL}", api_base=f"{server.url}/v1", **options)
+        run(tmp_path, [("mine", mine(critic=lm, verifier=counting))], lm=lm, samples=number + 1)
+    assert calls == 12 and "secret" not in (tmp_path / "run.json").read_text()
+
+
+def test_an_older_run_takes_on_what_it_had_not_recorded(scripted, tmp_path):
+    scripted()
+    run(tmp_path, [("mine", mine(verifier=above(1)))])
+    edit(tmp_path, lambda info: info["arms"][0]["definition"].pop("verifier"))
+    run(tmp_path, [("mine", mine(verifier=above(1)))])
+    with pytest.raises(RRSError, match="another verifier"):
+        run(tmp_path, [("mine", mine(verifier=above(0)))])
