@@ -20,16 +20,19 @@ import argparse
 import asyncio
 import hashlib
 import json
+import logging
 import random
 import tempfile
 import warnings
 from contextlib import ExitStack, chdir, contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal
+from unittest.mock import patch
 
 import dspy
 import pytest
+from transformers import AutoTokenizer
 
 import rrs_program
 from rrs_program import Check, RRSError, RRSModule, connect, evaluate
@@ -81,6 +84,13 @@ def solved(module, problems=PROBLEMS, **inputs):
 
 def cycle(signature="problem -> answer", **options):
     return lambda server: solved(module_with(signature, **options))
+
+
+def adaptive(server):
+    """Two branches run at once, and both are always needed. Which of them speaks for an answer is left to chance."""
+    outcomes, steps = solved(module_with(adaptive=True, max_votes=4))
+    unsettled = [{"critique": None} | ({"answer": None} if o["initial_answer"] is None else {}) for o in outcomes]
+    return [outcome | blank for outcome, blank in zip(outcomes, unsettled, strict=True)], steps
 
 
 def with_demos(server):
@@ -183,7 +193,7 @@ EVERYWHERE = {
     "tight": cycle(budget=40),
     "forks": cycle(forks=3, focus=True),
     "rounds": cycle(rounds=3, budget=500, shares=(1, 1, 2)),
-    "adaptive": cycle(adaptive=True, max_votes=4),
+    "adaptive": adaptive,
     "system": cycle(system="Be exact."),
     "demos": with_demos,
     "alone": phases_alone,
@@ -253,7 +263,7 @@ SCENARIOS = scenarios()
 @contextmanager
 def stage(jitter=False):
     """Gives `observe(name)`, which plays a scenario. Servers and LMs are kept between scenarios."""
-    servers, lms = {}, {}
+    servers, lms, load_once = {}, {}, cache(AutoTokenizer.from_pretrained)
 
     async def script(name, thinks, ask):
         await asyncio.sleep(random.uniform(0, 0.03) if jitter else 0)
@@ -266,7 +276,8 @@ def stage(jitter=False):
                 servers[where] = stack.enter_context(Scripted(model=MODELS[model], **served))
             server = servers[where]
             if (how := repr((where, engine, options))) not in lms:
-                lms[how] = connect(url=server.url, engine=engine, **options)
+                with patch.object(AutoTokenizer, "from_pretrained", load_once):  # Or loading takes half the time.
+                    lms[how] = connect(url=server.url, engine=engine, **options)
             server.script = partial(script, name, model != "plain" and options.get("thinking", True))
             server.asks.clear()
             with dspy.context(lm=lms[how]):
@@ -309,6 +320,7 @@ def main():
     parser.add_argument("--dump", type=Path, metavar="FOLDER")
     parser.add_argument("words", nargs="*")
     args = parser.parse_args()
+    logging.disable(logging.WARNING)
     print("playing", rrs_program.__file__)
     recorded = json.loads(RECORDED.read_text(encoding="utf-8")) if RECORDED.exists() else {}
     with stage(args.jitter) as observe:
