@@ -14,7 +14,7 @@ import dspy
 from rrs_program.reflect.result import result
 from rrs_program.reflect.rounds import in_rounds
 from rrs_program.settings import Settings
-from rrs_program.tasks import Task, Verifier, task_for
+from rrs_program.tasks import Task, Verifier, task_for_signature
 from rrs_program.writing.candidate import Call, Candidate, Same
 from rrs_program.writing.phases import Critique, Draft, Revision
 from rrs_program.writing.streaming import wait
@@ -75,7 +75,7 @@ class RRSModule(dspy.Module):
             name: value for name, value in locals().items() if name in Settings.model_fields and value is not None
         }
         super().__init__(callbacks)
-        self.task, self.verifier, self.same = task_for(signature), verifier, same
+        self.task, self.verifier, self.same = task_for_signature(signature), verifier, same
         self.initial = Draft(Settings().updated(**options))
         self.critique = Critique()
         self.revise = Revision()
@@ -84,7 +84,7 @@ class RRSModule(dspy.Module):
     async def aforward(self, **inputs: Any) -> dspy.Prediction:
         start = Call(self.task, self.settings, inputs, self.verifier, self.same).start()
         draft = await self.initial.extend(start)  # P -> R0, A0
-        final = await in_rounds(self, draft)  # Runs `branch`: by default, once.
+        final = await in_rounds(self, draft)  # Runs `self.branch` for each fork and round: by default, once.
         return await result(draft, final)
 
     async def branch(self, draft: Candidate) -> Candidate:
@@ -110,7 +110,7 @@ class RRSModule(dspy.Module):
     def with_options(self, signature: str | type[dspy.Signature] | None = None, **options: Any) -> "RRSModule":
         """A copy with the same wording, and another signature or other options."""
         module: RRSModule = self.deepcopy()
-        module.task = self.task if signature is None else task_for(signature)
+        module.task = self.task if signature is None else task_for_signature(signature)
         module.verifier, module.same = options.pop("verifier", self.verifier), options.pop("same", self.same)
         module.initial.settings = self.settings.updated(**options)
         module._warn_of_free_text()
@@ -125,7 +125,7 @@ class RRSModule(dspy.Module):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if type(self.task) is Task:  # In format 1, one class served every task.
-            self.task = task_for(self.signature)
+            self.task = task_for_signature(self.signature)
 
     def _warn_of_free_text(self) -> None:
         votes = self.settings.forks > 1 or self.settings.rounds > 1 or self.settings.adaptive

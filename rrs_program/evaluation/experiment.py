@@ -99,7 +99,7 @@ def evaluate(
         info.mlflow = tracker.state
         save_info(writer.run)
 
-        concurrency = concurrency or default_concurrency(engine, settings, sum(method.branches for method in chosen))
+        concurrency = concurrency or default_concurrency(engine, settings, sum(method.cache_need for method in chosen))
         runner = Runner(lm, writer, rules, seed, concurrency)
         try:
             with progress_bar(progress and bool(work)) as bar, tracker.tracing(traces):

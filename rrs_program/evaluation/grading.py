@@ -8,7 +8,7 @@ from typing import Any
 import dspy
 
 from rrs_program.evaluation.data.benchmarks import find_benchmark
-from rrs_program.tasks import Example, Grade, Rules, task_of
+from rrs_program.tasks import Example, Grade, Rules, task_for_kind
 
 GRADER = 1
 """Raise it when a stored answer could get another grade. A run then resumes only after `rrs regrade`."""
@@ -20,7 +20,7 @@ def grade(example: Example, answer: str | None, *, tolerance: float | None = Non
     """Grade an extracted answer, or a program. A relative `tolerance` replaces the benchmark's own rule."""
     benchmark = find_benchmark(example.get("benchmark") or "")
     example = {**example, "tolerance": TOLERANCES.get(benchmark.name, 0.0) if benchmark else 0.0}
-    return task_of(example.get("kind")).grade(example, answer, Rules(tolerance, sandbox))
+    return task_for_kind(example.get("kind")).grade(example, answer, Rules(tolerance, sandbox))
 
 
 def metric(
@@ -37,5 +37,5 @@ def metric(
 
     It may be a bare answer or program, a typed value, or a whole reply.
     """
-    answer = task_of(example.get("kind")).answer_in(prediction.answer)
+    answer = task_for_kind(example.get("kind")).answer_in(prediction.answer)
     return grade(example, answer, tolerance=tolerance, sandbox=sandbox).correct

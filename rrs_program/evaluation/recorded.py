@@ -11,7 +11,7 @@ from rrs_program.errors import InputError
 from rrs_program.evaluation.data.benchmarks import as_given, find_benchmark
 from rrs_program.evaluation.data.tables import Row, is_blank, read_rows
 from rrs_program.evaluation.grading import grade
-from rrs_program.tasks import Rules, require_graders, task_of
+from rrs_program.tasks import Rules, require_graders, task_for_kind
 
 COLUMNS = ("output", "gold", "benchmark", "problem_id")
 
@@ -77,7 +77,7 @@ def _problem(row: Row, by_id: dict[str, Any] | None) -> Any:
         if gold is None:
             raise InputError(f"is from {known.name}, but --problems gives {listed['benchmark']}")
         listed = None
-    if listed and (gold is None or not task_of(listed["kind"]).has_gold):
+    if listed and (gold is None or not task_for_kind(listed["kind"]).has_gold):
         return listed
     if gold is None:
         if by_id is None:
@@ -93,7 +93,7 @@ def _problem(row: Row, by_id: dict[str, Any] | None) -> Any:
 def _answer(row: Row, problem: Any) -> str | None:
     if "output" not in row:
         raise InputError(f"has no 'output' column, only {', '.join(repr(name[:40]) for name in list(row)[:20])}")
-    return task_of(problem.get("kind")).find(_text(row, "output") or "", row.get("finish_reason") == "length")
+    return task_for_kind(problem.get("kind")).find(_text(row, "output") or "", row.get("finish_reason") == "length")
 
 
 def _text(row: Row, column: str) -> str | None:

@@ -19,7 +19,7 @@ from rrs_program.evaluation.runs.progress import progress_bar
 from rrs_program.evaluation.runs.sample import grade_result
 from rrs_program.evaluation.runs.writer import record, save_problems
 from rrs_program.integrations.tracking import Tracker
-from rrs_program.tasks import Rules, require_graders, task_of
+from rrs_program.tasks import Rules, require_graders, task_for_kind
 
 if TYPE_CHECKING:
     from rrs_program.evaluation.analysis.summary import Summary
@@ -71,14 +71,14 @@ def _examples(run: Run, given: list[dspy.Example]) -> dict[tuple[str, str], dspy
     if given and not any((problem.benchmark, problem.problem_id) in fresh for problem in stored):
         raise InputError(f"none of the problems of {given[0].benchmark} is in {run.folder}")
     # A run folder holds no tests, so coding problems are read from their source again.
-    untested = {problem.benchmark for problem in stored if not task_of(problem.kind).has_gold}
+    untested = {problem.benchmark for problem in stored if not task_for_kind(problem.kind).has_gold}
     for benchmark in untested - {example.benchmark for example in given}:
         if source := run.info.sources.get(benchmark):
             fresh |= {(benchmark, e.id): e for e in load_problems(source["source"], **source["options"])}
     examples = {}
     for problem in stored:
         example = fresh.get(key := (problem.benchmark, problem.problem_id))
-        if example is None and not task_of(problem.kind).has_gold:
+        if example is None and not task_for_kind(problem.kind).has_gold:
             raise InputError(f"the tests of problem {key[1]} of {key[0]} are needed: name their source with --problems")
         if example is not None and example.problem != problem.problem:
             raise InputError(f"problem {key[1]} of {key[0]} has another text than the one that was answered")

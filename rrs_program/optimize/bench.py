@@ -17,7 +17,7 @@ from rrs_program.errors import RRSError
 from rrs_program.evaluation.runs.sample import grade_answer, sample_config, sampled
 from rrs_program.module import RRSModule
 from rrs_program.optimize.scoring import Trial, feedback
-from rrs_program.tasks import MATHEMATICS, Rules, Task, task_of
+from rrs_program.tasks import MATHEMATICS, Rules, Task, task_for_kind
 from rrs_program.transcript import as_text
 from rrs_program.variants import wording_of
 from rrs_program.writing.replay import Replay
@@ -25,7 +25,7 @@ from rrs_program.writing.replay import Replay
 
 def asked_as(example: dspy.Example, module: RRSModule) -> Task:
     """A module with the default kind of signature takes each problem's own."""
-    task = task_of(example.kind)
+    task = task_for_kind(example.kind)
     return task if module.task.kind == MATHEMATICS.kind != task.kind else module.task
 
 
@@ -105,7 +105,7 @@ class Bench:
                 self._replays[problem] = self.replay_for(example)
         program = copy.copy(module)  # The same predictors, so that the optimiser finds them in the trace.
         program.task = asked_as(example, module)
-        program.verifier = module.verifier or task_of(example.kind).verifier(example, self.rules)
+        program.verifier = module.verifier or task_for_kind(example.kind).verifier(example, self.rules)
         lm = sampled(self.lm, example, 0, self.seed)
         try:
             with dspy.context(lm=lm, disable_history=True), self._replays[problem].share() as share:

@@ -18,17 +18,17 @@ MATHEMATICS, CODE = Mathematics(), Code()
 TASKS: tuple[Task, ...] = (MATHEMATICS, CODE)
 
 
-def task_for(signature: str | type[dspy.Signature]) -> Task:
+def task_for_signature(signature: str | type[dspy.Signature]) -> Task:
     plain = Task(signature)
     return next((type(task)(plain.signature) for task in TASKS if task.fits(plain)), plain)
 
 
-def task_of(kind: Any) -> Task:
-    """The task that an example's `kind` names."""
+def task_for_kind(kind: Any) -> Task:
+    """The task that an example's `kind` names. Users' examples may have such a field for their own ends."""
     return next((task for task in TASKS if task.kind == kind), MATHEMATICS)
 
 
 def require_graders(kinds: Iterable[Any], rules: Rules) -> None:
     """Refuse, before any token is spent, problems that could not be graded here."""
-    for task in set(map(task_of, kinds)):
+    for task in set(map(task_for_kind, kinds)):
         task.require_grader(rules)

@@ -4,7 +4,7 @@ import dspy
 import pytest
 
 from rrs_program import RRSModule, evaluate, tasks
-from rrs_program.tasks import Check, Task, task_for
+from rrs_program.tasks import Check, Task, task_for_signature
 from tests.scripted import by_phase
 
 
@@ -13,7 +13,7 @@ from tests.scripted import by_phase
     [("q -> answer", "math"), ("q -> answer: int", ""), ("q -> essay", ""), ("q -> program: dspy.Code", "code")],
 )
 def test_a_signatures_task(signature, kind):
-    assert task_for(signature).kind == RRSModule(signature).deepcopy().task.kind == kind
+    assert task_for_signature(signature).kind == RRSModule(signature).deepcopy().task.kind == kind
 
 
 class Anagram(Task):

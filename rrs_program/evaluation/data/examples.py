@@ -7,7 +7,7 @@ import dspy
 
 from rrs_program.errors import InputError
 from rrs_program.evaluation.data.problems import load_problems
-from rrs_program.tasks import task_of
+from rrs_program.tasks import task_for_kind
 
 Problems = str | Path | Sequence[str | Path | dspy.Example]
 
@@ -31,7 +31,7 @@ def gather(problems: Problems, limit: int | None = None) -> list[dspy.Example]:
 def _complete(example: dspy.Example, index: int) -> dspy.Example:
     problem, gold = example.get("problem", example.get("question")), example.get("gold", example.get("answer"))
     kind = example.get("kind", "math")
-    if not isinstance(problem, str) or not problem.strip() or (task_of(kind).has_gold and gold in (None, "")):
+    if not isinstance(problem, str) or not problem.strip() or (task_for_kind(kind).has_gold and gold in (None, "")):
         raise InputError(f"example {index} needs a `problem` (or `question`) and a `gold` (or `answer`)")
     fields = {"id": str(example.get("id", index)), "benchmark": example.get("benchmark", "problems"), "kind": kind}
     return example.copy(problem=problem, gold=None if gold is None else str(gold), **fields).with_inputs("problem")

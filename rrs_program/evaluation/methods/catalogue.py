@@ -53,7 +53,7 @@ class Method:
     reflects: bool = False
     verifies: bool = False
     """Whether it takes the task's verifier."""
-    branches: float = _WHOLE_PATH
+    cache_need: float = _WHOLE_PATH
     """What it may hold in the server's cache beside the shared draft, counted in branches of critique and revision."""
     own: bool = False
     """Whether it is the user's."""
@@ -142,8 +142,8 @@ def _named(name: str, modules: dict[str | None, RRSModule], settings: Settings) 
             draft = S1(settings) if name == "s1" else AlphaOne(settings, thinking_length)
         return Drafts(task, draft, ceiling)
 
-    branches = {"base": 0.5, "base-forced": 0.5}.get(name, _WHOLE_PATH)  # Those two share their continuation.
-    return [Method(name, program, ceiling=ceiling, verifies=name == "vote", branches=branches)]
+    cache_need = {"base": 0.5, "base-forced": 0.5}.get(name, _WHOLE_PATH)  # Those two share their continuation.
+    return [Method(name, program, ceiling=ceiling, verifies=name == "vote", cache_need=cache_need)]
 
 
 def _reflective(name: str, variant: str | None, module: RRSModule) -> Method:
@@ -155,8 +155,8 @@ def _reflective(name: str, variant: str | None, module: RRSModule) -> Method:
         with warnings.catch_warnings(action="ignore"):  # Of the missing verifier, which comes with each problem.
             return module.with_options(task.signature)
 
-    branches = module.settings.forks + (_WHOLE_PATH if module.settings.adaptive else 0)
-    return Method(name, program, variant, reflects=True, verifies=module.verifier is None, branches=branches)
+    cache_need = module.settings.forks + (_WHOLE_PATH if module.settings.adaptive else 0)
+    return Method(name, program, variant, reflects=True, verifies=module.verifier is None, cache_need=cache_need)
 
 
 def _own(name: str, program: dspy.Module, format_version: int) -> Method:

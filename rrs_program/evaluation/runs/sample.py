@@ -15,7 +15,7 @@ from rrs_program.evaluation.grading import grade, metric
 from rrs_program.evaluation.methods.catalogue import Method
 from rrs_program.evaluation.runs.records import Result, StepRecord
 from rrs_program.reflection import Reflection
-from rrs_program.tasks import Grade, Rules, task_of
+from rrs_program.tasks import Grade, Rules, task_for_kind
 from rrs_program.transcript import Step, as_text
 from rrs_program.writing.replay import Replay
 
@@ -37,7 +37,7 @@ class Sample:
     def __init__(self, example: dspy.Example, number: int, replay: Replay, rules: Rules):
         self.example, self.number, self.replay, self.rules = example, number, replay, rules
         self.errors: list[Exception] = []
-        self._task = task_of(example.kind)
+        self._task = task_for_kind(example.kind)
         self._verifier = self._task.verifier(example, rules)
 
     async def answer(self, method: Method, thinking_length: int) -> Result:

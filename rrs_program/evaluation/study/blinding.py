@@ -106,12 +106,12 @@ def _path(
 ) -> list[StepRecord]:
     """The one line of work that ends in the final answer. Showing every fork would show the method."""
 
-    from rrs_program.tasks import task_of  # It needs DSPy, which most reports do not.
+    from rrs_program.tasks import task_for_kind  # It needs DSPy, which most reports do not.
 
     def gives_answer(branch: list[StepRecord]) -> bool:
         last, request = branch[-1], requests[branch[-1].key]
         text = (request.cue if last.forced else "") + request.text[: last.characters] + request.stopped_on
-        return task_of(problem.kind).find(text) == result.answer
+        return task_for_kind(problem.kind).find(text) == result.answer
 
     if len(branches) == 1:
         return branches[0]
