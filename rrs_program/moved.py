@@ -2,6 +2,7 @@
 
 import sys
 from importlib import import_module
+from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -11,7 +12,8 @@ _HOMES = {
     "cycle": ["reflect.result"],
     "evaluation.problems": ["evaluation.data.problems", "tasks.code"],
     "formats": ["tasks.formats"],
-    "join": ["tasks.verifier"],
+    "join": ["reflect.join", "tasks.verifier"],
+    "tracking": ["integrations.tracking"],
     "phases": ["writing.phases"],
     "task": ["tasks.task"],
     **{f"evaluation.{name}": [f"evaluation.runs.{name}"] for name in ("store", "records")},
@@ -24,13 +26,10 @@ _RENAMED = {
 }
 
 
-class _Finder:
+class _Finder(Loader):
     def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
         moved = name.startswith(f"{__package__}.") and name.partition(".")[2] in _HOMES
-        return ModuleSpec(name, self) if moved else None  # type: ignore[arg-type]
-
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
+        return ModuleSpec(name, self) if moved else None
 
     def exec_module(self, module: ModuleType) -> None:
         path = module.__name__.partition(".")[2]

@@ -1,6 +1,7 @@
 """Wordings as files: DSPy's own save format, holding nothing but wording and settings."""
 
 import json
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -85,3 +86,9 @@ def read_file(source: str | Path) -> str:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
         raise InputError(f"{source} is not a wording variant: it is not JSON in UTF-8") from None
+
+
+def __getattr__(name: str) -> Any:
+    if name != "load_variant":  # It was released from this file.
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module("rrs_program").load_variant

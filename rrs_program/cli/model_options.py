@@ -1,6 +1,7 @@
 """The flags that the commands share, other than those of a SOURCE. Typer names each after its field."""
 
 import json
+import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -62,6 +63,13 @@ class ModelFlags:
             return {"lm": connect(**writer)}
         critic: dict[str, Any] = {name: writer[name] for name in _SHARED_WITH_CRITIC if name in writer}
         critic["engine"], critic["url"] = self._critic_server()
+        if critic["url"] and critic["url"] != self.url:  # RRS_API_KEY is for the writer's server alone.
+            keys = (
+                os.environ.get(f"{owner}_API_KEY".upper()) for owner in ("RRS_CRITIC", _provider(self.critic_model))
+            )
+            critic["api_key"] = next(filter(None, keys), "none")
+        elif not critic["url"] and critic["engine"] != "local":  # Many hosted models refuse our defaults.
+            critic |= {name: None for name in ("temperature", "top_p") if critic[name] == getattr(ModelFlags, name)}
         if critic["engine"] != "local":  # First, so that a wrong server is refused before a model is loaded.
             return {"critic_lm": connect(self.critic_model, **critic), "lm": connect(**writer)}
         if (self.engine or _default_engine(self.url)) != "local":

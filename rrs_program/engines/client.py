@@ -26,7 +26,13 @@ SAMPLING = (
     *("temperature", "top_p", "top_k", "min_p", "frequency_penalty", "presence_penalty", "repetition_penalty"),
     *("max_tokens", "reasoning_effort", "ignore_eos"),
 )
-"""The usual options of an LM that change what it writes. Others may hold an address or a key."""
+"""The usual options of an LM that change what it writes."""
+SECRETS = r"key$|secret|password|credential|token$|headers"
+# The options that say how to reach a model, or that RRS sets itself.
+_PLUMBING = re.compile(
+    rf"{SECRETS}|client$|base$|url$|endpoint$|region|location|project|organization|^api_|timeout|retries"
+    r"|^(seed|cache|user|metadata)$"
+)
 _TOO_LONG = re.compile(
     r"context (length|window|size)|maximum (allowed|model) length|max_(completion_)?tokens.*too large"
 )
@@ -46,6 +52,17 @@ class Position(NamedTuple):
 
 def is_too_long(error: LMInvalidRequestError) -> bool:
     return isinstance(error, ContextWindowExceededError) or bool(_TOO_LONG.search(str(error)))
+
+
+def other_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Those beside `SAMPLING` that may change what an LM writes. They may also hold a secret."""
+    return {k: v for k, v in options.items() if v is not None and k not in SAMPLING and not _PLUMBING.search(k)}
+
+
+def alike(one: dspy.BaseLM, other: dspy.BaseLM | None) -> bool:
+    """Whether two LMs were made alike. A loaded one stays unconnected."""
+    made = [lm and (lm.model, lm.kwargs, getattr(lm.engine, "options", None)) for lm in (one, other)]
+    return made[0] == made[1]
 
 
 def derive(*parts: Any) -> int:
@@ -100,9 +117,6 @@ class Client:
             "template_args": self.sent_template_args | (engine.template_args if engine else {}) or None,
         }
 
-    def is_like(self, other: "Client") -> bool:
-        return (self.describe(), self.options) == (other.describe(), other.options)
-
     def require_editable_thinking(self, method: str) -> None:
         if not self._template:
             raise InputError(f"{method} edits the model's thinking, which a chat endpoint does not allow")
@@ -126,7 +140,7 @@ class Client:
         route = other.route if other else f"{derive(turns, self.options.get('rollout_id'), *salt):08x}"
         if self.engine and self._template:
             return RawPrompt.open(self.engine, self._template, turns, route, late=other is not None)
-        return Prompt.by_turns(turns, route)
+        return Prompt.by_turns(turns, route, late=other is not None)
 
     def replied(self, transcript: Transcript, reply: Message, prompt: Prompt) -> Transcript:
         """The transcript with this model's reply, and beside it the prompt that holds the reply's own tokens."""
@@ -135,7 +149,11 @@ class Client:
 
     def key(self, prompt: Prompt, position: Position, tokens: int, stop: tuple[str, ...]) -> str:
         """Identifies a request. Run folders store replies under it, so it must never change."""
+        head: tuple[Any, ...]
         head = (self.name, (self.options.get("rollout_id"), *position), tokens, stop, self.sampling)
+        # The run's identity covers the other options of the run's own LM.
+        others, usual = other_options(self.options), other_options(getattr(dspy.settings.lm, "kwargs", {}))
+        head += (others,) * (others != usual)
         return blake2b(repr(head).encode() + prompt.content(), digest_size=12).hexdigest()
 
     async def complete(self, prompt: Prompt, position: Position, tokens: int, stop: tuple[str, ...]) -> Completion:

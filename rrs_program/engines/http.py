@@ -14,6 +14,8 @@ from dspy import lm15
 from rrs_program.engines import background
 from rrs_program.errors import EngineError, ServerUnavailable
 
+_KEYS = "RRS_API_KEY, or RRS_CRITIC_API_KEY for --critic-url"
+
 
 @cache
 def _session(_loop: object) -> aiohttp.ClientSession:
@@ -67,7 +69,7 @@ class Server:
         except (lm15.InvalidRequestError, ValueError):
             return {}
         except lm15.AuthError as error:
-            raise EngineError(f"the server at {self.url} wants a valid API key: set RRS_API_KEY") from error
+            raise EngineError(f"the server at {self.url} wants a valid API key: set {_KEYS}") from error
         except lm15.LM15Error as error:
             raise ServerUnavailable(error.message) from error
         return page if isinstance(page, dict) else {}

@@ -47,8 +47,9 @@ class Prompt:
     """The tokens of thinking that may come before a forced answer."""
 
     @staticmethod
-    def by_turns(turns: list[Turn], route: str) -> "Prompt":
-        prompt = Prompt(turns=(), route=route, added=turns[-1].text)
+    def by_turns(turns: list[Turn], route: str, late: bool) -> "Prompt":
+        """A model that comes `late` has no draft of its own to show whether it thinks, so it may."""
+        prompt = Prompt(turns=(), route=route, added=turns[-1].text, thinks=late)
         for role, text in turns:
             prompt = prompt._with_turn(role, quote(text))
         return prompt

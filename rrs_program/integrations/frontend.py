@@ -15,7 +15,7 @@ from dspy import lm15
 from rrs_program.engines import background
 from rrs_program.engines.base import Completion, Engine, Job
 from rrs_program.engines.bridge import AsyncBridge, engine_of
-from rrs_program.engines.client import Client
+from rrs_program.engines.client import alike
 from rrs_program.engines.registry import open_engine
 from rrs_program.engines.sglang import completion_from
 from rrs_program.errors import InputError, require
@@ -32,8 +32,7 @@ def export(module: Any, lm: dspy.BaseLM | None) -> Any:
     if module.settings.adaptive or module.settings.rounds > 1:
         raise InputError("to_sglang() exports one round of forks: the frontend cannot abort or regrow branches")
     lm = lm or module.initial.lm or dspy.settings.lm
-    writer = module.initial.lm or lm
-    if any(phase.lm and not (writer and Client(phase.lm).is_like(Client(writer))) for phase in module.predictors()):
+    if any(phase.lm and not alike(phase.lm, module.initial.lm or lm) for phase in module.predictors()):
         raise InputError("to_sglang() cannot export a phase on another model: the frontend runs on one backend")
     known = engine_of(lm) if lm else None
     module = module.deepcopy()

@@ -2,11 +2,13 @@
 
 import json
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import dspy
 
+from rrs_program.engines.client import SECRETS
 from rrs_program.evaluation.runs import replace_file
 from rrs_program.integrations.tracking import Tracker
 from rrs_program.optimize.bench import Bench, Wording
@@ -15,19 +17,14 @@ from rrs_program.optimize.scoring import measures
 from rrs_program.variants import variant_text
 
 
+@dataclass
 class Ledger:
-    def __init__(
-        self,
-        out: Path,
-        bench: Bench,
-        first: Wording,
-        train: list[dspy.Example],
-        validation: list[dspy.Example],
-        tracker: Tracker,
-    ):
-        self.out, self.bench, self.tracker = out, bench, tracker
-        self.train, self.validation = train, validation
-        self.best = first
+    out: Path
+    bench: Bench
+    best: Wording
+    train: list[dspy.Example]
+    validation: list[dspy.Example]
+    tracker: Tracker
 
     @property
     def best_score(self) -> float | None:
@@ -82,6 +79,4 @@ class Ledger:
 
 
 def _keyless(lm: dspy.BaseLM) -> dspy.BaseLM:
-    lm = lm.copy()
-    lm.kwargs.pop("api_key", None)
-    return lm
+    return lm.copy(**{name: None for name in lm.kwargs if re.search(SECRETS, name)})

@@ -62,8 +62,10 @@ class Contents:
     def warnings(self) -> list[str]:
         """What makes the runs unlike each other, besides the model."""
         infos = [section.run.info for section in self.sections]
-        names = dict.fromkeys(name for info in infos for name in info.settings if name != "model")
-        unlike = [name for name in names if any(i.settings.get(name) != infos[0].settings.get(name) for i in infos)]
+        # Each model has its own template, and format 1 had the first grader and recorded no other options.
+        settings = [{"grader": 1, "other_options": {}} | info.settings for info in infos]
+        names = dict.fromkeys(name for given in settings for name in given if name not in ("model", "template"))
+        unlike = [name for name in names if any(given.get(name) != settings[0].get(name) for given in settings)]
         warnings = [f"The runs differ in {label(', '.join(unlike))}."] if unlike else []
         if len({info.data_hash for info in infos}) > 1:
             warnings.append("The runs were made on different problems, so their Pass@1 figures may not be comparable.")

@@ -86,8 +86,10 @@ class Candidate:
         return replace(self, round=round, fork=fork, budget=budget, remarks=remarks, critique=None, sound=None)
 
     async def checked(self) -> Self:
-        call = self.call
-        return replace(self, check=await verify(call.verifier, call.inputs, self.values)) if call.verifier else self
+        """With the verifier's word on a new answer."""
+        if not self.call.verifier or self.phase == "critique":
+            return self
+        return replace(self, check=await verify(self.call.verifier, self.call.inputs, self.values))
 
     def note(self, text: str) -> None:
         round, fork = (f"{name} {n + 1}: " if n else "" for name, n in (("round", self.round), ("fork", self.fork)))

@@ -30,7 +30,7 @@ class Phase(dspy.Predict):
         draft, critique = excerpt(candidate.solution), excerpt(candidate.critique or "")
         seen = {"problem": candidate.call.problem, "draft": draft, "critique": critique}
         inputs = {name: text for name, text in seen.items() if name in self.signature.input_fields}
-        return await self.verified((await self.acall(candidate=candidate, **inputs))._candidate)
+        return await (await self.acall(candidate=candidate, **inputs))._candidate.checked()
 
     def forward(self, **inputs: Any) -> dspy.Prediction:
         return wait(self.aforward(**inputs))
@@ -50,7 +50,8 @@ class Phase(dspy.Predict):
             outputs.update(zip(self.signature.output_fields, (text, as_text(after.answer) or ""), strict=False))
         self._trace(inputs, outputs)
         prediction = dspy.Prediction(**outputs)
-        prediction._candidate = replace(after, phase=self.noun, remarks=(), skipped=not generation.steps)
+        if candidate:  # For `extend`. It holds the engine, so a prediction that the user gets has none.
+            prediction._candidate = replace(after, phase=self.noun, remarks=(), skipped=not generation.steps)
         return prediction
 
     def format(self, call: Call) -> Format:
@@ -82,9 +83,6 @@ class Phase(dspy.Predict):
     def concluded(self, candidate: Candidate, text: str, values: Values | None, cut_off: bool) -> Candidate:
         """The candidate with what this phase found."""
         return replace(candidate, solution=text, values=values, cut_off=cut_off, check=None)
-
-    async def verified(self, candidate: Candidate) -> Candidate:
-        return await candidate.checked()
 
     async def _finish(self, generation: Generation) -> tuple[Candidate, str]:
         candidate, prompt = generation.candidate, generation.prompt

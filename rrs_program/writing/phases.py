@@ -105,9 +105,6 @@ class Critique(Phase):
     def concluded(self, candidate: Candidate, text: str, values: Values | None, cut_off: bool) -> Candidate:
         return replace(candidate, critique=text, sound=(values or {}).get("sound"))
 
-    async def verified(self, candidate: Candidate) -> Candidate:
-        return candidate  # The answer is still the one that has been checked.
-
 
 class Revision(Phase):
     name, noun, marker = "revise", "revision", REVISE

@@ -49,7 +49,21 @@ def test_the_critic_samples_as_the_writer_does_but_keeps_its_own_template():
     sampling = {"temperature": 0.0, "top_p": 0.5, "timeout": 9, "seed": 0}
     made = ModelFlags(thinking=False, template_args=["a=1"], critic_url=CRITIC, **sampling).connect()
     assert made["lm"] == {"model": None, "thinking": False, "template_args": {"a": 1}, **sampling}
-    assert made["critic_lm"] == {"model": None, "engine": "sglang", "url": CRITIC, **sampling}
+    assert made["critic_lm"] == {"model": None, "engine": "sglang", "url": CRITIC, "api_key": "none", **sampling}
+
+
+def test_the_writers_key_never_goes_to_another_server(monkeypatch):
+    monkeypatch.setenv("RRS_API_KEY", "the writer's")
+    monkeypatch.setenv("OPENAI_API_KEY", "the provider's")
+    flags = ModelFlags(url=WRITER, critic_url=CRITIC, critic_model="openai/b")
+    assert flags.connect()["critic_lm"]["api_key"] == "the provider's"
+    monkeypatch.setenv("RRS_CRITIC_API_KEY", "the critic's")
+    assert flags.connect()["critic_lm"]["api_key"] == "the critic's"
+
+
+def test_a_hosted_critic_gets_only_the_sampling_that_was_changed():
+    critic = ModelFlags(critic_model="openai/b", temperature=1.0).connect()["critic_lm"]
+    assert (critic["temperature"], critic["top_p"]) == (1.0, None)
 
 
 @pytest.mark.parametrize(

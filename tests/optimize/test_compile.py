@@ -241,6 +241,7 @@ def test_a_trial_that_is_submitted_twice_is_charged_once(scripted):
 def test_a_compile_with_a_critic_keeps_it_but_stores_no_key(scripted, proposing, mlflow_client, tmp_path):
     critic, writer = scripted(model), scripted(model)
     lm = dspy.LM(f"hosted_vllm/{critic.model}", api_base=f"{critic.url}/v1", api_key="sk-of-the-critic")
+    lm.kwargs["extra_headers"] = {"X-Key": "sk-of-the-critic"}
     result = compiled(tmp_path / "v.json", proposing, critic_lm=lm, track=True)
     assert result.after["critique"] == BETTER and result.test_measures["test_after_accuracy"] == 1
     assert {ask.phase for ask in critic.asks} == {"critique"} and not writer.phase("critique")

@@ -1,6 +1,7 @@
 """A phase on another model, and the options of one call."""
 
 import json
+import pickle
 
 import dspy
 import pytest
@@ -141,6 +142,34 @@ def test_a_run_seeds_the_critic_for_each_sample_and_counts_its_tokens(pair, tmp_
     base, _, reflected = summary.rows
     assert list(base.model_tokens) == [writer.lm.model] and reflected.pass_at_1.value == 1
     assert reflected.model_tokens[critic.lm.model] == reflected.phase_tokens["critique"] > 0
+
+
+def test_critics_that_differ_in_any_option_share_no_reply(pair, tmp_path):
+    _, critic = pair()
+    lms = [connect(url=critic.url, engine="litellm-chat", extra_body={"mood": mood}) for mood in ("kind", "harsh")]
+    evaluate(PROBLEMS[:1], tmp_path, methods=["rrs"], variants=[*map(criticised_by, lms)], track=False, progress=False)
+    assert sorted(ask.body["mood"] for ask in critic.asks) == ["harsh", "kind"]
+
+
+def test_a_marker_in_a_chat_critics_thinking_is_text(pair):
+    _, critic = pair(critique="After this comes [REVISE], so be brief.</think>It is wrong. [REVISE] And so on.")
+    lm = dspy.LM(f"hosted_vllm/{MODEL}", api_base=f"{critic.url}/v1", api_key="none", cache=False)
+    assert criticised_by(lm)(problem="p").reflection.critique == "It is wrong."
+
+
+def test_a_variants_saved_writer_is_never_connected(scripted, tmp_path):
+    with Scripted() as gone:
+        (module := RRSModule()).set_lm(connect(url=gone.url))
+        module.save(tmp_path / "m.json")
+    module.load(tmp_path / "m.json", allow_unsafe_lm_state=True)
+    server = scripted()
+    evaluate(PROBLEMS[:1], tmp_path / "run", methods=["rrs"], variants=[module], track=False, progress=False)
+    assert len(server.asks) == 3
+
+
+def test_a_phases_own_prediction_holds_no_engine(scripted):
+    scripted()
+    assert pickle.loads(pickle.dumps(RRSModule().initial(problem="p"))).initial_answer == "1"
 
 
 def test_the_commands_take_a_critic(tmp_path, thinking_model):

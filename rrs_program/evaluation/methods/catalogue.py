@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import dspy
 
-from rrs_program.engines.client import Client
+from rrs_program.engines.client import alike
 from rrs_program.errors import InputError
 from rrs_program.evaluation.methods import METHODS, THINKING
 from rrs_program.evaluation.methods.alpha_one import AlphaOne
@@ -73,7 +73,7 @@ def for_run(module: RRSModule, critic_lm: dspy.BaseLM | None) -> RRSModule:
     """A copy that drafts with the run's LM. A phase keeps a model of its own only if that is not its draft's."""
     module, writer = module.with_options(), module.initial.lm
     for phase in module.predictors():
-        if writer and phase.lm and Client(phase.lm).is_like(Client(writer)):
+        if phase.lm and alike(phase.lm, writer):
             phase.lm = None
     module.critique.lm = critic_lm or module.critique.lm
     return module

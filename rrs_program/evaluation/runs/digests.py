@@ -3,6 +3,7 @@
 import dis
 import inspect
 import json
+import re
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -36,6 +37,8 @@ def _parts(value: Any, seen: set[CodeType], home: str | None = None) -> Iterator
     """`home` is the module whose functions are followed. A library's count by name alone."""
     if isinstance(value, _CONSTANTS):
         yield repr(value)
+    elif isinstance(value, re.Pattern):
+        yield value.pattern, value.flags
     elif isinstance(value, frozenset):
         yield sorted(map(repr, value))
     elif isinstance(value, tuple | partial):

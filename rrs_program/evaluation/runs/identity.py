@@ -1,13 +1,12 @@
 """What makes a run the experiment that it is: all that changes a request or a grade. Nothing else decides that."""
 
-import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
 import dspy
 
-from rrs_program.engines.client import SAMPLING, Client
+from rrs_program.engines.client import SAMPLING, Client, other_options
 from rrs_program.errors import InputError
 from rrs_program.evaluation.grading import GRADER
 from rrs_program.evaluation.methods.catalogue import Method
@@ -21,11 +20,6 @@ from rrs_program.tasks import MATHEMATICS, Rules
 from rrs_program.variants import wording_of
 
 ELSEWHERE = "so this would mix two experiments: use another folder"
-# An LM's options that say how to reach the model, or that a run sets itself.
-_PLUMBING = re.compile(
-    r"key$|secret|password|credential|token$|headers|client$|base$|url$|endpoint$|region|location|project|organization"
-    r"|^api_|timeout|retries|^(seed|cache|user|metadata|template_args|chat_template_kwargs)$"
-)
 # Too long to show, or stored as a digest.
 _OPAQUE = {"wording", "demos", "template", "signature", "verifier", "same", "other_options"}
 _DAYS = 3660  # How far back the date of a run is looked for.
@@ -95,13 +89,12 @@ def date_of(run: Run, lm: dspy.BaseLM) -> datetime:
 
 def _sampling(options: dict[str, Any]) -> dict[str, Any]:
     """Options other than the usual ones may hold a secret, so only their digests are kept."""
-    given = {name: value for name, value in options.items() if value is not None and not _PLUMBING.search(name)}
-    usual = {name: given.pop(name) for name in SAMPLING if name in given}
+    usual = {name: options[name] for name in SAMPLING if options.get(name) is not None}
     return {
         "temperature": usual.pop("temperature", None),
         "top_p": usual.pop("top_p", None),
         "other_sampling": usual,
-        "other_options": {name: digest(value) for name, value in given.items()},
+        "other_options": {name: digest(value) for name, value in other_options(options).items()},
     }
 
 
