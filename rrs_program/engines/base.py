@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field
-from typing import Any
-
-from dspy import lm15
+from typing import TYPE_CHECKING, Any
 
 from rrs_program.engines.template import Template
+
+if TYPE_CHECKING:
+    from dspy import lm15
 
 
 @dataclass(frozen=True)
@@ -96,5 +97,5 @@ class ChatEngine(Engine):
     """An engine whose server takes chat messages itself. With no `template`, the phases go that way too."""
 
     @abstractmethod
-    async def chat(self, request: lm15.Request, emit: Callable[[Any], None] | None) -> lm15.Response:
+    async def chat(self, request: "lm15.Request", emit: Callable[[Any], None] | None) -> "lm15.Response":
         """Answer with the thinking apart from the reply. `emit`, if given, takes the deltas of a stream."""

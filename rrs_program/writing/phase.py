@@ -96,8 +96,12 @@ class Phase(dspy.Predict):
         for note in filter(None, notes):
             candidate.note(f"the {self.noun}{note}")
 
-        thinking = "" if prompt.reply.replace(BREAK, "") == prompt.thought else prompt.thought
-        reply = Message("assistant", f"{prompt.reply}\n\n{forced.removesuffix(closing)}{closing}".strip(), thinking)
+        said = f"{prompt.reply}\n\n{forced.removesuffix(closing)}{closing}".strip()
+        # A chat model may think again when it is forced. One that never closed its thought has answered inside it.
+        thoughts = dict.fromkeys(
+            p.thought for p in (prompt, generation.prompt) if p.thought != p.reply.replace(BREAK, "")
+        )
+        reply = Message("assistant", said, "\n\n".join(thoughts).strip())
         text = f"{prompt.reply or prompt.thought}\n\n{forced}".strip().replace(BREAK, "")
         transcript = generation.client.replied(candidate.transcript, reply, generation.prompt)
         candidate = replace(candidate, transcript=transcript, budget=generation.budget)
