@@ -3,6 +3,7 @@
 As a program, this imports the heavy libraries once, and then runs each page that it is sent in a forked process.
 """
 
+import csv
 import json
 import os
 import re
@@ -25,17 +26,22 @@ FENCE = re.compile(
 REPLACED = {
     r"http://127\.0\.0\.1:3000[01]": "{url}",
     r"HuggingFaceTB/SmolLM3-3B": MODEL,
-    r"\bbudget=\d+": "budget=32",
-    r"\b(limit|samples)=\d+": r"\1=2",
+    r"\bbudget=\d+": "budget=24",
+    r"\blimit=\d+": "limit=2",
+    r"\bmax_trials=\d+": "max_trials=4, limit=6",
     r"\bmax_tokens=\d+": "max_tokens=16",
 }
 APPENDED = {  # The last of a repeated flag counts.
-    "solve": "--budget 32",
-    "eval": "--budget 32 --limit 2 --samples 1",
-    "optimize": "--budget 32 --limit 6 --max-trials 4",
+    "solve": "--budget 24",
+    "eval": "--budget 24 --limit 2 --samples 1",
     "judge": "--limit 1 --max-tokens 8",
 }
 RATED = {"coherence": "4", "completeness": "3"}  # Written into a sheet before it is imported, as a rater would.
+
+SLOW_TO_IMPORT = (
+    *("dspy", "litellm", "mlflow.pyfunc", "mlflow.store.tracking.sqlalchemy_store", "matplotlib.figure", "scipy.stats"),
+    *("transformers.models.auto.tokenization_auto", "transformers.models.llama.modeling_llama", "rrs_program.cli"),
+)
 
 
 @dataclass(frozen=True)
@@ -93,8 +99,6 @@ def run_command(command):
 
 
 def rate(sheet):
-    import csv
-
     with sheet.open(encoding="utf-8-sig", newline="") as file:
         header, *rows = csv.reader(file)
     marks = [next((mark for name, mark in RATED.items() if name in column.lower()), None) for column in header]
@@ -127,14 +131,7 @@ def allow_only(url):
 def serve(url):
     """Read `[page, folder]` from each line, run the page there with its output in `log`, and print its exit status."""
     refused = allow_only(url)
-    for name in (
-        "rrs_program.cli",
-        "dspy",
-        "litellm",
-        "mlflow",
-        "scipy.stats",
-        "transformers.models.auto.modeling_auto",
-    ):
+    for name in SLOW_TO_IMPORT:
         import_module(name)
     for line in sys.stdin:
         page, folder = json.loads(line)
