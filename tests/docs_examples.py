@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
+import rrs_program  # noqa: F401  (switches the libraries' calls home off, before any of them is imported)
 from tests.servers import MODEL
 
 ROOT = Path(__file__).parents[1]
@@ -109,7 +110,7 @@ def rate(sheet):
 
 
 def allow_only(url):
-    """Refuse to look up or connect to any host but the test server. The list holds what was refused."""
+    """Keep Python's sockets from any host but the test server. The list holds what was refused."""
     host, port = url.removeprefix("http://").rstrip("/").split(":")
     refused = []
 
