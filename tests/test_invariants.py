@@ -30,13 +30,18 @@ MARKER, TAG = re.compile(r"\[CRITIQUE\]|\[REVISE\]"), re.compile(r"</?think>|\uf
 OTHER_TEMPLATE = (
     "{% for m in messages %}### {{ m.role }}:\n{{ m.content }}{{ eos_token }}\n{% endfor %}### assistant:\n"
 )
-NUMBERS = count()
 
 engines = st.sampled_from(["sglang", "litellm", "litellm-chat"])
 writers = st.tuples(st.sampled_from(["plain", "thinking"]), engines)
 critics = st.tuples(st.just("other"), engines)
 seeds = st.integers(0, 1 << 20)
 fault_rates = st.sampled_from([0, 0.15, 0.4])
+
+
+@pytest.fixture(autouse=True)
+def problems_are_numbered_from_zero(models):
+    """Replies depend on the problem, so its number must not depend on which tests ran before."""
+    models["numbers"] = count()
 
 
 def examples(number):
@@ -123,7 +128,7 @@ def worded(module):
 
 def solve(models, writer, chosen, seed, fault_rate, critic=None):
     """The result, or None if the server failed it; the problem; and what the writer and the critic answered."""
-    problem, dice = f"What is number {next(NUMBERS)}?", random.Random(seed)
+    problem, dice = f"What is number {next(models['numbers'])}?", random.Random(seed)
 
     def fails():
         return dice.random() < fault_rate and dice.choice(["error", "abort"])
@@ -290,7 +295,7 @@ def contents(out):
 
 
 def assert_resumes(models, writer, chosen, seed, fault, tenths, critic=None):
-    name, dice = f"Run {next(NUMBERS)}:", random.Random(seed)
+    name, dice = f"Run {next(models['numbers'])}:", random.Random(seed)
     problems = [dspy.Example(problem=f"{name} what is number {n}?", gold="2") for n in range(2)]
     others = ["base", "base-forced", "cod", "critique-only", "direct-revision", "rrs-adaptive", "vote"]
     others += ["s1", "alpha1"] if writer[0] == "thinking" and writer[1] != "litellm-chat" else []
@@ -312,7 +317,8 @@ def assert_resumes(models, writer, chosen, seed, fault, tenths, critic=None):
             run(broken, lambda: next(made) >= tenths * whole // 10 and fault)
         kept = len(stored(broken, "transcripts.jsonl"))
         assert kept < whole == len(stored(unbroken, "transcripts.jsonl"))
-        assert sum(map(len, run(broken))) == whole - kept
+        # A request that the broken run gave up may arrive only now, beside its repeat.
+        assert len({json.dumps(ask.body) for asks in run(broken) for ask in asks}) == whole - kept
         assert contents(broken) == contents(unbroken)
 
 

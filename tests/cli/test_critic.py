@@ -106,7 +106,7 @@ def test_solve_gives_the_critic_to_the_critique(monkeypatch):
         return SimpleNamespace(reflection=SimpleNamespace(toDict=dict))
 
     module = SimpleNamespace(critique=SimpleNamespace(lm=None), acall=acall)
-    monkeypatch.setattr("rrs_program.variants.load_variant", lambda *_, **__: module)
+    monkeypatch.setattr("rrs_program.integrations.loading.load_variant", lambda *_, **__: module)
     assert CliRunner().invoke(app, ["solve", "1+1?", "--critic-url", CRITIC, "--json"]).exit_code == 0
     assert module.critique.lm["url"] == CRITIC
 

@@ -134,7 +134,7 @@ def _differences(path: str, stored: Any, given: Any) -> Iterator[str]:
         ]
         if opaque := next((part for part in parts if part in _OPAQUE), None):
             parts.remove(opaque)
-            what = parts.pop() if opaque == "other_options" else opaque
+            what = parts.pop() if opaque == "other_options" else "wording" if opaque == "demos" else opaque
             yield f"another {what}" + (f" for {'.'.join(parts)}" if parts else "")
         else:
             yield f"{'.'.join(parts)}={stored}, not {given}"

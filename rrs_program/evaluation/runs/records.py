@@ -1,4 +1,4 @@
-"""The lines of a run folder. `docs/formats.md` describes them for users."""
+"""The lines of a run folder. `docs/reference/formats.md` describes them for users."""
 
 from datetime import datetime
 from typing import Any, NamedTuple

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from hashlib import blake2b
+from typing import Any
 
 from rrs_program.errors import InputError
 from rrs_program.evaluation.runs import Problem, Request, Result, Run, StepRecord, Unit
@@ -91,8 +92,14 @@ def _items(problem: Problem, result: Result, requests: dict[str, Request]) -> di
     return {question: Item(question, shown | texts[question]()) for question in questions(result)}
 
 
+def _task(problem: Problem) -> Any:
+    from rrs_program.tasks import task_for_kind  # It needs DSPy, which only a report with ratings then loads.
+
+    return task_for_kind(problem.kind)
+
+
 def _reference(problem: Problem) -> str:
-    if problem.gold is None:
+    if problem.gold is None or not _task(problem).has_gold:
         return "(none: the answer is a program, which must pass tests that are not shown)"
     return " ".join(filter(None, (problem.gold, problem.unit)))
 
@@ -106,12 +113,10 @@ def _path(
 ) -> list[StepRecord]:
     """The one line of work that ends in the final answer. Showing every fork would show the method."""
 
-    from rrs_program.tasks import task_for_kind  # It needs DSPy, which most reports do not.
-
     def gives_answer(branch: list[StepRecord]) -> bool:
         last, request = branch[-1], requests[branch[-1].key]
         text = (request.cue if last.forced else "") + request.text[: last.characters] + request.stopped_on
-        return task_for_kind(problem.kind).find(text) == result.answer
+        return _task(problem).find(text) == result.answer
 
     if len(branches) == 1:
         return branches[0]

@@ -1,4 +1,4 @@
-"""What the judge and people said about a run, as stored in its folder. `docs/study.md` describes the files."""
+"""What the judge and people said about a run, as stored in its folder. See `docs/reference/formats.md`."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
