@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
+T = TypeVar("T")
 THINK, END_THINK = "<think>", "</think>"
 # Placed inside a control token that is only quoted, so that no tokenizer reads it as one. It is invisible, and
 # engines that take token ids drop it and cut the text there instead.
@@ -75,6 +76,13 @@ class Step:
 def title(phase: str, fork: int = 0, round: int = 0) -> str:
     name = {"initial": "Draft", "critique": "Critique", "revise": "Revision"}[phase]
     return name + (f", round {round + 1}" if round else "") + (f", fork {fork + 1}" if fork else "")
+
+
+def evolve(value: T, **changes: Any) -> T:
+    """As `dataclasses.replace`, without its checks, which are slow beside the 60 copies that a cycle makes."""
+    new = object.__new__(type(value))
+    vars(new).update(vars(value), **changes)
+    return new
 
 
 def split_thought(text: str, in_thought: bool = False) -> tuple[str, str, bool]:

@@ -3,7 +3,7 @@
 `RawPrompt` does better for an engine that continues raw tokens. The layers above cannot tell the two apart.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from dspy import lm15
@@ -13,7 +13,7 @@ from rrs_program.engines.base import Completion
 from rrs_program.engines.litellm import ABORTED, is_aborted
 from rrs_program.engines.repetition import is_looping
 from rrs_program.engines.template import Turn, quote
-from rrs_program.transcript import BREAK, END_THINK, THINK, Message, Transcript, split_thought
+from rrs_program.transcript import BREAK, END_THINK, THINK, Message, Transcript, evolve, split_thought
 
 OPEN, CLOSE = f"{THINK}\n", f"\n{END_THINK}"
 
@@ -67,14 +67,14 @@ class Prompt:
     def up_to_date(self, transcript: Transcript) -> Self:
         """With the messages that it lacks: a new cue, and whatever other models have written."""
         for message in transcript.messages[self.covers :]:
-            self = replace(self, added="")
+            self = evolve(self, added="")
             self = self._quoting(message) if message.role == "assistant" else self._cued(message, transcript)
-        return replace(self._afresh(), covers=len(transcript.messages))
+        return evolve(self._afresh(), covers=len(transcript.messages))
 
     def continued(self, completion: Completion) -> Self:
         grown = self._appended(completion)
         thought, _, in_thought = split_thought(grown.written, self.began_in_thought)
-        return replace(
+        return evolve(
             grown,
             added="",
             cut_off=completion.finish_reason != "stop",
@@ -86,7 +86,7 @@ class Prompt:
 
     def past_stop(self) -> Self:
         """Take the stop string for text, so that the steps, end to end, still spell the prompt."""
-        return replace(self, written=self.written + self.stopped_on, added=self.added + self.stopped_on)
+        return evolve(self, written=self.written + self.stopped_on, added=self.added + self.stopped_on)
 
     def overrun(self, markers: tuple[str, ...]) -> int:
         """The characters that the model wrote from the first marker in its reply on."""
@@ -161,24 +161,24 @@ class Prompt:
 
     def _appended(self, completion: Completion) -> Self:
         grown = self._replying(in_the_open(*split_thought(completion.text)[:2]))
-        return replace(grown, written=completion.text, length=completion.prompt_tokens + completion.completion_tokens)
+        return evolve(grown, written=completion.text, length=completion.prompt_tokens + completion.completion_tokens)
 
     def _replying(self, text: str) -> Self:
         return self._with_turn("assistant", quote(text) if text.strip() else "(no reply)")
 
     def _asking(self, text: str) -> Self:
-        return replace(self._with_turn("user", text), added=self.added + text)
+        return evolve(self._with_turn("user", text), added=self.added + text)
 
     def _with_turn(self, role: str, text: str) -> Self:
         turns = (*self.turns, Turn(role, text))
-        return replace(self, turns=turns, length=self.length + _estimate(text) + 8, in_thought=False)
+        return evolve(self, turns=turns, length=self.length + _estimate(text) + 8, in_thought=False)
 
     @property
     def _may_be_thinking(self) -> bool:
         return self.cut_off and END_THINK not in self.written  # A thought that the server opened has no tag.
 
     def _afresh(self) -> Self:
-        return replace(self, written="", began_in_thought=self.in_thought)
+        return evolve(self, written="", began_in_thought=self.in_thought)
 
 
 def in_the_open(thinking: str, reply: str) -> str:

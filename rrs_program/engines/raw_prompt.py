@@ -2,7 +2,7 @@
 
 from base64 import b64decode, b64encode
 from bisect import bisect_right
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 from dspy import lm15
@@ -11,7 +11,7 @@ from rrs_program.engines.base import Completion, Engine
 from rrs_program.engines.bridge import EXTENSION
 from rrs_program.engines.prompt import CLOSE, OPEN, Prompt, in_the_open, text_of
 from rrs_program.engines.template import Template, Turn, pack, unpack
-from rrs_program.transcript import THINK, Message, Transcript, split_thought
+from rrs_program.transcript import THINK, Message, Transcript, evolve, split_thought
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -55,13 +55,13 @@ class RawPrompt(Prompt):
 
     def saying(self, text: str) -> Self:
         written = self.written + text
-        return replace(self._plus(text, split_thought(written, self.began_in_thought)[2]), written=written)
+        return evolve(self._plus(text, split_thought(written, self.began_in_thought)[2]), written=written)
 
     def shortened(self, completion: Completion, characters: int) -> Completion:
         text, ids, decode = completion.text[:characters], unpack(completion.ids), self.template.decode
         keep = bisect_right(range(1, len(ids) + 1), characters, key=lambda n: len(decode(ids[:n])))
         kept = pack(ids[:keep]) + self.template.encode(text[len(decode(ids[:keep])) :])
-        return replace(
+        return evolve(
             completion,
             text=text,
             ids=kept if self.engine.takes_ids else b"",
@@ -109,7 +109,7 @@ class RawPrompt(Prompt):
 
     def _appended(self, completion: Completion) -> Self:
         ids = self.ids + completion.ids
-        return replace(
+        return evolve(
             self,
             text=self.text + completion.text + completion.stopped_on,
             written=self.written + completion.text,
@@ -124,7 +124,7 @@ class RawPrompt(Prompt):
 
     def _plus(self, text: str, in_thought: bool = False) -> Self:
         ids = self.template.encode(text)
-        return replace(
+        return evolve(
             self,
             text=self.text + text,
             added=self.added + text,

@@ -1,9 +1,10 @@
 """The token budget: of a path, of each phase on it, and of all branches together."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 from rrs_program.settings import Settings
+from rrs_program.transcript import evolve
 
 # The room left for cues when the context limits the budget. It is fixed, so that a draft is the same for any wording.
 _CUES = 256
@@ -31,21 +32,21 @@ class Budget:
         return self.phase_end - self.reserved - self.spent
 
     def after(self, tokens: int) -> Self:
-        return replace(self, spent=self.spent + tokens)
+        return evolve(self, spent=self.spent + tokens)
 
     def within(self, room: int) -> Self:
         """Shrunk to what the context has room for."""
-        return replace(self, tokens=min(self.tokens, room - min(_CUES, room // 4)))
+        return evolve(self, tokens=min(self.tokens, room - min(_CUES, room // 4)))
 
     def for_phase(self, phase: str, round: int) -> Self:
         """The draft has its share, and the rounds divide the other two."""
         (draft, critique, revision), rounds = self.settings.shares, self.settings.rounds
         start = draft + round * (critique + revision) / rounds
         share = {"initial": draft, "critique": start + critique / rounds}.get(phase)
-        budget = replace(self, phase_start=self.spent)._up_to(share or start + (critique + revision) / rounds)
+        budget = evolve(self, phase_start=self.spent)._up_to(share or start + (critique + revision) / rounds)
         if phase == "critique" and self.branch_end is not None:  # It leaves the revision its part of the branch's.
             part = int((self.branch_end - self.spent) * critique / (critique + revision))
-            return replace(budget, phase_end=min(budget.phase_end, self.spent + part))
+            return evolve(budget, phase_end=min(budget.phase_end, self.spent + part))
         return budget
 
     def whole(self) -> Self:
@@ -54,15 +55,15 @@ class Budget:
 
     def reserving(self, tokens: int) -> Self:
         """A reserve is at most a quarter of the phase."""
-        return replace(self, reserved=min(tokens, (self.phase_end - self.phase_start) // 4))
+        return evolve(self, reserved=min(tokens, (self.phase_end - self.phase_start) // 4))
 
     def for_forcing(self, answer: int, thinking: int) -> Self:
         """Release the reserve. The answer has the tokens that it needs, and its thinking what was reserved for that."""
         tokens = max(answer, self.reserving(answer + thinking).reserved)
-        return replace(self, phase_end=min(self.phase_end, self.spent + tokens), reserved=0)
+        return evolve(self, phase_end=min(self.phase_end, self.spent + tokens), reserved=0)
 
     def for_branch(self, allowance: int | None) -> Self:
-        return replace(self, branch_end=None if allowance is None else self.spent + allowance)
+        return evolve(self, branch_end=None if allowance is None else self.spent + allowance)
 
     def divide(self, committed: int, branches: int, smallest: int = 0) -> tuple[int, int | None]:
         """How many more branches the total budget has room for, and the allowance of each."""
@@ -80,4 +81,4 @@ class Budget:
 
     def _up_to(self, share: float) -> Self:
         end = round(self.tokens * share)
-        return replace(self, phase_end=end if self.branch_end is None else min(end, self.branch_end))
+        return evolve(self, phase_end=end if self.branch_end is None else min(end, self.branch_end))

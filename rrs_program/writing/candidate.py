@@ -1,13 +1,13 @@
 """The one value that travels through the phases, and the call that it belongs to."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 from rrs_program.reflection import Branch
 from rrs_program.settings import Settings
 from rrs_program.tasks import Check, Task, Values, Verifier, verify
-from rrs_program.transcript import Step, Transcript
+from rrs_program.transcript import Step, Transcript, evolve
 from rrs_program.writing.budget import Budget
 
 Same = Callable[[Any, Any], bool]
@@ -83,13 +83,13 @@ class Candidate:
 
     def forked(self, round: int, fork: int, allowance: int | None = None, remarks: tuple[str, ...] = ()) -> Self:
         budget = self.budget.for_branch(allowance)
-        return replace(self, round=round, fork=fork, budget=budget, remarks=remarks, critique=None, sound=None)
+        return evolve(self, round=round, fork=fork, budget=budget, remarks=remarks, critique=None, sound=None)
 
     async def checked(self) -> Self:
         """With the verifier's word on a new answer."""
         if not self.call.verifier or self.phase == "critique":
             return self
-        return replace(self, check=await verify(self.call.verifier, self.call.inputs, self.values))
+        return evolve(self, check=await verify(self.call.verifier, self.call.inputs, self.values))
 
     def note(self, text: str) -> None:
         round, fork = (f"{name} {n + 1}: " if n else "" for name, n in (("round", self.round), ("fork", self.fork)))

@@ -1,6 +1,5 @@
 """A `dspy.Predict` that continues a transcript. Its instructions are the cue after its marker."""
 
-from dataclasses import replace
 from typing import Any
 
 import dspy
@@ -10,7 +9,7 @@ from rrs_program.errors import ContextError
 from rrs_program.settings import Settings
 from rrs_program.signatures import wording
 from rrs_program.tasks import MATHEMATICS, Format, Values
-from rrs_program.transcript import BREAK, Message, Transcript, as_text, excerpt
+from rrs_program.transcript import BREAK, Message, Transcript, as_text, evolve, excerpt
 from rrs_program.writing.candidate import Call, Candidate
 from rrs_program.writing.generation import Generation
 from rrs_program.writing.hints import hint_for
@@ -40,7 +39,7 @@ class Phase(dspy.Predict):
         given = before.call.overrides | {name: inputs.pop(name) for name in ("lm", "config") if name in inputs}
         lm, config = given.get("lm") or self.lm or dspy.settings.lm, self.config | (given.get("config") or {})
         client = await Client.ready(lm, config)
-        generation = Generation(self.name, client, replace(before, transcript=self.cued(before)))
+        generation = Generation(self.name, client, evolve(before, transcript=self.cued(before)))
         if candidate is None:
             generation.budget = generation.budget.whole()
         outputs: dict[str, str] = {}
@@ -51,7 +50,7 @@ class Phase(dspy.Predict):
         self._trace(inputs, outputs)
         prediction = dspy.Prediction(**outputs)
         if candidate:  # For `extend`. It holds the engine, so a prediction that the user gets has none.
-            prediction._candidate = replace(after, phase=self.noun, remarks=(), skipped=not generation.steps)
+            prediction._candidate = evolve(after, phase=self.noun, remarks=(), skipped=not generation.steps)
         return prediction
 
     def format(self, call: Call) -> Format:
@@ -82,7 +81,7 @@ class Phase(dspy.Predict):
 
     def concluded(self, candidate: Candidate, text: str, values: Values | None, cut_off: bool) -> Candidate:
         """The candidate with what this phase found."""
-        return replace(candidate, solution=text, values=values, cut_off=cut_off, check=None)
+        return evolve(candidate, solution=text, values=values, cut_off=cut_off, check=None)
 
     async def _finish(self, generation: Generation) -> tuple[Candidate, str]:
         candidate, prompt = generation.candidate, generation.prompt
@@ -96,15 +95,16 @@ class Phase(dspy.Predict):
         for note in filter(None, notes):
             candidate.note(f"the {self.noun}{note}")
 
-        said = f"{prompt.reply}\n\n{forced.removesuffix(closing)}{closing}".strip()
-        # A chat model may think again when it is forced. One that never closed its thought has answered inside it.
-        thoughts = dict.fromkeys(
-            p.thought for p in (prompt, generation.prompt) if p.thought != p.reply.replace(BREAK, "")
-        )
-        reply = Message("assistant", said, "\n\n".join(thoughts).strip())
-        text = f"{prompt.reply or prompt.thought}\n\n{forced}".strip().replace(BREAK, "")
-        transcript = generation.client.replied(candidate.transcript, reply, generation.prompt)
-        candidate = replace(candidate, transcript=transcript, budget=generation.budget)
+        thought, reply = prompt.thought, prompt.reply
+        # A model that never closed its thought has answered inside it. A chat model may think again when forced.
+        thoughts = ["" if thought == reply.replace(BREAK, "") else thought]
+        if forced and (more := generation.prompt.thought) not in forced.replace(BREAK, ""):
+            thoughts.append(more)
+        said = f"{reply}\n\n{forced.removesuffix(closing)}{closing}".strip()
+        message = Message("assistant", said, "\n\n".join(thoughts).strip())
+        text = f"{reply or thought}\n\n{forced}".strip().replace(BREAK, "")
+        transcript = generation.client.replied(candidate.transcript, message, generation.prompt)
+        candidate = evolve(candidate, transcript=transcript, budget=generation.budget)
         return self.concluded(candidate, text, values, prompt.cut_off), text
 
     def _skip(self, candidate: Candidate, generation: Generation) -> Candidate:
@@ -112,8 +112,8 @@ class Phase(dspy.Predict):
             raise ContextError("the problem is too long for the model's context")
         why = "context is full" if generation.out_of_room else "budget is spent"
         candidate.note(f"the {self.noun} was skipped: the {why}")
-        uncued = replace(generation.candidate.transcript, messages=candidate.transcript.messages)
-        candidate = replace(candidate, transcript=uncued, budget=generation.budget, values=None, check=None)
+        uncued = evolve(generation.candidate.transcript, messages=candidate.transcript.messages)
+        candidate = evolve(candidate, transcript=uncued, budget=generation.budget, values=None, check=None)
         return self.concluded(candidate, "", None, True)
 
     def _standing_alone(self, inputs: dict[str, Any]) -> Candidate:
@@ -121,7 +121,7 @@ class Phase(dspy.Predict):
         start = Call(MATHEMATICS, Settings(), {"problem": inputs.get("problem")}).start()
         work = "".join(f"\n\n{inputs[name]}" for name in list(self.signature.input_fields)[1:])
         replies = (Message("assistant", work),) if work else ()
-        return replace(start, transcript=Transcript((Message("user", start.call.problem),), replies))
+        return evolve(start, transcript=Transcript((Message("user", start.call.problem),), replies))
 
     def _trace(self, inputs: dict[str, Any], outputs: dict[str, str]) -> None:
         """Optimisers put traces into prompts and demonstrations, so they get excerpts."""

@@ -1,14 +1,13 @@
 """What is particular to the draft, the critique and the revision."""
 
 import re
-from dataclasses import replace
 from typing import Any
 
 from rrs_program.errors import InputError
 from rrs_program.settings import FORMAT_VERSION, Settings
 from rrs_program.signatures import BriefCorrection, BriefDiagnosis, InitialReasoning, wording
 from rrs_program.tasks import Format, Values
-from rrs_program.transcript import Message, Transcript
+from rrs_program.transcript import Message, Transcript, evolve
 from rrs_program.writing.candidate import Call, Candidate
 from rrs_program.writing.generation import Generation
 from rrs_program.writing.hints import hint_for
@@ -45,7 +44,7 @@ class Draft(Phase):
                 continue
             opening += [Message("user", f"{problem}\n\n{ask}"), Message("assistant", reply)]
         parts = (candidate.call.problem, *candidate.remarks, hint_for(self.signature), ask)
-        return replace(candidate.transcript, opening=(*opening, Message("user", "\n\n".join(filter(None, parts)))))
+        return evolve(candidate.transcript, opening=(*opening, Message("user", "\n\n".join(filter(None, parts)))))
 
     def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
         saved = {"format_version": FORMAT_VERSION, "settings": self.settings.model_dump(mode="json")}
@@ -103,7 +102,7 @@ class Critique(Phase):
         return values is None  # A critique that was cut off still says something.
 
     def concluded(self, candidate: Candidate, text: str, values: Values | None, cut_off: bool) -> Candidate:
-        return replace(candidate, critique=text, sound=(values or {}).get("sound"))
+        return evolve(candidate, critique=text, sound=(values or {}).get("sound"))
 
 
 class Revision(Phase):
