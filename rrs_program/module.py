@@ -15,6 +15,7 @@ from rrs_program.reflect.result import result
 from rrs_program.reflect.rounds import in_rounds
 from rrs_program.settings import Settings
 from rrs_program.tasks import Task, Verifier, task_for_signature
+from rrs_program.tasks.voting import voted_part
 from rrs_program.writing.candidate import Call, Candidate, Same
 from rrs_program.writing.phases import Critique, Draft, Revision
 from rrs_program.writing.streaming import wait
@@ -32,7 +33,7 @@ class RRSModule(dspy.Module):
     `config=`.
 
     Args:
-        signature: Any DSPy signature with text or JSON inputs.
+        signature: Any DSPy signature with text or JSON inputs. A `dspy.History` input becomes earlier turns.
         budget: The tokens that one path through the cycle may generate, forced answers included.
         shares: The parts of it for draft, critique and revision. What a phase leaves rolls forward.
         placement: `turn`, the default, gives each cue as a user's turn; `inline` continues the model's own reply.
@@ -46,9 +47,13 @@ class RRSModule(dspy.Module):
         max_votes: In adaptive mode, the most answers to gather in a round, the draft's included.
         total_budget: The tokens that all branches together may generate.
         system: The system message.
-        verifier: `verifier(inputs, prediction)` gives a bool or a `Check`. An answer that fails never replaces one
-            that passes, and the findings go to the critic.
-        same: `same(a, b)` says whether two answers agree. With several outputs, each is a dict of them.
+        vote_on: The output, or outputs, by which answers are compared. By default, all of them.
+        verifier: `verifier(inputs, prediction)` gives a bool, a score, a `Check`, or a `dspy.Prediction` with `score`
+            and `feedback`. An answer that fails never replaces one that passes, and after that the highest score wins.
+            The findings go to the critic.
+        threshold: The score that is good enough: it passes, and ends the rounds and the adaptive vote. Without one,
+            a score passes from 1.
+        same: `same(a, b)` says whether two answers agree. With several outputs to compare, each is a dict of them.
     """
 
     def __init__(
@@ -67,7 +72,9 @@ class RRSModule(dspy.Module):
         max_votes: int = 16,
         total_budget: int | None = None,
         system: str | None = None,
+        vote_on: str | Sequence[str] | None = None,
         verifier: Verifier | None = None,
+        threshold: float | None = None,
         same: Same | None = None,
         callbacks: list[Any] | None = None,
     ):
@@ -79,7 +86,7 @@ class RRSModule(dspy.Module):
         self.initial = Draft(Settings().updated(**options))
         self.critique = Critique()
         self.revise = Revision()
-        self._warn_of_free_text()
+        self._check_votes()
 
     async def aforward(self, **inputs: Any) -> dspy.Prediction:
         start = Call(self.task, self.settings, inputs, self.verifier, self.same).start()
@@ -113,7 +120,7 @@ class RRSModule(dspy.Module):
         module.task = self.task if signature is None else task_for_signature(signature)
         module.verifier, module.same = options.pop("verifier", self.verifier), options.pop("same", self.same)
         module.initial.settings = self.settings.updated(**options)
-        module._warn_of_free_text()
+        module._check_votes()
         return module
 
     def to_sglang(self, lm: dspy.LM | None = None) -> Any:
@@ -127,11 +134,14 @@ class RRSModule(dspy.Module):
         if type(self.task) is Task:  # In format 1, one class served every task.
             self.task = task_for_signature(self.signature)
 
-    def _warn_of_free_text(self) -> None:
+    def _check_votes(self) -> None:
+        """Refuse a `vote_on` that names no output, and warn of outputs that will not agree."""
+        voted = voted_part(self.task, self.settings.vote_on)
         votes = self.settings.forks > 1 or self.settings.rounds > 1 or self.settings.adaptive
-        if votes and self.task.has_free_text and not (self.same or self.verifier):
+        if votes and voted.has_free_text and not (self.same or self.verifier):
+            narrower = "`vote_on=`, " if len(self.task.outputs) > 1 and not self.settings.vote_on else ""
             warnings.warn(
                 "Free text seldom agrees to the letter, so the join will mostly take the first branch: "
-                "give RRSModule `same=` or `verifier=`.",
+                f"give RRSModule {narrower}`same=` or `verifier=`, or type the output, as with `Literal`.",
                 stacklevel=4,
             )

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_serializer, field_validator, model_validator
 
 from rrs_program.errors import InputError
 
@@ -37,6 +37,9 @@ class Settings(BaseModel):
     max_votes: int = Field(default=16, ge=2, le=256)
     total_budget: int | None = None
     system: str | None = None
+    vote_on: tuple[str, ...] = ()
+    """Empty for all outputs."""
+    threshold: float | None = None
 
     @field_validator("shares")
     @classmethod
@@ -47,6 +50,21 @@ class Settings(BaseModel):
     @classmethod
     def _one_or_all(cls, focus: Any) -> Any:
         return tuple(FOCUSES) if focus is True else (focus,) if isinstance(focus, str) else focus or ()
+
+    @field_validator("vote_on", mode="before")
+    @classmethod
+    def _one_or_several(cls, names: Any) -> Any:
+        return (names,) if isinstance(names, str) else () if names is None else names
+
+    @field_validator("vote_on")
+    @classmethod
+    def _in_no_order(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(sorted(set(names)))
+
+    @field_serializer("vote_on", when_used="json")
+    def _null_for_all(self, names: tuple[str, ...]) -> list[str] | None:
+        """A stored run takes null for an option that it did not record, and so still resumes."""
+        return list(names) or None
 
     @field_validator("system")
     @classmethod
@@ -62,6 +80,8 @@ class Settings(BaseModel):
         return self
 
     def updated(self, **changes: Any) -> "Settings":
+        if not self.rounds and "rounds" not in changes:  # Reflection was switched off in a copy, and stays off.
+            return self.updated(**changes, rounds=1).model_copy(update={"rounds": 0})
         try:
             return Settings(**self.model_dump(exclude_unset=True) | changes)
         except ValidationError as error:

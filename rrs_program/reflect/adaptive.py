@@ -40,6 +40,10 @@ async def vote_until_settled(branches: Branches) -> Candidate:
 def _settled(branches: Branches, join: Join, left: int) -> str:
     if join.verified:
         return "a new answer passed the verifier"
+    if join.good_enough:
+        return "the score reached the threshold"
+    if join.outranked:
+        return "a new answer has the highest score"
     if all(candidate.sound and candidate.phase == "critique" for candidate in branches.finished.values()):
         return "the critique found nothing" if branches.finished else "every branch failed"
     first, second, *_ = [*sorted(map(len, join.contenders), reverse=True), 0, 0]

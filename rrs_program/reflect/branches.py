@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 from dspy.utils.exceptions import LMError
 
+from rrs_program.reflect.findings import remarks_on
 from rrs_program.reflection import Branch
-from rrs_program.settings import FOCUSES
-from rrs_program.transcript import Step, excerpt
+from rrs_program.transcript import Step
 from rrs_program.writing.candidate import Candidate
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class Branches:
         )
         count, allowance = origin.budget.divide(self.call.spent + promised, count, smallest)
         for fork in range(self.opened, self.opened + count):
-            forked = origin.forked(self.round, fork, allowance, _remarks(origin, fork) if origin.phase else ())
+            forked = origin.forked(self.round, fork, allowance, remarks_on(origin, fork) if origin.phase else ())
             self.running[asyncio.ensure_future(work(forked))] = fork, allowance or 0
             self.opened += 1
         return count
@@ -95,12 +95,3 @@ class Branches:
 
     def _steps(self, fork: int) -> list[Step]:
         return [step for steps in self.call.log[self._earlier :] for step in steps if step.fork == fork]
-
-
-def _remarks(origin: Candidate, fork: int) -> tuple[str, ...]:
-    """What a fork's critic is told: its focus, and the verifier's findings."""
-    focuses, check = origin.call.settings.focus, origin.check
-    focus, finding = focuses[fork % len(focuses)] if focuses else "", ""
-    if check is not None and origin.answer is not None and (check.feedback or not check):
-        finding = f"An outside check {'passed' if check else 'failed'} this answer. {excerpt(check.feedback, 3000)}"
-    return FOCUSES.get(focus, focus), finding.strip()

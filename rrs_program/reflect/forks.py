@@ -16,6 +16,14 @@ async def vote(branches: Branches) -> Candidate:
     winner = await background.in_thread(join.decide, votes) if len(votes) > 1 else join.decide(votes)
     call.stopped = "the cycle is complete"
     if winner is branches.standing and call.settings.cycle != "critique-only":
-        why = "passed the verifier" if join.groups else "gave a readable answer"
-        call.stopped = f"no revision {why}, so the earlier answer stands"
+        call.stopped = f"no revision {_shortfall(join)}, so the earlier answer stands"
     return winner
+
+
+def _shortfall(join: Join) -> str:
+    if not join.groups:
+        return "gave a readable answer"
+    score = join.standing.score
+    if score is None or (join.standing.check and not any(group[0].check for group in join.groups)):
+        return "passed the verifier"
+    return f"matched the score of {score:g}"

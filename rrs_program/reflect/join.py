@@ -22,7 +22,7 @@ class Join:
 
     def __init__(self, standing: Candidate, by_behaviour: bool = True):
         self.standing, call = standing, standing.call
-        self._same, self._by_behaviour = call.same or call.task.same, by_behaviour and call.same is None
+        self._same, self._by_behaviour = call.same or call.voted.same, by_behaviour and call.same is None
         self.groups: list[list[Candidate]] = []
 
     def alike(self, one: Candidate, other: Candidate) -> bool:
@@ -31,22 +31,33 @@ class Join:
         behaviours = [candidate.check.behaviour if candidate.check is not None else None for candidate in (one, other)]
         if self._by_behaviour and None not in behaviours:
             return behaviours[0] == behaviours[1]
-        return one is other or bool(self._same(one.answer, other.answer))
+        if one.vote is None or other.vote is None:  # An optional output, among others that were given.
+            return one.vote is other.vote
+        return one is other or bool(self._same(one.vote, other.vote))
 
     def add(self, candidate: Candidate) -> None:
         if candidate.answer is None:
             return
         for group in self.groups:
-            if bool(group[0].check) == bool(candidate.check) and self.alike(group[0], candidate):
+            if group[0].rank == candidate.rank and self.alike(group[0], candidate):
                 group.append(candidate)
                 return
         self.groups.append([candidate])
 
     @property
     def contenders(self) -> list[list[Candidate]]:
-        """An answer that fails the verifier never stands against one that passes."""
-        passing = [group for group in self.groups if group[0].check]
-        return passing if passing or self.standing.check else self.groups
+        """The answers that the verifier ranks highest. There are none if it ranks the standing answer above them."""
+        best = max([self.standing.rank, *(group[0].rank for group in self.groups)])
+        return [group for group in self.groups if group[0].rank == best]
+
+    @property
+    def outranked(self) -> bool:
+        """Whether the verifier ranks some answer above the standing one."""
+        return any(group[0].rank > self.standing.rank for group in self.groups)
+
+    @property
+    def good_enough(self) -> bool:
+        return self.standing.good_enough or any(group[0].good_enough for group in self.groups)
 
     @property
     def verified(self) -> bool:
@@ -54,7 +65,7 @@ class Join:
         return not self.standing.check and any(group[0].check for group in self.groups)
 
     def needed(self, left: int) -> int:
-        if self.verified:
+        if self.verified or self.good_enough:
             return 0
         counts = [len(group) for group in self.contenders]
         if self.standing.check is not None and not self.standing.check:
@@ -73,7 +84,7 @@ class Join:
             for group in leaders:
                 if self.alike(group[0], self.standing):
                     return self._latest(group)
-        if not leaders or (most < support and self.standing.answer is not None and not self.verified):
+        if not leaders or (most < support and self.standing.answer is not None and not self.outranked):
             return self.standing
         return self._latest(leaders[0])
 
@@ -88,7 +99,7 @@ class Join:
 
 
 async def differ(one: Candidate, other: Candidate) -> bool:
-    if one is other or (isinstance(one.answer, str) and one.answer == other.answer):
+    if one is other or (isinstance(one.vote, str) and one.vote == other.vote):
         return False
     # Two programs can pass the same tests and still be two programs.
     return not await background.in_thread(Join(one, by_behaviour=False).alike, one, other)

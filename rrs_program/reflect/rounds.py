@@ -16,10 +16,22 @@ def strategy_for(settings: Settings) -> Callable[[Branches], Awaitable[Candidate
 
 async def in_rounds(module: Any, standing: Candidate) -> Candidate:
     call = standing.call
-    for round in range(call.settings.rounds):
+    rounds, call.stopped = call.settings.rounds, "reflection is off"  # Unless a round runs.
+    for round in range(rounds):
         async with Branches(module, standing, round) as branches:
             standing = await strategy_for(call.settings)(branches)
-        if call.settings.rounds > 1 and not await differ(branches.standing, standing):
+        more = round + 1 < rounds
+        if more and standing.answer is None and (invalid := _first_invalid(branches)):
+            standing = invalid  # There is no answer to lose, and the next critic can be told what was wrong.
+        elif more and standing.good_enough:
+            call.stopped = f"round {round + 1} ended with a score that is good enough ({call.stopped})"
+            break
+        elif rounds > 1 and not await differ(branches.standing, standing):
             call.stopped = f"round {round + 1} left the answer unchanged ({call.stopped})"
             break
     return standing
+
+
+def _first_invalid(branches: Branches) -> Candidate | None:
+    ends = (branches.finished[fork] for fork in sorted(branches.finished))
+    return next((end for end in ends if end.errors and end.phase != "critique"), None)

@@ -9,14 +9,15 @@ from typing import Any, Literal, get_args, get_origin
 
 import dspy
 from dspy.adapters.utils import annotation_allows_none, parse_value
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from rrs_program.answers.extract import extract_answer, extract_code
-from rrs_program.transcript import as_text
+from rrs_program.transcript import as_text, excerpt
 
 Values = dict[str, Any]
+_INVALID = (ValueError, TypeError, RecursionError)
 
 
 class Format(ABC):
@@ -35,6 +36,10 @@ class Format(ABC):
     @abstractmethod
     def read(self, reply: str, cut_off: bool = False) -> Values | None:
         """The output fields, typed; None if the reply does not give them."""
+
+    def errors(self, reply: str) -> list[str]:
+        """Why the outputs that the reply gives fail validation, a sentence each."""
+        return []
 
     @property
     def demand(self) -> str:
@@ -70,8 +75,13 @@ class Boxed(Format):
 
     def read(self, reply: str, cut_off: bool = False) -> Values | None:
         answer = extract_answer(reply, cut_off=cut_off, prose=False)
-        if answer is None:
-            return self.tagged.read(reply)
+        return self.tagged.read(reply) if answer is None else _typed(self._found(answer), self.tagged.outputs)
+
+    def errors(self, reply: str) -> list[str]:
+        answer = extract_answer(reply, prose=False)
+        return self.tagged.errors(reply) if answer is None else _errors(self._found(answer), self.tagged.outputs)
+
+    def _found(self, answer: str) -> Values:
         if self.field.annotation is not str:
             answer = re.sub(r"\\(?:text|textbf|mathrm|mathbf)\s*\{([^{}]*)\}", r"\1", answer).strip("$ .")
         if self.field.annotation in (int, float):
@@ -79,7 +89,7 @@ class Boxed(Format):
             answer = re.sub(r"\\[dt]?frac\{(\d+)\}\{(\d+)\}", r"\1/\2", answer)
             if fraction := re.fullmatch(r"(-?)(\d{1,30})/([1-9]\d{0,30})", answer):
                 answer = f"{fraction[1]}{int(fraction[2]) / int(fraction[3])}"
-        return _typed({self.name: answer}, {self.name: self.field})
+        return {self.name: answer}
 
     def write(self, values: Values) -> str:
         return f"\\boxed{{{values[self.name]}}}"
@@ -116,6 +126,13 @@ class Tagged(Format):
         self.reserve = 256 * len(outputs)
 
     def read(self, reply: str, cut_off: bool = False) -> Values | None:
+        found = self._found(reply)
+        return _typed(found, self.outputs) if found.keys() & self.outputs.keys() else None
+
+    def errors(self, reply: str) -> list[str]:
+        return _errors(self._found(reply), self.outputs)
+
+    def _found(self, reply: str) -> Values:
         found: Values = {}
         for name in self.outputs:
             end = reply.rfind(f"</{name}>")
@@ -125,7 +142,7 @@ class Tagged(Format):
             # Many models answer a request for fields with a JSON object, whatever form was asked for.
             with suppress(ValueError, RecursionError):
                 found = json.loads(reply[reply.index("{") : reply.rindex("}") + 1])
-        return _typed(found, self.outputs) if found.keys() & self.outputs.keys() else None
+        return found
 
 
 def _choices(kind: Any) -> list[Any]:
@@ -169,13 +186,42 @@ def _typed(found: Values, outputs: dict[str, FieldInfo]) -> Values | None:
                 return None
             values[name] = None if field.is_required() else field.get_default(call_default_factory=True)
             continue
-        text = found[name]
-        if text in ("", "..."):
+        if found[name] in ("", "..."):
             return None
-        choices = [choice for choice in _choices(field.annotation) if _spelt(choice).lower() == str(text).lower()]
         try:
-            value = choices[0] if len(choices) == 1 else parse_value(text, field.annotation)
-            values[name] = TypeAdapter(field.rebuild_annotation()).validate_python(value) if field.metadata else value
-        except (ValueError, TypeError, RecursionError):
+            values[name] = _validated(found[name], field)
+        except _INVALID:
             return None
     return values
+
+
+def _validated(text: Any, field: FieldInfo) -> Any:
+    choices = [choice for choice in _choices(field.annotation) if _spelt(choice).lower() == str(text).lower()]
+    value = choices[0] if len(choices) == 1 else parse_value(text, field.annotation)
+    return TypeAdapter(field.rebuild_annotation()).validate_python(value) if field.metadata else value
+
+
+def _errors(found: Values, outputs: dict[str, FieldInfo]) -> list[str]:
+    errors = []
+    for name, field in outputs.items():
+        if found.get(name, "") in ("", "..."):  # An output that was not given has nothing to validate.
+            continue
+        try:
+            _validated(found[name], field)
+        except _INVALID as error:
+            errors += _explained(name, found[name], field, error)
+    return errors
+
+
+def _explained(name: str, given: Any, field: FieldInfo, error: Exception) -> list[str]:
+    def sentence(path: str, cause: str, value: Any) -> str:
+        return f"`{path}`: {cause.rstrip('.')} (given: {excerpt(_spelt(value), 200)})."
+
+    if choices := _choices(field.annotation):
+        return [sentence(name, f"Input should be one of {', '.join(map(_spelt, choices))}", given)]
+    if not isinstance(error, ValidationError):
+        return [sentence(name, str(error), given)]
+    return [
+        sentence(".".join(map(str, (name, *part["loc"]))), part["msg"], part["input"] if part["loc"] else given)
+        for part in error.errors()[:10]
+    ]

@@ -11,6 +11,7 @@ from rrs_program.answers.extract import after_thinking
 from rrs_program.errors import InputError
 from rrs_program.signatures import wording
 from rrs_program.tasks.formats import Values, format_for
+from rrs_program.tasks.history import history_input, messages_in
 from rrs_program.tasks.verifier import Verifier
 from rrs_program.transcript import as_text
 
@@ -60,21 +61,42 @@ class Task:
 
     def bind(self, given: Values) -> Values:
         """The signature's inputs, with their defaults."""
-        inputs = {}
         for name, field in self.inputs.items():
             if name not in given and field.is_required() and not annotation_allows_none(field.annotation):
                 raise InputError(f"the input `{name}` is missing; given: {', '.join(given) or 'none'}")
-            default = None if field.is_required() else field.get_default(call_default_factory=True)
-            inputs[name] = given.get(name, default)
-        if all(value is None or (isinstance(value, str) and not value.strip()) for value in inputs.values()):
+        inputs = {name: given.get(name, default) for name, default in self.defaults().items()}
+        others = [value for name, value in inputs.items() if name != self.history_input]
+        if not self.history(inputs) and all(v is None or (isinstance(v, str) and not v.strip()) for v in others):
             raise InputError(f"the {' and '.join(inputs)} {'is' if len(inputs) == 1 else 'are'} empty")
         return inputs
 
+    def defaults(self) -> Values:
+        """None for an input that has none."""
+        return {
+            n: None if f.is_required() else f.get_default(call_default_factory=True) for n, f in self.inputs.items()
+        }
+
+    @property
+    def history_input(self) -> str | None:
+        """The name of the input that is a `dspy.History`."""
+        return history_input(self.inputs)
+
+    def history(self, inputs: Values) -> list[Values]:
+        """Its messages. What stands beside the signature's fields, such as a result's `reflection`, is left out."""
+        if (name := self.history_input) is None:
+            return []
+        fields = self.signature.fields.keys() - {name}
+        messages = messages_in(name, inputs.get(name))
+        return [{key: message[key] for key in message if key in fields} or message for message in messages if message]
+
     def problem(self, inputs: Values) -> str:
+        """All the inputs as one text, any history included."""
         parts = [self.instructions] if self.instructions else []
         for name, field in self.inputs.items():
             if (value := inputs.get(name)) is None:
                 continue
+            if name == self.history_input and not isinstance(value, str):
+                value = {"messages": self.history(inputs)}
             text = value if isinstance(value, str) else str(format_field_value(field, value))
             if not isinstance(value, str) and CUSTOM_TYPE_START_IDENTIFIER in text:
                 raise InputError(f"the input `{name}` holds an image, audio or file, and RRSModule takes text only")

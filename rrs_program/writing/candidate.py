@@ -1,5 +1,6 @@
 """The one value that travels through the phases, and the call that it belongs to."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -7,6 +8,7 @@ from typing import Any, Self
 from rrs_program.reflection import Branch
 from rrs_program.settings import Settings
 from rrs_program.tasks import Check, Task, Values, Verifier, verify
+from rrs_program.tasks.voting import voted_part
 from rrs_program.transcript import Step, Transcript, evolve
 from rrs_program.writing.budget import Budget
 
@@ -20,6 +22,8 @@ class Call:
         self, task: Task, settings: Settings, given: Values, verifier: Verifier | None = None, same: Same | None = None
     ):
         self.task, self.settings, self.verifier, self.same = task, settings, verifier, same
+        self.voted = voted_part(task, settings.vote_on)
+        """The task with only the outputs that the join compares."""
         self.inputs = task.bind(given)
         self.problem = task.problem(self.inputs)
         self.overrides = {name: given[name] for name in ("lm", "config") if name in given and name not in task.inputs}
@@ -36,7 +40,8 @@ class Call:
 
     def start(self) -> "Candidate":
         """A path with nothing on it yet."""
-        settings = self.settings
+        # With reflection switched off, the draft still has only its share, and so is the same draft.
+        settings = self.settings if self.settings.rounds else self.settings.model_copy(update={"rounds": 1})
         transcript = Transcript(inline=settings.placement == "inline", reopen_thinking=settings.reopen_thinking)
         return Candidate(self, transcript, Budget(settings, settings.budget))
 
@@ -61,6 +66,8 @@ class Candidate:
     cut_off: bool = False
     values: Values | None = None
     """The outputs that the solution gives."""
+    errors: tuple[str, ...] = ()
+    """Why outputs that it gave failed validation. A forced answer may since have taken their place."""
     check: Check | None = None
     critique: str | None = None
     """This branch's."""
@@ -71,6 +78,29 @@ class Candidate:
     def answer(self) -> Any:
         """None if there is none. Such a candidate has no vote."""
         return self.call.task.answer(self.values)
+
+    @property
+    def vote(self) -> Any:
+        """The part of the answer that the join compares, in the same form."""
+        voted = self.call.voted
+        if voted is self.call.task or self.values is None:
+            return self.answer
+        return voted.answer({name: self.values[name] for name in voted.outputs})
+
+    @property
+    def score(self) -> float | None:
+        return None if self.check is None else self.check.score
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        """By the verifier: a pass comes before any failure, and then a higher score before a lower one or none."""
+        return bool(self.check), -math.inf if self.score is None else self.score
+
+    @property
+    def good_enough(self) -> bool:
+        """Whether it passes with a score that reaches a threshold given by the user."""
+        threshold = self.call.settings.threshold
+        return threshold is not None and self.rank >= (True, threshold)
 
     @property
     def passed(self) -> bool | None:
@@ -87,9 +117,10 @@ class Candidate:
 
     async def checked(self) -> Self:
         """With the verifier's word on a new answer."""
-        if not self.call.verifier or self.phase == "critique":
+        call = self.call
+        if not call.verifier or self.phase == "critique":
             return self
-        return evolve(self, check=await verify(self.call.verifier, self.call.inputs, self.values))
+        return evolve(self, check=await verify(call.verifier, call.inputs, self.values, call.settings.threshold))
 
     def note(self, text: str) -> None:
         round, fork = (f"{name} {n + 1}: " if n else "" for name, n in (("round", self.round), ("fork", self.fork)))

@@ -79,19 +79,26 @@ class Phase(dspy.Predict):
     def needs_forcing(self, values: Values | None, cut_off: bool) -> bool:
         return values is None or cut_off
 
-    def concluded(self, candidate: Candidate, text: str, values: Values | None, cut_off: bool) -> Candidate:
+    def concluded(
+        self, candidate: Candidate, text: str, values: Values | None, cut_off: bool, errors: tuple[str, ...] = ()
+    ) -> Candidate:
         """The candidate with what this phase found."""
-        return evolve(candidate, solution=text, values=values, cut_off=cut_off, check=None)
+        return evolve(candidate, solution=text, values=values, cut_off=cut_off, errors=errors, check=None)
 
     async def _finish(self, generation: Generation) -> tuple[Candidate, str]:
         candidate, prompt = generation.candidate, generation.prompt
         form, forced, closing = self.format(candidate.call), "", ""
         values, notes = self.read(generation, form), [_fault(generation)]
+        errors = form.errors(prompt.reply) if values is None and not prompt.cut_off else []
         if self.needs_forcing(values, prompt.cut_off):
             forced, closing = await generation.force(form)
         if forced:
             values = form.read(forced + closing, generation.prompt.cut_off) or values
             notes.append(f"'s {form.noun} was forced")
+            errors += form.errors(forced + closing) if values is None and not generation.prompt.cut_off else []
+        errors = list(dict.fromkeys(errors))
+        if errors:
+            notes.append(f" failed validation: {excerpt(' '.join(errors), 500)}")
         for note in filter(None, notes):
             candidate.note(f"the {self.noun}{note}")
 
@@ -105,7 +112,7 @@ class Phase(dspy.Predict):
         text = f"{reply or thought}\n\n{forced}".strip().replace(BREAK, "")
         transcript = generation.client.replied(candidate.transcript, message, generation.prompt)
         candidate = evolve(candidate, transcript=transcript, budget=generation.budget)
-        return self.concluded(candidate, text, values, prompt.cut_off), text
+        return self.concluded(candidate, text, values, prompt.cut_off, tuple(errors)), text
 
     def _skip(self, candidate: Candidate, generation: Generation) -> Candidate:
         if generation.out_of_room and not candidate.transcript.prompts:

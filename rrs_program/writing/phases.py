@@ -9,6 +9,7 @@ from rrs_program.signatures import BriefCorrection, BriefDiagnosis, InitialReaso
 from rrs_program.tasks import Format, Values
 from rrs_program.transcript import Message, Transcript, evolve
 from rrs_program.writing.candidate import Call, Candidate
+from rrs_program.writing.conversation import alternating, asking, demonstrated, earlier_turns
 from rrs_program.writing.generation import Generation
 from rrs_program.writing.hints import hint_for
 from rrs_program.writing.phase import Phase
@@ -32,19 +33,14 @@ class Draft(Phase):
         return draft
 
     def cued(self, candidate: Candidate) -> Transcript:
-        task, system = candidate.call.task, candidate.call.settings.system
+        task, inputs, system = candidate.call.task, candidate.call.inputs, candidate.call.settings.system
         ask = " ".join(filter(None, (wording(self.signature), task.format.request)))
         opening = [Message("system", system)] if system else []
         for demo in self.demos:
-            if demo.get("draft") and demo.get("problem"):  # Bootstrapped from a trace.
-                problem, reply = demo["problem"], demo["draft"]
-            elif all(name in demo for name in task.signature.fields):  # Labelled, in the user's own fields.
-                problem, reply = task.problem(dict(demo)), task.format.write({n: demo[n] for n in task.outputs})
-            else:
-                continue
-            opening += [Message("user", f"{problem}\n\n{ask}"), Message("assistant", reply)]
-        parts = (candidate.call.problem, *candidate.remarks, hint_for(self.signature), ask)
-        return evolve(candidate.transcript, opening=(*opening, Message("user", "\n\n".join(filter(None, parts)))))
+            opening += demonstrated(task, demo, ask)
+        opening += earlier_turns(task, inputs, ask)
+        opening.append(asking(task, inputs, *candidate.remarks, hint_for(self.signature), ask))
+        return evolve(candidate.transcript, opening=alternating(opening))
 
     def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
         saved = {"format_version": FORMAT_VERSION, "settings": self.settings.model_dump(mode="json")}
@@ -101,7 +97,9 @@ class Critique(Phase):
     def needs_forcing(self, values: Values | None, cut_off: bool) -> bool:
         return values is None  # A critique that was cut off still says something.
 
-    def concluded(self, candidate: Candidate, text: str, values: Values | None, cut_off: bool) -> Candidate:
+    def concluded(
+        self, candidate: Candidate, text: str, values: Values | None, cut_off: bool, errors: tuple[str, ...] = ()
+    ) -> Candidate:
         return evolve(candidate, critique=text, sound=(values or {}).get("sound"))
 
 

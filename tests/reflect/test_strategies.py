@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 import operator
 from dataclasses import replace
 
@@ -10,10 +11,10 @@ from dspy.utils.exceptions import LMServerError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rrs_program import Check, RRSModule
+from rrs_program import Check, RRSError, RRSModule
 from rrs_program.reflect.join import Join, votes_needed
 from rrs_program.settings import Settings
-from rrs_program.tasks import MATHEMATICS
+from rrs_program.tasks import MATHEMATICS, Task
 from rrs_program.writing.candidate import Call
 from tests.scripted import by_phase, eventually
 
@@ -90,6 +91,26 @@ def test_rounds_go_on_until_the_answer_stops_changing(scripted):
     result = RRSModule(rounds=5)(problem="p")
     assert result.answer == "3" and result.reflection.stopped.startswith("round 3 left the answer unchanged")
     assert all(b.prompt.startswith(a.prompt) for a, b in itertools.pairwise(server.asks)) and len(server.asks) == 7
+
+
+@pytest.mark.parametrize("options", [{}, {"forks": 3, "rounds": 4}, {"adaptive": True}])
+def test_with_no_rounds_the_draft_is_the_result(scripted, options):
+    server = scripted(by_phase(critique=WRONG), lm={"seed": 0, "cache": False})
+    module = RRSModule(**options)
+    module(problem="p")
+    draft = server.asks[0].body
+    server.asks.clear()
+    module.initial.settings = module.settings.model_copy(update={"rounds": 0})
+    for off in (module, module.with_options(max_votes=5)):
+        found = off(problem="p").reflection
+        assert (found.answer, found.changed, found.branches, found.stopped) == ("1", False, (), "reflection is off")
+    assert [ask.body for ask in server.asks] == [draft] * 2
+
+
+def test_a_user_cannot_ask_for_no_rounds():
+    for make in (RRSModule, RRSModule().with_options):
+        with pytest.raises(RRSError, match="rounds=0"):
+            make(rounds=0)
 
 
 def test_the_verifiers_findings_go_to_the_critic_and_a_pass_beats_a_majority(scripted):
@@ -203,6 +224,50 @@ def test_the_join(standing, cast, passing, support):
         most >= support or standing.answer is None or (passing and winner in passing and standing.answer not in passing)
     )
     assert winner == (standing.answer if standing.answer in leaders or not leaders or not supported else leaders[0])
+
+
+scores = st.none() | st.sampled_from([-math.inf, -2, 0, 0.5, 1, 3, math.nan])
+checks = st.builds(lambda passed, score: Check(passed, score=score), st.booleans(), scores)
+
+
+@settings(derandomize=True, max_examples=500)
+@given(ballots, st.lists(ballots, max_size=9), st.lists(checks, min_size=4, max_size=4), st.integers(1, 2))
+def test_the_join_with_scores(standing, cast, verdicts, support):
+    def checked(ballot):
+        return replace(ballot, check=Check(False) if ballot.answer is None else verdicts[ballot.answer])
+
+    def rank(answer):
+        return verdicts[answer].passed, -math.inf if verdicts[answer].score is None else verdicts[answer].score
+
+    join = Join(checked(standing))
+    for ballot in cast:
+        join.add(checked(ballot))
+    winner = join.winner(support).answer
+    answers = [ballot.answer for ballot in cast if ballot.answer is not None]
+    best = max((rank(answer) for answer in [standing.answer, *answers] if answer is not None), default=None)
+    assert winner is None if best is None else rank(winner) == best
+    # Among the best, the votes decide as they do without a verifier.
+    answers = [answer for answer in answers if rank(answer) == best]
+    most = max(map(answers.count, answers), default=0)
+    leaders = [answer for answer in answers if answers.count(answer) == most]
+    among_best = standing.answer is not None and rank(standing.answer) == best
+    stays = standing.answer in leaders or not leaders or (among_best and most < support)
+    assert winner == (standing.answer if stays else leaders[0])
+
+
+@settings(derandomize=True, max_examples=200)
+@given(ballots, st.lists(ballots, max_size=9), st.integers(1, 2), st.integers(0, 4))
+def test_outputs_that_are_not_voted_on_never_move_the_join(standing, cast, support, left):
+    start = Call(Task("problem -> reason, answer: int"), Settings(vote_on="answer"), {"problem": "p"}).start()
+    reasoned = [
+        replace(start, values=None if ballot.answer is None else {"reason": f"Reason {n}.", "answer": ballot.answer})
+        for n, ballot in enumerate([standing, *cast])
+    ]
+    joins = Join(standing), Join(reasoned[0])
+    for join, votes in zip(joins, (cast, reasoned[1:]), strict=True):
+        join.decide(votes)
+    assert joins[0].winner(support).answer == joins[1].winner(support).vote
+    assert joins[0].needed(left) == joins[1].needed(left)
 
 
 @settings(derandomize=True, max_examples=300)

@@ -1,0 +1,51 @@
+"""The turns before the draft: demonstrations, a `dspy.History` input, and the problem."""
+
+from collections.abc import Iterable, Iterator
+from enum import Enum
+from itertools import groupby
+from typing import Any
+
+from rrs_program.tasks import Task, Values
+from rrs_program.transcript import Message
+
+
+def asking(task: Task, inputs: Values, *parts: str) -> Message:
+    """The user's turn for these inputs, without their history."""
+    problem = task.problem({name: value for name, value in inputs.items() if name != task.history_input})
+    return Message("user", "\n\n".join(filter(None, (problem, *parts))))
+
+
+def demonstrated(task: Task, demo: Any, ask: str) -> list[Message]:
+    if demo.get("draft") and demo.get("problem"):  # Bootstrapped from a trace.
+        return [Message("user", f"{demo['problem']}\n\n{ask}"), Message("assistant", demo["draft"])]
+    if all(name in demo or name == task.history_input for name in task.signature.fields):  # Labelled by the user.
+        reply = Message("assistant", task.format.write({name: demo[name] for name in task.outputs}))
+        return [*earlier_turns(task, dict(demo), ask), asking(task, dict(demo), ask), reply]
+    return []
+
+
+def earlier_turns(task: Task, inputs: Values, ask: str) -> Iterator[Message]:
+    """The history, with each question as it was asked then, and each answer in the form that is asked for."""
+    for message in task.history(inputs):
+        if message.keys().isdisjoint(task.signature.fields):
+            yield _foreign(message)
+            continue
+        if any(message.get(name) is not None for name in task.inputs):
+            yield asking(task, task.defaults() | message, ask)
+        given = {name: message[name] for name in task.outputs if message.get(name) is not None}
+        if given:
+            plain = {name: value.value if isinstance(value, Enum) else value for name, value in given.items()}
+            yield Message("assistant", task.format.write(plain))
+
+
+def alternating(messages: Iterable[Message]) -> tuple[Message, ...]:
+    """Neighbours in one role become one turn, since many chat templates refuse two in a row."""
+    runs = groupby(messages, lambda message: message.role)
+    return tuple(Message(role, "\n\n".join(message.text for message in run)) for role, run in runs)
+
+
+def _foreign(message: Values) -> Message:
+    """A message with none of the signature's fields: a chat API's, or another signature's."""
+    if message.get("role") in ("user", "assistant") and isinstance(message.get("content"), str):
+        return Message(message["role"], message["content"])
+    return Message("user", "\n\n".join(f"{name}: {value}" for name, value in message.items()))
