@@ -8,6 +8,7 @@ from rrs_program import moved
 
 if TYPE_CHECKING:
     from rrs_program.engines.connect import connect as connect
+    from rrs_program.engines.prices import priced as priced
     from rrs_program.errors import RRSError as RRSError
     from rrs_program.evaluation.data.problems import load_problems as load_problems
     from rrs_program.evaluation.experiment import evaluate as evaluate
@@ -39,6 +40,7 @@ _HOMES = {
     "load_problems": "evaluation.data.problems",
     "load_variant": "integrations.loading",
     "metric": "evaluation.grading",
+    "priced": "engines.prices",
     "regrade": "evaluation.regrade",
 }
 __all__ = list(_HOMES)

@@ -1,5 +1,6 @@
 """The record of one cycle, returned beside the answer."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 from html import escape
@@ -69,10 +70,16 @@ class Reflection:
     def cached_tokens(self) -> int:
         return sum(step.cached_tokens or 0 for step in self.steps)
 
+    @property
+    def cost(self) -> float | None:
+        """In US dollars, over all branches. None if the cost of any step is unknown."""
+        costs = [step.cost for step in self.steps if step.cost is not None]
+        return math.fsum(costs) if len(costs) == len(self.steps) else None
+
     def toDict(self) -> dict[str, Any]:
         """As JSON's types. DSPy's `Prediction.toDict` looks for this name."""
         fields = {name.lstrip("_"): value for name, value in vars(self).items()}
-        totals = {name: getattr(self, name) for name in ("tokens", "tokens_by_model", "cached_tokens")}
+        totals = {name: getattr(self, name) for name in ("tokens", "tokens_by_model", "cached_tokens", "cost")}
         return dict(to_jsonable_python(fields | totals, fallback=str))
 
     def __repr__(self) -> str:
@@ -92,8 +99,9 @@ class Reflection:
             for step in self.steps
         )
         notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
+        cost = "cost unknown" if self.cost is None else f"${self.cost:.6f}"
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><b>Initial answer</b>{block(self.initial_answer)}'
             f"<b>Final answer ({'changed' if self.changed else 'unchanged'})</b>{block(self.answer)}"
-            f"<p>{self.tokens} tokens; {escape(self.stopped)}.</p><ul>{notes}</ul>{steps}</div>"
+            f"<p>{self.tokens} tokens, {cost}; {escape(self.stopped)}.</p><ul>{notes}</ul>{steps}</div>"
         )

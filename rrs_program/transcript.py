@@ -67,6 +67,8 @@ class Step:
     """Identifies the request, so that methods which send the same one can share its reply."""
     model: str = ""
     """The LM that was asked, under the name that DSPy counts its usage by."""
+    cost: float | None = None
+    """In US dollars, at that LM's prices, even if the reply was stored or cached. None if they are unknown."""
 
     @property
     def title(self) -> str:

@@ -1,12 +1,13 @@
 """Make a `dspy.LM` that can continue a transcript."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dspy
 
 from rrs_program.engines.bridge import AsyncBridge, SyncBridge
+from rrs_program.engines.prices import checked, priced
 from rrs_program.engines.registry import open_engine
 from rrs_program.engines.template import TEMPLATE_ARGS
 from rrs_program.errors import InputError
@@ -23,6 +24,7 @@ def connect(
     thinking: bool | dict[str, Any] | None = None,
     template_args: Mapping[str, Any] | None = None,
     precision: str | None = None,
+    prices: Sequence[float] | None = None,
     **lm_options: Any,
 ) -> dspy.LM:
     """Connect to a model, for `RRSModule` and for the other predictors of a program.
@@ -41,9 +43,12 @@ def connect(
         template_args: Any other variables of the chat template.
         precision: For `local`: `int8` (on a CPU), `bfloat16`, `float16` or `float32`. By default the checkpoint's own,
             or `float32` on a device that is slow at 16 bits.
+        prices: `(input, output)` or `(input, output, cached)`, in US dollars per million tokens, for the costs in a
+            result. By default a hosted model has the prices in litellm's table, and any other has none.
         lm_options: For `dspy.LM`. The defaults are `temperature=0.6`, `top_p=0.95`, `cache=False`, `num_retries=4`.
             With `seed`, each request of a cycle gets a seed derived from it.
     """
+    prices = checked(prices)  # Before a model takes minutes to load.
     options: dict[str, Any] = {
         "engine": engine or ("sglang" if url else "local"),
         "model": model,
@@ -73,10 +78,11 @@ def connect(
     opened = open_engine(**options)
     # DSPy's cache would hand back one sample as many, so it is off unless asked for.
     defaults: dict[str, Any] = {"temperature": 0.6, "top_p": 0.95, "cache": False, "num_retries": 4}
-    return dspy.LM(
+    lm = dspy.LM(
         f"{opened.name}/{opened.model.lstrip('/')}",
         model_type="chat",
         engine=SyncBridge(options, opened),
         async_engine=AsyncBridge(options, opened),
         **defaults | lm_options,
     )
+    return priced(lm, prices)

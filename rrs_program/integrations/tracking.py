@@ -18,6 +18,7 @@ from rrs_program.errors import InputError, require
 logger = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
+_COST = "rrs.cost"
 
 
 def _guarded(function: Callable[P, T]) -> Callable[P, T | None]:
@@ -79,7 +80,7 @@ class Tracker:
 
     @contextmanager
     def tracing(self, wanted: bool) -> Iterator[None]:
-        """Record a trace of each cycle, with a span for each phase."""
+        """Record a trace of each cycle, with a span for each phase, and its cost."""
         with ExitStack() as stack:
             if wanted:
                 self._trace(stack)
@@ -123,8 +124,10 @@ class Tracker:
         if not any(isinstance(callback, MlflowCallback) for callback in callbacks):
             mlflow.dspy.autolog(silent=True)
             stack.callback(mlflow.dspy.autolog, disable=True, silent=True)
-            # Autologging sets DSPy's global callbacks, which a caller's `dspy.context` would hide.
-            stack.enter_context(dspy.context(callbacks=[*callbacks, MlflowCallback()]))
+            callbacks.append(MlflowCallback())
+        # Autologging sets DSPy's global callbacks, which a caller's `dspy.context` would hide. The last callback is
+        # the first to hear of a module's end, so the cost goes on a span that is still open.
+        stack.enter_context(dspy.context(callbacks=[*callbacks, _cost_callback()]))
 
     @contextmanager
     def _active(self) -> Iterator[None]:
@@ -179,6 +182,38 @@ class Tracker:
                 # `log_table` appends, so the old rows are cleared first.
                 self.client.log_dict(run_id, {"columns": list(content[0]), "data": []}, name)
                 self.client.log_table(run_id, {key: [row.get(key) for row in content] for key in content[0]}, name)
+
+
+def _cost_callback() -> Any:
+    """Puts each cycle's cost on its span, and their sum on the trace as a tag: dollars, or `unknown`."""
+    import mlflow
+    from dspy.utils.callback import BaseCallback
+    from mlflow.tracing.constant import CostKey, SpanAttributeKey
+
+    from rrs_program.module import RRSModule
+
+    cycles: set[str] = set()
+    costs: dict[str, list[Any]] = {}
+
+    class Costs(BaseCallback):
+        def on_module_start(self, call_id: str, instance: Any, inputs: dict[str, Any]) -> None:
+            if isinstance(instance, RRSModule):
+                cycles.add(call_id)
+
+        def on_module_end(self, call_id: str, outputs: Any, exception: Exception | None = None) -> None:
+            span = mlflow.get_current_active_span()
+            if span and call_id in cycles:
+                cost = getattr(getattr(outputs, "reflection", None), "cost", None)  # A failed call has no record.
+                span.set_attribute(_COST, "unknown" if cost is None else cost)
+                if cost is not None:  # MLflow's own field, which its pages show and add up.
+                    span.set_attribute(SpanAttributeKey.LLM_COST, {CostKey.TOTAL_COST: cost})
+                (so_far := costs.setdefault(span.trace_id, [])).append(cost)
+                mlflow.update_current_trace(tags={_COST: "unknown" if None in so_far else f"{sum(so_far):.9f}"})
+            cycles.discard(call_id)
+            if span and span.parent_id is None:
+                costs.pop(span.trace_id, None)
+
+    return Costs()
 
 
 def log_file(state: Mapping[str, Any], path: Path) -> None:

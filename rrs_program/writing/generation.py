@@ -8,6 +8,7 @@ from dspy.utils.exceptions import LMInvalidRequestError
 from rrs_program.engines.base import Completion
 from rrs_program.engines.bridge import PROGRESS
 from rrs_program.engines.client import Client, Position, is_too_long
+from rrs_program.engines.prices import cost_of
 from rrs_program.errors import ContextError
 from rrs_program.tasks import Format
 from rrs_program.transcript import Step
@@ -99,7 +100,7 @@ class Generation:
         self.prompt, self.budget = self.prompt.continued(completion), self.budget.after(completion.completion_tokens)
 
     async def _request(self, tokens: int, stop: tuple[str, ...], forced: bool) -> tuple[Step, Completion]:
-        prompt, position = self.prompt, self.position
+        prompt, position, lm = self.prompt, self.position, self.client.lm
         key = self.client.key(prompt, position, tokens, stop) if self._share else ""
 
         def record(completion: Completion) -> tuple[Step, Completion]:
@@ -116,7 +117,8 @@ class Generation:
                 round=position.round,
                 reusable_tokens=prompt.reusable,
                 key=key if completion.finish_reason else "",
-                model=self.client.lm.model,
+                model=lm.model,
+                cost=cost_of(lm, completion.prompt_tokens, completion.cached_tokens, completion.completion_tokens),
             ), completion
 
         async def send() -> tuple[Step, Completion]:

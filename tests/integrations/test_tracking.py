@@ -6,8 +6,9 @@ import dspy
 import mlflow
 import pytest
 
-from rrs_program import evaluate
+from rrs_program import RRSModule, evaluate, priced
 from rrs_program.evaluation.runs.store import Run
+from rrs_program.integrations.tracking import Tracker
 from tests.servers import free_port
 
 PROBLEMS = [dspy.Example(problem=f"Problem {n}.", gold="2", benchmark="ab"[n % 2]) for n in range(4)]
@@ -40,6 +41,33 @@ def test_traces_have_a_span_for_each_phase(scripted, mlflow_client):
     names = [span.name.partition(".")[0] for span in trace.data.spans]
     assert [name for name in names if name != "LM"] == ["RRSModule", "Draft", "Critique", "Revision"]
     assert not dspy.settings.callbacks
+    assert trace.info.tags["rrs.cost"] == "unknown" and trace.info.cost is None
+
+
+@pytest.mark.parametrize("all_known", [True, False])
+def test_a_trace_has_the_cost_of_every_cycle_in_it(scripted, mlflow_client, all_known):
+    lm, results = scripted().lm, []
+
+    class Twice(dspy.Module):
+        def forward(self):
+            for prices in ((1, 2), (30, 40) if all_known else None):
+                results.append(RRSModule()(problem="One?", lm=priced(lm, prices)))
+            return results[-1]
+
+    tracker = Tracker()
+    tracker.start("identity", "name", {})
+    with tracker.tracing(True):
+        Twice()()
+    (trace,) = mlflow_client.search_traces(locations=[tracker.experiment])
+    first, second = (result.reflection.cost for result in results)
+    spans = [span for span in trace.data.spans if span.name == "RRSModule.forward"]
+    assert [span.get_attribute("rrs.cost") for span in spans] == [first, second if all_known else "unknown"]
+    assert spans[0].outputs["reflection"]["cost"] == first > 0
+    if all_known:
+        assert float(trace.info.tags["rrs.cost"]) == pytest.approx(first + second)
+        assert trace.info.cost["total_cost"] == pytest.approx(first + second)
+    else:
+        assert trace.info.tags["rrs.cost"] == "unknown"
 
 
 def test_the_callers_own_runs_stay_in_their_experiment(scripted, mlflow_client, monkeypatch):
