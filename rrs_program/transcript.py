@@ -46,7 +46,7 @@ class Step:
     """One request to the model."""
 
     phase: str
-    """`initial`, `critique` or `revise`."""
+    """`initial`, `critique` or `revise`; in a run, also `call`, for any other predictor of a user's program."""
     cue: str
     """The text that RRS added to the transcript for this request."""
     text: str
@@ -76,7 +76,7 @@ class Step:
 
 
 def title(phase: str, fork: int = 0, round: int = 0) -> str:
-    name = {"initial": "Draft", "critique": "Critique", "revise": "Revision"}[phase]
+    name = {"initial": "Draft", "critique": "Critique", "revise": "Revision", "call": "Other call"}[phase]
     return name + (f", round {round + 1}" if round else "") + (f", fork {fork + 1}" if fork else "")
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from rrs_program.cli import task_options
 from rrs_program.cli.source_options import Limit, Source, SourceFlags
 from rrs_program.cli.terminal import plain
 
@@ -13,17 +14,29 @@ from rrs_program.cli.terminal import plain
 def data(
     source: Source,
     reading: SourceFlags,
+    signature: task_options.Signature = None,
     limit: Limit = None,
     as_json: Annotated[bool, Option("--json", help="Print a line of JSON for each problem.")] = False,
 ) -> None:
     """Show the problems of a benchmark or a file, as they are read."""
     from rrs_program.evaluation.data.problems import read_problems
 
-    problems = read_problems(source, limit=limit, **reading.options())
+    problems = read_problems(source, signature=task_options.signature(signature), limit=limit, **reading.options())
+    by_fields = signature or problems[0]["kind"] not in ("math", "code")
     for problem in problems:
-        print(json.dumps(problem, default=asdict) if as_json else plain(_describe(problem)))
+        if by_fields:
+            from rrs_program.tasks.values import plain as plain_values
+
+            problem = plain_values(problem)
+        print(json.dumps(problem, default=asdict) if as_json else plain((_fields if by_fields else _describe)(problem)))
     if not as_json:
         print(plain(f"{len(problems):,} problem{'s' * (len(problems) != 1)} from {problems[0]['benchmark']}"))
+
+
+def _fields(problem: dict[str, Any]) -> str:
+    texts = {name: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for name, v in problem.items()}
+    lines = [f"{name}: {text}\n" for name, text in texts.items() if name not in ("id", "benchmark", "kind")]
+    return f"[{problem.get('id')}]\n{''.join(lines)}"
 
 
 def _describe(problem: dict[str, Any]) -> str:

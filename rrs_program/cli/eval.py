@@ -13,6 +13,7 @@ from typer import Context, Option
 from rrs_program.cli.model_options import VARIANT_HELP, AsJson, ModelFlags, RunFlags, StrategyFlags, listed
 from rrs_program.cli.report import show
 from rrs_program.cli.source_options import Limit, SourceFlags, Sources
+from rrs_program.cli.task_options import TaskFlags, named
 from rrs_program.cli.terminal import if_stopped
 from rrs_program.errors import InputError, RRSError, require
 
@@ -58,12 +59,24 @@ def evaluate(
     methods: Annotated[str, Option(metavar="A,B", help=_METHODS)] = "base,base-forced,rrs",
     samples: Annotated[int, Option(min=1, metavar="N", help="For each problem.")] = 1,
     limit: Limit = None,
+    task: TaskFlags,
+    program: Annotated[
+        str | None, Option(metavar="FILE:NAME", help="Your dspy.Module, to compare with its reflection off and on.")
+    ] = None,
     models: ModelFlags,
     variants: Annotated[
         list[str] | None, Option("--variant", metavar="FILE", help=f"{VARIANT_HELP} May be repeated.")
     ] = None,
     strategy: StrategyFlags,
-    public_tests: Annotated[bool, Option(help="Use a coding problem's as the verifier.")] = True,
+    vote_on: Annotated[
+        str | None, Option(metavar="A,B", help="The outputs by which forks agree. Default: all of them.")
+    ] = None,
+    public_tests: Annotated[
+        bool, Option(help="Use a coding problem's as the verifier, and a built-in task's own verifier.")
+    ] = True,
+    max_cost: Annotated[
+        float | None, Option(metavar="USD", help="Stop, ready to resume, once the folder has cost this much.")
+    ] = None,
     run: RunFlags,
     traces: Annotated[bool, Option("--traces", help="Record each phase in MLflow's traces.")] = False,
     reading: SourceFlags,
@@ -74,27 +87,43 @@ def evaluate(
     cycle, options = strategy.options(), reading.options()
 
     from rrs_program.evaluation import experiment
+    from rrs_program.evaluation.data.examples import Asking, gather, require_gold, signature_of
     from rrs_program.evaluation.data.problems import load_problems
     from rrs_program.evaluation.methods.catalogue import build_methods
+    from rrs_program.evaluation.methods.program import program_methods
     from rrs_program.evaluation.runs import Run
 
     # Whatever can be refused is refused before a model is loaded.
-    build_methods(listed(methods), variants or (), cycle)
-    loaded = {source: load_problems(source, limit=limit, **options) for source in sources}
+    own = task.options()
+    cycle |= ({"vote_on": listed(vote_on)} if vote_on else {}) | {n: own.pop(n) for n in own.keys() & {"verifier"}}
+    if program:
+        own["program"] = found() if isinstance(found := named(program, "--program"), type) else found
+        program_methods(own["program"], cycle, None)
+        own["signature"] = own.get("signature") or signature_of(own["program"], ())
+    else:
+        build_methods(listed(methods), variants or (), cycle, signature=own.get("signature"))
+    signature = own.get("signature")
+    loaded = {source: load_problems(source, signature=signature, limit=limit, **options) for source in sources}
+    examples = [example for examples in loaded.values() for example in examples]
+    if not (out / "run.json").exists():
+        require_gold(gather(examples, None, Asking(signature, own.get("metric"))))
     lms = models.connect()
     resume = f"Nothing is lost. To resume: {shlex.join(['rrs', *sys.argv[1:]])}"
     with if_stopped(resume):
-        experiment.evaluate(
-            [example for examples in loaded.values() for example in examples],
+        summary = experiment.evaluate(
+            examples,
             out,
             methods=listed(methods),
             variants=variants or (),
             samples=samples,
             public_tests=public_tests,
+            max_cost=max_cost,
             traces=traces,
-            sources={found[0].benchmark: {"source": source, "options": options} for source, found in loaded.items()},
-            **lms | asdict(run) | cycle,
+            sources={read[0].benchmark: {"source": source, "options": options} for source, read in loaded.items()},
+            **lms | asdict(run) | cycle | own,
         )
     show([out], as_json=as_json)
+    if summary.stopped:
+        raise RRSError(f"the run stopped because {summary.stopped}. To go on, give the command a higher --max-cost")
     if errors := [result.error for result in Run(out).results() if result.status == "error"]:
         raise RRSError(f"{len(errors)} results are errors, such as: {errors[0]} - {resume}")

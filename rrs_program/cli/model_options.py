@@ -47,11 +47,15 @@ class ModelFlags:
     temperature: Temperature = 0.6
     top_p: Annotated[float, Option(min=0.001, max=1, metavar="P", help="For sampling.")] = 0.95
     timeout: Timeout = 3600
+    prices: Annotated[
+        str | None, Option(metavar="IN,OUT[,CACHED]", help="Dollars for a million tokens. Default: litellm's, if any.")
+    ] = None
     critic_model: Annotated[
         str | None, Option(metavar="NAME", help="Another model to write the critique; for litellm, provider/name.")
     ] = None
     critic_url: Annotated[str | None, Option(metavar="URL", help="The critic's server.")] = None
     critic_engine: Annotated[str | None, Option(metavar="NAME", help="Default: chosen by its name and URL.")] = None
+    critic_prices: Annotated[str | None, Option(metavar="IN,OUT[,CACHED]", help="As --prices.")] = None
 
     def connect(self) -> dict[str, Any]:
         """The keywords `lm` and, if a critic was asked for, `critic_lm`."""
@@ -59,9 +63,11 @@ class ModelFlags:
 
         writer = {name: value for name, value in _given(self).items() if not name.startswith("critic_")}
         writer["template_args"] = dict(map(_template_arg, self.template_args or ()))
+        writer["prices"], critic_prices = _prices(self.prices), _prices(self.critic_prices)
         if not (self.critic_model or self.critic_url or self.critic_engine):
             return {"lm": connect(**writer)}
         critic: dict[str, Any] = {name: writer[name] for name in _SHARED_WITH_CRITIC if name in writer}
+        critic["prices"] = critic_prices
         critic["engine"], critic["url"] = self._critic_server()
         if critic["url"] and critic["url"] != self.url:  # RRS_API_KEY is for the writer's server alone.
             keys = (
@@ -142,6 +148,13 @@ class RunFlags(GradingFlags):
 
 def _given(flags: ModelFlags | CycleFlags) -> dict[str, Any]:
     return {name: value for name, value in asdict(flags).items() if value is not None}
+
+
+def _prices(text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(price.removeprefix("$")) for price in listed(text)]
+    except ValueError:
+        raise InputError(f"prices are dollars for a million tokens, as 0.15,0.60, not {text!r}") from None
 
 
 def _default_engine(url: str | None) -> str:

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 SOURCE_HELP = (
-    "A benchmark (aime24, amc23, minerva_math, math500, olympiadbench, gsm8k, livecodebench, practice), NAME=PATH "
+    "A benchmark (aime24, amc23, minerva_math, math500, olympiadbench, gsm8k, livecodebench, practice, game24, "
+    "bbh_TASK, humaneval, cruxeval_output, cruxeval_input), NAME=PATH "
     "for a local copy of one, your CSV, TSV, JSON, JSON Lines or Parquet file, or a Hugging Face dataset id."
 )
 

@@ -14,13 +14,14 @@ from functools import cache
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+THREAD = "rrs-loop"
 _starting = threading.Lock()
 
 
 @cache
 def _start() -> tuple[asyncio.AbstractEventLoop, ThreadPoolExecutor]:
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="rrs-loop", daemon=True).start()
+    threading.Thread(target=loop.run_forever, name=THREAD, daemon=True).start()
     atexit.register(_stop, loop, os.getpid())
     # DSPy prepares each async request on the loop's small default pool, so slow verifiers get a pool of their own.
     # A user's program on it may wait for more work on it, so its limit lies far above any concurrency.
@@ -56,7 +57,7 @@ def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
 
 def run(coroutine: Coroutine[Any, Any, T]) -> T:
     """Wait for a coroutine from synchronous code. An interrupt cancels it, which aborts its requests."""
-    if threading.current_thread().name == "rrs-loop":
+    if threading.current_thread().name == THREAD:
         coroutine.close()
         raise RuntimeError("a synchronous RRS call from a callback or coroutine that RRS runs would hang: use acall")
     future = submit(coroutine)

@@ -1,5 +1,6 @@
 """Compare methods on the same drafts, in a run folder that can be resumed."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,11 +11,13 @@ import dspy
 from rrs_program.engines import background
 from rrs_program.engines.bridge import engine_of
 from rrs_program.engines.client import Client
+from rrs_program.engines.prices import cost_of
 from rrs_program.errors import InputError, require
 from rrs_program.evaluation.analysis.publish import publish
-from rrs_program.evaluation.data.examples import Problems, gather
+from rrs_program.evaluation.data.examples import Asking, Problems, gather, listed, require_gold, signature_of
 from rrs_program.evaluation.methods import DEFAULT, THINKING
 from rrs_program.evaluation.methods.catalogue import Method, MethodSpec, VariantSpec, build_methods
+from rrs_program.evaluation.methods.program import program_methods
 from rrs_program.evaluation.runs import Run, arm_name, identity
 from rrs_program.evaluation.runs.calibration import calibrate
 from rrs_program.evaluation.runs.progress import Tally, progress_bar
@@ -22,7 +25,8 @@ from rrs_program.evaluation.runs.runner import Runner, Work, default_concurrency
 from rrs_program.evaluation.runs.writer import open_run, record, save_info
 from rrs_program.integrations.tracking import Tracker
 from rrs_program.settings import FORMAT_VERSION
-from rrs_program.tasks import Rules, require_graders
+from rrs_program.tasks import MATHEMATICS, Metric, Rules, require_graders, task_of
+from rrs_program.writing.replay import Refused
 
 if TYPE_CHECKING:
     from rrs_program.evaluation.analysis.summary import Summary
@@ -32,6 +36,9 @@ def evaluate(
     problems: Problems,
     out: str | Path,
     *,
+    signature: str | type[dspy.Signature] | None = None,
+    metric: Metric | None = None,
+    program: dspy.Module | None = None,
     lm: dspy.BaseLM | None = None,
     critic_lm: dspy.BaseLM | None = None,
     methods: str | Sequence[MethodSpec] | Mapping[str, dspy.Module] = DEFAULT,
@@ -43,6 +50,8 @@ def evaluate(
     tolerance: float | None = None,
     sandbox: bool = True,
     public_tests: bool = True,
+    metric_timeout: float = Rules.metric_timeout,
+    max_cost: float | None = None,
     track: bool = True,
     traces: bool = False,
     experiment: str | None = None,
@@ -54,41 +63,66 @@ def evaluate(
 
         summary = evaluate("aime24", "runs/aime", methods=["base-forced", "rrs", ("mine", program)], samples=8)
         print(summary.verdict.sentence)
+        evaluate(examples, "runs/sql", signature="question, tables -> sql", metric=same_rows, verifier=runs)
 
     Calling it again with the same `out` does only what is still missing.
 
     Args:
         problems: Sources as `load_problems` takes them, or examples.
         out: The run folder.
+        signature: Your own task. The model sees an example's fields that are its inputs, and no others.
+        metric: `metric(example, prediction)` gives a bool, a number, or a `score` with `feedback`. Without one, the
+            outputs are compared by value with the example's fields of the same names.
+        program: Your module with `RRSModule`s inside, to be compared with their reflection off and on.
         lm: By default, the one that DSPy is configured with.
         critic_lm: Writes the critiques of the built-in methods. By default, `lm`.
-        methods: Names, and `(name, module)` for your own: a `dspy.Module` that takes `problem` and gives `answer`.
+        methods: Names, and `(name, module)` for your own: a `dspy.Module` from the task's inputs to its outputs.
         variants: Wordings: files, `prompts:/` URIs or modules. Each reflective method runs once with each.
         limit: Only the first so many problems of each source.
         seed: Each request's seed derives from it. By default the LM's; without one, no seed is sent.
         concurrency: The samples in flight. By default, as many as fit in the server's KV cache.
         public_tests: Whether reflective methods and `vote` use a coding problem's public tests as their verifier.
+        metric_timeout: The seconds after which a metric counts as hung.
+        max_cost: In US dollars, for the whole folder. Once it is spent, no request is begun, and the run can resume.
         track, traces, experiment: Whether to record in MLflow, with a trace of each cycle, and under which name.
         sources: By benchmark, the `source` and `options` that examples were loaded from, for `regrade`.
-        options: For `RRSModule`: `budget`, `forks`, `rounds` and so on.
+        options: For `RRSModule`: `budget`, `forks`, `verifier` and so on.
     """
     require("eval", "scipy")
     if (lm := lm or dspy.settings.lm) is None:
         raise InputError("no LM is set: pass lm=connect(...), or call dspy.configure(lm=...)")
     if samples < 1 or (concurrency is not None and concurrency < 1):
         raise InputError("samples and concurrency must be at least 1")
-    examples = gather(problems, limit)
+    if not metric_timeout > 0:
+        raise InputError(f"metric_timeout must be above 0, not {metric_timeout}")
+    problems = listed(problems)
+    if program is not None and signature is None:
+        signature = signature_of(program, problems)
+    asking = Asking(signature, metric, sandbox)
+    examples = gather(problems, limit, asking)
     methods = methods.split(",") if isinstance(methods, str) else methods
     # A run goes on with the defaults that it began with.
-    began = Run(out).info.format_version if Path(out, "run.json").exists() else FORMAT_VERSION
-    chosen, settings = build_methods(methods, variants, options, began, critic_lm)
-    engine, rules = engine_of(lm), Rules(tolerance, sandbox, public_tests)
+    earlier = Run(out) if Path(out, "run.json").exists() else None
+    began = earlier.info.format_version if earlier else FORMAT_VERSION
+    if began > 1:  # Format 1 took any gold answer.
+        require_gold(examples)
+    if program is None:
+        chosen, settings = build_methods(methods, variants, options, began, critic_lm, signature)
+    elif variants or tuple(methods) != DEFAULT:
+        raise InputError("a whole program is compared with itself: give it no methods or variants")
+    else:
+        chosen, settings = program_methods(program, options, critic_lm)
+    engine, rules = engine_of(lm), Rules(tolerance, sandbox, public_tests, metric_timeout)
     seed = lm.kwargs.get("seed") if seed is None else seed
     for method in chosen:
         if method.name in THINKING:
             Client(lm).require_editable_thinking(method.name)
-    require_graders({example.kind for example in examples}, rules)
-    described, arms = identity.of_run(lm, settings, seed, rules), [identity.of_method(m, settings) for m in chosen]
+    require_graders(examples, rules)
+    task = MATHEMATICS if signature is None else task_of(examples[0])
+    if max_cost is not None:
+        _require_prices(max_cost, lm, [method.program(task, 1) for method in chosen])
+    described = identity.of_run(lm, settings, seed, rules, asking)
+    arms = [identity.of_method(method, settings, task) for method in chosen]
 
     with open_run(Path(out), lm, described, [*map(record, examples)], arms) as writer:
         info = writer.run.info
@@ -96,7 +130,8 @@ def evaluate(
         work = _plan(writer.run, examples, samples, chosen)
         tracker = Tracker(track, info.mlflow)
         tracker.start(info.id, writer.run.folder.resolve().name, described, experiment)
-        info.mlflow = tracker.state
+        info.mlflow, info.stopped = tracker.state, ""
+        writer.limit_cost(max_cost)
         save_info(writer.run)
 
         concurrency = concurrency or default_concurrency(engine, settings, sum(method.cache_need for method in chosen))
@@ -105,13 +140,31 @@ def evaluate(
             with progress_bar(progress and bool(work)) as bar, tracker.tracing(traces):
                 tally = Tally(bar, sum(len(item.methods) for item in work), writer.run.results())
                 writer.on_request = tally.count
-                if any(method.name == "alpha1" for method in chosen):
-                    background.run(calibrate(runner, examples, settings))
+                try:
+                    if any(method.name == "alpha1" for method in chosen):
+                        background.run(calibrate(runner, examples, settings))
+                except Refused:
+                    runner.stopped = True
                 background.run(runner.run(work, tally.add))
         except BaseException as error:
             tracker.finish("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")
             raise
+        if runner.stopped:
+            writer.run.info.stopped = f"it reached its limit of ${max_cost:g}"
+            save_info(writer.run)
         return publish(Run(out), tracker)
+
+
+def _require_prices(max_cost: float, lm: dspy.BaseLM, programs: list[dspy.Module]) -> None:
+    if not 0 < max_cost < math.inf:
+        raise InputError(f"the limit of cost must be a number of dollars above 0, not {max_cost}")
+    others = [part.lm for program in programs for _, part in program.named_sub_modules(dspy.Predict) if part.lm]
+    for model in (lm, *others):
+        if cost_of(model, 1, 0, 1) is None:
+            raise InputError(
+                f"the price of {model.model} is unknown, so no limit of cost can hold: "
+                "give it with connect(prices=...), --prices or --critic-prices"
+            )
 
 
 def _plan(run: Run, examples: list[dspy.Example], samples: int, methods: list[Method]) -> list[Work]:

@@ -11,7 +11,8 @@ from rrs_program.errors import InputError
 from rrs_program.evaluation.data.benchmarks import as_given, find_benchmark
 from rrs_program.evaluation.data.tables import Row, is_blank, read_rows
 from rrs_program.evaluation.grading import grade
-from rrs_program.tasks import Rules, require_graders, task_for_kind
+from rrs_program.tasks import Rules, Task, task_for_kind
+from rrs_program.tasks.builtin import KINDS, builtin_task
 
 COLUMNS = ("output", "gold", "benchmark", "problem_id")
 
@@ -45,7 +46,8 @@ def grade_recorded(
     records: Sequence[Recorded], *, tolerance: float | None = None, sandbox: bool = True
 ) -> Iterator[dict[str, Any]]:
     """Grade in parallel, and yield a result for each row in order."""
-    require_graders({record.problem.get("kind") for record in records}, Rules(tolerance, sandbox))
+    for task in {_task(record.problem, sandbox) for record in records}:
+        task.require_grader(Rules(tolerance, sandbox))
 
     def result(record: Recorded) -> dict[str, Any]:
         try:
@@ -77,7 +79,7 @@ def _problem(row: Row, by_id: dict[str, Any] | None) -> Any:
         if gold is None:
             raise InputError(f"is from {known.name}, but --problems gives {listed['benchmark']}")
         listed = None
-    if listed and (gold is None or not task_for_kind(listed["kind"]).has_gold):
+    if listed and (gold is None or listed["kind"] in KINDS or not task_for_kind(listed["kind"]).has_gold):
         return listed
     if gold is None:
         if by_id is None:
@@ -93,7 +95,11 @@ def _problem(row: Row, by_id: dict[str, Any] | None) -> Any:
 def _answer(row: Row, problem: Any) -> str | None:
     if "output" not in row:
         raise InputError(f"has no 'output' column, only {', '.join(repr(name[:40]) for name in list(row)[:20])}")
-    return task_for_kind(problem.get("kind")).find(_text(row, "output") or "", row.get("finish_reason") == "length")
+    return _task(problem).find(_text(row, "output") or "", row.get("finish_reason") == "length")
+
+
+def _task(problem: Any, sandbox: bool = True) -> Task:
+    return builtin_task(kind, sandbox) if (kind := problem.get("kind")) in KINDS else task_for_kind(kind)
 
 
 def _text(row: Row, column: str) -> str | None:

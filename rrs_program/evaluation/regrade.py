@@ -2,24 +2,25 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import dspy
 
 from rrs_program.errors import InputError, require
 from rrs_program.evaluation.analysis.publish import publish
-from rrs_program.evaluation.data.examples import Problems, gather
+from rrs_program.evaluation.data.examples import Asking, Problems, gather, require_gold, restored
 from rrs_program.evaluation.data.problems import load_problems
 from rrs_program.evaluation.grading import GRADER
 from rrs_program.evaluation.methods import METHODS
-from rrs_program.evaluation.runs import Result, Run, locked, replace_file
+from rrs_program.evaluation.runs import Problem, Result, Run, identity, locked, replace_file
+from rrs_program.evaluation.runs.grades import METRIC_ERROR, Grader
 from rrs_program.evaluation.runs.progress import progress_bar
-from rrs_program.evaluation.runs.sample import grade_result
 from rrs_program.evaluation.runs.writer import record, save_problems
 from rrs_program.integrations.tracking import Tracker
-from rrs_program.tasks import Rules, require_graders, task_for_kind
+from rrs_program.tasks import Metric, MetricError, OwnTask, Rules, require_graders, task_for_kind, task_of
 
 if TYPE_CHECKING:
     from rrs_program.evaluation.analysis.summary import Summary
@@ -29,27 +30,42 @@ def regrade(
     folder: str | Path,
     problems: Problems = (),
     *,
+    signature: str | type[dspy.Signature] | None = None,
+    metric: Metric | None = None,
     tolerance: float | None = None,
     sandbox: bool = True,
+    metric_timeout: float = Rules.metric_timeout,
     track: bool = True,
     progress: bool = True,
 ) -> "Summary":
-    """Grade a run's stored answers again: with today's grader, another `tolerance`, or corrected `problems`."""
+    """Grade a run's stored answers again: with today's grader, another `metric` or `tolerance`, or mended `problems`.
+
+    A folder holds no code. So a run that had a metric needs one again, and a signature with types of your own needs
+    to be given again. If the metric fails on any answer, nothing is changed.
+    """
     require("eval", "scipy")
     with locked(Run(folder).folder):
         run = Run(folder)
-        examples = _examples(run, gather(problems) if problems else [])
-        if tolerance is not None:
-            run.info.settings["tolerance"] = tolerance
-        run.info.settings["grader"] = GRADER
-        rules = Rules(run.info.settings.get("tolerance"), sandbox)
-        require_graders({example.kind for example in examples.values()}, rules)
-        grades: dict[tuple[str, str], dict[Any, Any]] = {key: {} for key in examples}
+        asking = _asking(run, signature, metric, sandbox)
+        examples = _examples(run, gather(problems, None, asking) if problems else [], asking)
+        require_gold(example for example in examples.values() if isinstance(task_of(example), OwnTask))
+        run.info.settings |= {"grader": GRADER} | ({} if tolerance is None else {"tolerance": tolerance})
+        run.info.settings |= {"metric": identity.of_task(asking)["metric"]} if metric else {}
+        rules = Rules(run.info.settings.get("tolerance"), sandbox, metric_timeout=metric_timeout)
+        require_graders(examples.values(), rules)
+        graders = {key: Grader(example, rules) for key, example in examples.items()}
+        programs = {arm.name for arm in run.info.arms if "program" in arm.definition}
+        context = copy_context()  # A metric may use DSPy's settings.
 
         def again(result: Result) -> str:
-            if result.status == "ok":
-                key, reflects = result.key[:2], result.initial_correct is not None
-                grade_result(result, examples[key], rules, reflects, result.method not in METHODS, grades[key])
+            if result.status == "ok" or result.grade == METRIC_ERROR:
+                own = result.method not in METHODS or result.arm in programs
+                reflects = result.initial_correct is not None
+                try:
+                    context.copy().run(graders[result.key[:2]].mark, result, reflects, own)
+                except (MetricError, InputError) as error:
+                    where = f"problem {result.problem_id} of {result.benchmark}"
+                    raise InputError(f"{where}: {error}; no grade was changed") from error
             return result.model_dump_json()
 
         def lines() -> Iterator[str]:
@@ -65,7 +81,24 @@ def regrade(
         return publish(run, tracker)
 
 
-def _examples(run: Run, given: list[dspy.Example]) -> dict[tuple[str, str], dspy.Example]:
+def _asking(run: Run, signature: str | type[dspy.Signature] | None, metric: Metric | None, sandbox: bool) -> Asking:
+    fields, graded_by = run.info.settings.get("signature"), run.info.settings.get("metric")
+    if graded_by and not metric:
+        raise InputError(f"{run.folder} was graded by the metric {graded_by['name']}: give it, or another, by --metric")
+    if signature is not None:
+        if (given := OwnTask(signature).fields) != fields:
+            raise InputError(
+                f"{run.folder} was run with {f'the signature {fields}' if fields else 'none'}, not {given}"
+            )
+    elif fields:
+        try:
+            signature = dspy.make_signature(fields, custom_types={"Code": dspy.Code, "History": dspy.History})
+        except ValueError:
+            raise InputError(f"the signature {fields} has types of your own: give it by --signature") from None
+    return Asking(signature, metric, sandbox)
+
+
+def _examples(run: Run, given: list[dspy.Example], asking: Asking) -> dict[tuple[str, str], dspy.Example]:
     fresh = {(example.benchmark, example.id): example for example in given}
     stored = list(run.problems())
     if given and not any((problem.benchmark, problem.problem_id) in fresh for problem in stored):
@@ -78,9 +111,18 @@ def _examples(run: Run, given: list[dspy.Example]) -> dict[tuple[str, str], dspy
     examples = {}
     for problem in stored:
         example = fresh.get(key := (problem.benchmark, problem.problem_id))
+        if asking.metric and problem.input_fields is None:
+            raise InputError(f"{key[0]} was run with RRS's own grader, whose answers a metric cannot be given")
         if example is None and not task_for_kind(problem.kind).has_gold:
             raise InputError(f"the tests of problem {key[1]} of {key[0]} are needed: name their source with --problems")
-        if example is not None and example.problem != problem.problem:
+        if example is not None and _asked(example) != _asked(problem):
             raise InputError(f"problem {key[1]} of {key[0]} has another text than the one that was answered")
-        examples[key] = example or dspy.Example(id=problem.problem_id, **problem.model_dump(exclude={"problem_id"}))
+        if example is None:
+            example = restored(problem.model_dump(), asking)
+        examples[key] = example.copy(problem=problem.problem)  # With the instructions, which `asking` may lack.
     return examples
+
+
+def _asked(problem: Problem | dspy.Example) -> object:
+    own = problem.input_fields if isinstance(problem, Problem) else problem.get("task") and problem.input_fields
+    return own or problem.problem

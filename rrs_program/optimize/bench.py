@@ -14,7 +14,8 @@ from dspy.utils.exceptions import LMError
 
 from rrs_program.engines import background
 from rrs_program.errors import RRSError
-from rrs_program.evaluation.runs.sample import grade_answer, sample_config, sampled
+from rrs_program.evaluation.runs.grades import grade_answer
+from rrs_program.evaluation.runs.sample import sample_config, sampled
 from rrs_program.module import RRSModule
 from rrs_program.optimize.scoring import Trial, feedback
 from rrs_program.tasks import MATHEMATICS, Rules, Task, task_for_kind

@@ -100,7 +100,7 @@ def compile_wording(
     max_trials = 12 * len(validation) if max_trials is None else max_trials
     if max_trials < 2 * len(validation):
         raise InputError(f"two wordings on {len(validation)} validation problems take more than {max_trials} trials")
-    require_graders({example.kind for example in examples.values()}, rules)
+    require_graders(examples.values(), rules)
     settings = identity.of_drafts(lm, module.settings, seed)
     stored = _stored_drafts(drafts, lm, settings)
     threads = concurrency or default_concurrency(engine_of(lm), module.settings, module.settings.forks)

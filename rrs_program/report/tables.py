@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from rrs_program.evaluation.analysis.rows import Row
-from rrs_program.evaluation.analysis.summary import ABLATIONS, Summary, accuracy_text, difference_text, label
+from rrs_program.evaluation.analysis.summary import ABLATIONS, Summary, accuracy_text, difference_text, dollars, label
 from rrs_program.evaluation.study.figures import StudyTable
 
 POOLED = "(pooled)"
@@ -60,6 +60,7 @@ _CELLS: dict[str, Callable[[Row], str]] = {
     "vs base-forced": lambda row: difference_text(row.comparisons.get("base_forced")),
     "vs the full cycle": _versus_cycle,
     "#Tk": lambda row: "-" if row.tokens is None else f"{row.tokens:,.0f}",
+    "Cost": lambda row: dollars(row.cost) if row.scored else "-",
     "Cut off": lambda row: _percent(row.cut_off),
     "Cache reuse": lambda row: _percent(row.cache_reuse),
     "Problems": lambda row: f"{row.pass_at_1.problems if row.pass_at_1 else 0:,}",

@@ -1,6 +1,7 @@
 """A signature as a problem, an answer format, and a way to compare and grade answers.
 
-A task is one file with a subclass of `Task`, named in `TASKS`. Any other signature gets `Task` itself.
+Mathematics and code have a subclass of `Task` each. `OwnTask` is any signature with a metric, which is also what the
+tasks in `builtin/` are.
 """
 
 from collections.abc import Iterable
@@ -11,6 +12,8 @@ import dspy
 from rrs_program.tasks.code import Code
 from rrs_program.tasks.formats import Format, Values
 from rrs_program.tasks.maths import Mathematics
+from rrs_program.tasks.metric import Metric, MetricError
+from rrs_program.tasks.own import OWN, OwnTask
 from rrs_program.tasks.task import Example, Grade, Rules, Task
 from rrs_program.tasks.verifier import Check, Verifier, verify
 
@@ -28,7 +31,13 @@ def task_for_kind(kind: Any) -> Task:
     return next((task for task in TASKS if task.kind == kind), MATHEMATICS)
 
 
-def require_graders(kinds: Iterable[Any], rules: Rules) -> None:
+def task_of(example: Example) -> Task:
+    """The task of a problem that an evaluation has taken in."""
+    task = example.get("task")
+    return task if isinstance(task, Task) else task_for_kind(example.get("kind"))
+
+
+def require_graders(examples: Iterable[Example], rules: Rules) -> None:
     """Refuse, before any token is spent, problems that could not be graded here."""
-    for task in set(map(task_for_kind, kinds)):
+    for task in set(map(task_of, examples)):
         task.require_grader(rules)

@@ -26,6 +26,7 @@ class Rules:
     tolerance: float | None = None
     sandbox: bool = True
     public_tests: bool = True
+    metric_timeout: float = 120.0
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,9 @@ class Grade:
 
     correct: bool
     verdict: str
+    score: float | None = None
+    """A metric's."""
+    feedback: str = ""
 
 
 class Task:
@@ -126,6 +130,10 @@ class Task:
     def same(self, one: Any, other: Any) -> bool:
         """The join's comparison."""
         return bool(one == other)
+
+    def inputs_of(self, example: Example) -> Values:
+        """All of a problem that a method may see."""
+        return {"problem": example.problem}
 
     def verifier(self, example: Example, rules: Rules) -> Verifier | None:
         """A check that methods may use on this problem. It must hold nothing of the gold answer."""

@@ -5,16 +5,22 @@ generated once. A `Replay` filled from a stored run is how a resume, or a compil
 """
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime
 
+import dspy
+
 from rrs_program.engines.base import Completion
 from rrs_program.engines.template import NOW
+from rrs_program.errors import RRSError
 from rrs_program.transcript import Step
+
+
+class Refused(RRSError):
+    """The replay may make no new request."""
 
 
 class Replay:
@@ -26,8 +32,12 @@ class Replay:
         known: dict[str, Completion] | None = None,
         keep: Callable[[Step, Completion], None] | None = None,
         date: datetime | None = None,
+        may_ask: Callable[[], bool] = lambda: True,
     ):
         self.name, self.known, self.keep, self.date = name, known or {}, keep, date
+        self.may_ask = may_ask
+        self.refused = False
+        """Whether any request was. A program may have swallowed the error, and answered with less."""
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._failures: dict[str, Exception] = {}
 
@@ -38,6 +48,9 @@ class Replay:
                 # Those who waited for a request share its failure; whoever comes later tries afresh.
                 if (failure := self._failures.get(key)) is not earlier and failure is not None:
                     raise failure
+                if not self.may_ask():
+                    self.refused = True
+                    raise Refused("the run has reached its limit of cost")
                 try:
                     step, completion = await make()
                 except Exception as error:
@@ -51,11 +64,11 @@ class Replay:
     @contextmanager
     def share(self) -> Iterator["Share"]:
         """Send the phases' requests made in this block through the replay, with its date in their prompts."""
-        token, clock = SHARE.set(share := Share(self)), NOW.set(self.date or NOW.get())
+        share, clock = Share(self), NOW.set(self.date or NOW.get())
         try:
-            yield share
+            with dspy.context(rrs_share=share):
+                yield share
         finally:
-            SHARE.reset(token)
             NOW.reset(clock)
 
 
@@ -68,6 +81,14 @@ class Share:
     """Its steps, a list for each phase."""
     generated: int = 0
     """The tokens of the requests that it was the first to make."""
+    calls: Counter[str] = field(default_factory=Counter)
+    """How often it has made each request outside a phase."""
 
 
-SHARE: ContextVar[Share | None] = ContextVar("rrs_share", default=None)
+class SHARE:
+    """The share in force. It is among DSPy's settings, which alone follow a program into `dspy.Parallel`."""
+
+    @staticmethod
+    def get() -> Share | None:
+        share: Share | None = dspy.settings.get("rrs_share")
+        return share

@@ -10,7 +10,10 @@ from rrs_program.integrations.tracking import Tracker
 if TYPE_CHECKING:
     from rrs_program.evaluation.analysis.summary import Summary
 
-_COLUMNS = {"problem_id", "sample", "answer", "correct", "initial_correct", "status", "finish_reason", "tokens"}
+_COLUMNS = {
+    *("problem_id", "sample", "answer", "correct", "initial_correct", "score", "initial_score"),
+    *("status", "finish_reason", "tokens", "cost"),
+}
 _ANSWER = 200  # Characters of an answer in a table. The run folder has whole programs.
 
 
@@ -41,6 +44,7 @@ def publish(run: Run, tracker: Tracker) -> "Summary":
         "summary.json": json.dumps(summary.to_dict(), indent=2),
         "run.json": run.info_path,
     }
-    tracker.log({"generated_tokens": run.generated_tokens}, files)
-    tracker.finish("FINISHED", summary.verdict.sentence)
+    cost = {} if summary.cost is None else {"cost": summary.cost}
+    tracker.log({"generated_tokens": run.generated_tokens, **cost}, files)
+    tracker.finish("KILLED" if summary.stopped else "FINISHED", " ".join(summary.sentences))
     return summary

@@ -1,5 +1,6 @@
 """One line of the comparison: an arm's figures on a benchmark, tallied from its results."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,7 +9,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from rrs_program.evaluation.analysis import statistics
-from rrs_program.evaluation.analysis.statistics import Difference, Estimate
+from rrs_program.evaluation.analysis.statistics import SHARES, Difference, Estimate, Scale
 from rrs_program.evaluation.runs import Result, arm_name
 
 CUT_OFF = ("length", "loop")
@@ -18,8 +19,11 @@ _PHASES = {"draft": "initial", "critique": "critique", "revision": "revise"}
 class Score(NamedTuple):
     """The little that the table needs of a result."""
 
-    correct: bool | None
-    initial_correct: bool | None
+    value: float | None
+    """The metric's score, or 1 for right and 0 for wrong. None for an error."""
+    initial: float | None
+    unanswered: tuple[bool, bool]
+    """Whether there was no answer: at the end, and from the draft."""
     critique_sound: bool | None
     draft_cut_off: bool | None
     ended_cut_off: bool
@@ -32,7 +36,9 @@ class Score(NamedTuple):
     cached: int
     reusable: int
     unstored_tokens: int
-    """Generated, but in no stored request: a user's own calls, and aborted steps."""
+    """Generated, but in no stored request: aborted steps, and a program's calls that pass the run's LM by."""
+    cost: float | None
+    unstored_cost: float | None
 
     @classmethod
     def of(cls, result: Result) -> "Score":
@@ -49,8 +55,9 @@ class Score(NamedTuple):
                 cached += min(step.cached_tokens, step.reusable_tokens)
                 reusable += step.reusable_tokens
         return cls(
-            correct=result.correct if result.status == "ok" else None,
-            initial_correct=result.initial_correct,
+            value=result.value,
+            initial=result.initial_value,
+            unanswered=(result.answer is None, result.initial_answer is None),
             critique_sound=result.critique_sound,
             draft_cut_off=result.draft_cut_off,
             ended_cut_off=result.finish_reason in CUT_OFF,
@@ -62,7 +69,21 @@ class Score(NamedTuple):
             cached=cached,
             reusable=reusable,
             unstored_tokens=unstored,
+            cost=result.cost,
+            unstored_cost=None if result.untraced_tokens else total(s.cost for s in result.steps if not s.key),
         )
+
+    def on(self, scale: Scale) -> "Score":
+        """Where scores go below 0, no answer is as bad as the worst one."""
+        pairs = zip((self.value, self.initial), self.unanswered, strict=True)
+        value, initial = (scale.low if none and score is not None else score for score, none in pairs)
+        return self._replace(value=value, initial=initial)
+
+
+def total(costs: Iterable[float | None]) -> float | None:
+    """None if any is unknown."""
+    costs = list(costs)
+    return None if None in costs else math.fsum(filter(None, costs))
 
 
 Scores = dict[tuple[str, str], dict[int, Score]]
@@ -71,7 +92,7 @@ Scores = dict[tuple[str, str], dict[int, Score]]
 
 @dataclass
 class Flips:
-    """What reflection did to the drafts' answers."""
+    """What reflection did to the drafts' answers. With scores: those that could rise, rose, could fall, and fell."""
 
     wrong: int = 0
     fixed: int = 0
@@ -127,14 +148,19 @@ class Row:
     repeated_problems: int = 0
     """The problems with several samples whose drafts are all one text."""
     pass_at_1: Estimate | None = None
+    """With a metric that gives scores, their mean."""
     comparisons: dict[str, Comparison] = field(default_factory=dict)
     """By `base`, `base_forced` and, for the ablations and rivals of the cycle, `rrs`."""
     unpaired: dict[str, int] = field(default_factory=dict)
     """By the other arm: the samples left out of a comparison, because the two should share a draft and do not."""
     tokens: float | None = None
+    cost: float | None = None
+    """The mean for a result, in US dollars."""
     phase_tokens: dict[str, float] = field(default_factory=dict)
     model_tokens: dict[str, float] = field(default_factory=dict)
     """The mean tokens that each model generated for a result. Steps that name no model are left out."""
+    revised_by: float | None = None
+    """The mean of what reflection added to its own draft's score."""
     flips: dict[str, Flips] = field(default_factory=dict)
     """By `finished` and `cut_off` drafts."""
     critiques: Critiques | None = None
@@ -148,7 +174,7 @@ class Row:
 
     def metrics(self) -> dict[str, float]:
         """The known figures, flat, under names that MLflow accepts."""
-        plain = ("scored", "errors", "missing", "tokens", "cut_off", "ended_cut_off", "cache_reuse")
+        plain = ("scored", "errors", "missing", "tokens", "cost", "cut_off", "ended_cut_off", "cache_reuse")
         figures = {name: getattr(self, name) for name in plain}
         estimates = {"pass_at_1": self.pass_at_1} | {f"vs_{key}": c.difference for key, c in self.comparisons.items()}
         for name, estimate in estimates.items():
@@ -176,9 +202,9 @@ class Row:
         }
 
 
-def tally(row: Row, scores: Scores) -> Row:
+def tally(row: Row, scores: Scores, scale: Scale = SHARES) -> Row:
     """Fill in all of a row that depends on its own results alone."""
-    problems = [[score for score in samples.values() if score.correct is not None] for samples in scores.values()]
+    problems = [[score for score in samples.values() if score.value is not None] for samples in scores.values()]
     problems = [samples for samples in problems if samples]
     scored = [score for samples in problems for score in samples]
     row.scored, row.errors = len(scored), sum(map(len, scores.values())) - len(scored)
@@ -188,25 +214,29 @@ def tally(row: Row, scores: Scores) -> Row:
         repeated = len(samples) > 1 and all(s.draft is not None and s.draft == samples[0].draft for s in samples)
         row.repeated_problems += repeated
         row.independent_samples += 1 if repeated else len(samples)
-    shares = [fmean(bool(score.correct) for score in samples) for samples in problems]
-    row.pass_at_1 = statistics.accuracy(shares, row.independent_samples)
+    shares = [fmean(score.value or 0.0 for score in samples) for samples in problems]
+    row.pass_at_1 = statistics.accuracy(shares, row.independent_samples, scale)
     row.tokens = fmean(score.tokens for score in scored)
+    row.cost = (spent := total(score.cost for score in scored)) and spent / len(scored)
     row.phase_tokens = _means([score.phase_tokens for score in scored])
     row.model_tokens = _means([score.model_tokens for score in scored])
     row.cut_off = _share(score.draft_cut_off for score in scored)
     row.ended_cut_off = _share(score.ended_cut_off for score in scored)
     if reusable := sum(score.reusable for score in scored):
         row.cache_reuse = sum(score.cached for score in scored) / reusable
-    if reflected := [score for score in scored if score.initial_correct is not None]:
+    if reflected := [score for score in scored if score.initial is not None]:
+        row.revised_by = fmean((score.value or 0.0) - (score.initial or 0.0) for score in reflected)
         row.flips = {
-            "finished": _flips(score for score in reflected if not score.draft_cut_off),
-            "cut_off": _flips(score for score in reflected if score.draft_cut_off),
+            "finished": _flips([score for score in reflected if not score.draft_cut_off], scale),
+            "cut_off": _flips([score for score in reflected if score.draft_cut_off], scale),
         }
-        row.critiques = _critiques(reflected)
+        row.critiques = _critiques(reflected, scale)
     return row
 
 
-def paired(scores: Scores, others: Scores, same_drafts: bool = False) -> tuple[Difference | None, int]:
+def paired(
+    scores: Scores, others: Scores, same_drafts: bool = False, scale: Scale = SHARES
+) -> tuple[Difference | None, int]:
     """The difference on the samples that both arms have a grade for, and how many of those were left out.
 
     If the arms are meant to have the `same_drafts`, a sample for which they have not is no pair.
@@ -216,15 +246,15 @@ def paired(scores: Scores, others: Scores, same_drafts: bool = False) -> tuple[D
         gains = []
         for sample, own in samples.items():
             other = others.get(problem, {}).get(sample)
-            if other is None or own.correct is None or other.correct is None:
+            if other is None or own.value is None or other.value is None:
                 continue
             if same_drafts and len({own.draft_request, other.draft_request} - {None}) > 1:
                 unpaired += 1
             else:
-                gains.append(own.correct - other.correct)
+                gains.append(own.value - other.value)
         if gains:
             differences.append(fmean(gains))
-    return statistics.difference(differences) if differences else None, unpaired
+    return statistics.difference(differences, scale) if differences else None, unpaired
 
 
 def _means(counts: Sequence[Mapping[str, int]]) -> dict[str, float]:
@@ -238,13 +268,17 @@ def _share(flags: Iterable[bool | None]) -> float | None:
     return fmean(known) if known else None
 
 
-def _flips(scores: Iterable[Score]) -> Flips:
-    count = Counter((score.initial_correct, score.correct) for score in scores)
-    fixed, broke = count[False, True], count[True, False]
-    return Flips(wrong=fixed + count[False, False], fixed=fixed, right=broke + count[True, True], broke=broke)
+def _flips(scores: Iterable[Score], scale: Scale) -> Flips:
+    pairs = [(score.initial or 0.0, score.value or 0.0) for score in scores]
+    return Flips(
+        wrong=sum(first < scale.high for first, _ in pairs),
+        fixed=sum(last > first for first, last in pairs),
+        right=sum(first > scale.low for first, _ in pairs),
+        broke=sum(last < first for first, last in pairs),
+    )
 
 
-def _critiques(scores: Iterable[Score]) -> Critiques | None:
-    count = Counter((s.initial_correct, s.critique_sound) for s in scores if s.critique_sound is not None)
+def _critiques(scores: Iterable[Score], scale: Scale) -> Critiques | None:
+    count = Counter((s.initial == scale.high, s.critique_sound) for s in scores if s.critique_sound is not None)
     caught, alarms = count[False, False], count[True, False]
     return Critiques(caught + count[False, True], caught, alarms + count[True, True], alarms) if count else None

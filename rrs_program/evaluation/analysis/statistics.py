@@ -6,7 +6,8 @@ width. So every variance here is taken with two made-up problems added, one at e
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, stats
@@ -17,14 +18,34 @@ SMALLEST_OF_INTEREST = 0.02
 _Z = float(stats.norm.isf(ALPHA / 2))
 
 
+class Scale(NamedTuple):
+    """The range of a run's scores: 0 to 1, or wider if a metric has gone beyond that."""
+
+    low: float = 0.0
+    high: float = 1.0
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
+
+SHARES = Scale()
+
+
 @dataclass(frozen=True)
 class Estimate:
-    """A share, or a difference of shares, with its 95% interval."""
+    """A mean score, or a difference of two, with its 95% interval."""
 
     value: float
     low: float
     high: float
     problems: int
+    scale: Scale = field(default=SHARES, kw_only=True)
+
+    @property
+    def factor(self) -> int:
+        """For showing it: 100 for percent and points, and 1 where scores are not shares."""
+        return 100 if self.scale == SHARES else 1
 
 
 @dataclass(frozen=True)
@@ -35,11 +56,15 @@ class Difference(Estimate):
     """Of the problems' own differences."""
 
 
-def accuracy(scores: Sequence[float], independent_samples: int) -> Estimate:
-    """Wilson's interval at the effective sample size. A score is one problem's share of right samples.
+def accuracy(scores: Sequence[float], independent_samples: int, scale: Scale = SHARES) -> Estimate:
+    """Wilson's interval at the effective sample size. A score is one problem's mean over its samples.
 
-    With one sample a problem this is Wilson's interval itself.
+    With one right or wrong sample a problem this is Wilson's interval itself.
     """
+    if scale != SHARES:
+        seen = accuracy([(score - scale.low) / scale.width for score in scores], independent_samples)
+        value, low, high = (scale.low + scale.width * share for share in (seen.value, seen.low, seen.high))
+        return Estimate(value, low, high, seen.problems, scale=scale)
     problems, mean = len(scores), math.fsum(scores) / len(scores)
     padded = np.append(scores, [0.0, 1.0])
     size = min(float(problems * padded.mean() * (1 - padded.mean()) / padded.var()), independent_samples)
@@ -49,13 +74,13 @@ def accuracy(scores: Sequence[float], independent_samples: int) -> Estimate:
     return Estimate(mean, min(mean, max(0.0, centre - half)), max(mean, min(1.0, centre + half)), problems)
 
 
-def difference(differences: Sequence[float]) -> Difference:
+def difference(differences: Sequence[float], scale: Scale = SHARES) -> Difference:
     """A t interval on each problem's paired difference, with one problem wholly fixed and one wholly broken added.
 
     With one sample a problem this is Bonett and Price's interval for paired proportions, with t in place of z.
     """
-    test = stats.ttest_1samp(np.append(differences, [-1.0, 1.0]), 0.0)
-    low, high = np.clip(test.confidence_interval(1 - ALPHA), -1.0, 1.0)
+    test = stats.ttest_1samp(np.append(differences, [-scale.width, scale.width]), 0.0)
+    low, high = np.clip(test.confidence_interval(1 - ALPHA), -scale.width, scale.width)
     return Difference(
         value=math.fsum(differences) / len(differences),
         low=float(low),
@@ -63,6 +88,7 @@ def difference(differences: Sequence[float]) -> Difference:
         problems=len(differences),
         p=float(test.pvalue),
         variance=float(np.var(differences)),
+        scale=scale,
     )
 
 
@@ -79,6 +105,11 @@ def more_problems(seen: Difference) -> tuple[int, float]:
 
     The size is the one seen. Where that is next to nothing it is two points, or less once two are ruled out.
     """
+    if seen.scale != SHARES:
+        width = seen.scale.width
+        shares = {name: getattr(seen, name) / width for name in ("value", "low", "high")}
+        more, size = more_problems(replace(seen, **shares, variance=seen.variance / width**2, scale=SHARES))
+        return more, size * width
     size = max(abs(seen.value), min(SMALLEST_OF_INTEREST, (seen.high - seen.low) / 4))
     # Problems that all tie show no variance, but a true difference would bring some.
     variance = max(seen.variance, (size - abs(seen.value)) * (1 - size))

@@ -1,14 +1,17 @@
 """A run's table and verdict, from one pass over its results."""
 
-from collections import defaultdict
-from dataclasses import asdict, dataclass
+import math
+from collections import Counter, defaultdict
+from dataclasses import asdict, dataclass, field
 from html import escape
 from pathlib import Path
 from typing import Any
 
 from rrs_program.evaluation.analysis import statistics
-from rrs_program.evaluation.analysis.rows import Comparison, Row, Score, Scores, paired, tally
-from rrs_program.evaluation.analysis.verdict import CONTROL, Verdict, count, decide, points
+from rrs_program.evaluation.analysis.modules import ModuleVerdict, module_verdicts
+from rrs_program.evaluation.analysis.rows import Comparison, Row, Score, Scores, paired, tally, total
+from rrs_program.evaluation.analysis.statistics import SHARES, Difference, Scale
+from rrs_program.evaluation.analysis.verdict import CONTROL, Verdict, amount, count, decide, points
 from rrs_program.evaluation.methods import METHODS
 from rrs_program.evaluation.runs import Arm, Run, arm_name
 
@@ -28,6 +31,24 @@ class Summary:
     """What the run generated, with each shared request counted once."""
     tokens_alone: int
     """What its methods would have generated, each run alone."""
+    cost: float | None = None
+    """What the run spent, in US dollars. None if any price was unknown."""
+    scores: bool = False
+    """Whether the metric gave anything but right and wrong."""
+    scale: Scale = SHARES
+    modules: list[ModuleVerdict] = field(default_factory=list)
+    """For a whole program with several `RRSModule`s."""
+    stopped: str = ""
+    """Why the run was left unfinished, if `max_cost` did that."""
+
+    @property
+    def measure(self) -> str:
+        """What a row's `pass_at_1` is called."""
+        return "Score" if self.scores else "Pass@1"
+
+    @property
+    def priced(self) -> bool:
+        return any(row.cost is not None for row in self.rows)
 
     @property
     def overall(self) -> list[Row]:
@@ -42,26 +63,38 @@ class Summary:
             "warnings": self.warnings,
             "tokens_spent": self.tokens_spent,
             "tokens_alone": self.tokens_alone,
+            "cost": self.cost,
+            "scores": self.scores,
+            "scale": list(self.scale),
+            "modules": [asdict(module) for module in self.modules],
+            "stopped": self.stopped,
             "rows": [row.to_dict() for row in self.rows],
         }
 
     def _brief(self) -> list[list[str]]:
-        lines = [["Benchmark", "Method", "Pass@1", f"vs {CONTROL}", "#Tk"]]
+        lines = [["Benchmark", "Method", self.measure, f"vs {CONTROL}", "#Tk", *["Cost"] * self.priced]]
         for row in self.rows:
             tokens = "-" if row.tokens is None else f"{row.tokens:,.0f}"
             versus = difference_text(row.comparisons.get("base_forced"))
             lines.append([row.benchmark or "(pooled)", row.arm, accuracy_text(row.pass_at_1), versus, tokens])
+            lines[-1] += [dollars(row.cost)] * self.priced
         return lines
 
     def _setup(self) -> str:
-        return f"{self.settings.get('model')}, budget {self.settings.get('budget')}, {self.tokens_spent:,} tokens spent"
+        spent = f"{self.tokens_spent:,} tokens spent, cost {dollars(self.cost)}"
+        return f"{self.settings.get('model')}, budget {self.settings.get('budget')}, {spent}"
+
+    @property
+    def sentences(self) -> list[str]:
+        """The verdict, and then each module's."""
+        return [self.verdict.sentence, *(module.sentence for module in self.modules)]
 
     def __repr__(self) -> str:
         lines = self._brief()
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         table = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
         warnings = [f"Warning: {warning}" for warning in self.warnings]
-        return "\n".join(map(label, [self.verdict.sentence, self._setup(), *table, *warnings]))
+        return "\n".join(map(label, [*self.sentences, self._setup(), *table, *warnings]))
 
     def _repr_html_(self) -> str:
         head, *body = (
@@ -71,7 +104,7 @@ class Summary:
         )
         warnings = "".join(f"<li>{escape(warning)}</li>" for warning in self.warnings)
         return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.verdict.sentence)}</b></p>'
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(" ".join(self.sentences))}</b></p>'
             f"<p>{escape(self._setup())}</p>"
             f"<table><thead>{head}</thead><tbody>{''.join(body)}</tbody></table><ul>{warnings}</ul></div>"
         )
@@ -83,31 +116,51 @@ def label(value: Any) -> str:
 
 
 def accuracy_text(seen: statistics.Estimate | None) -> str:
-    return f"{100 * seen.value:.1f} [{100 * seen.low:.1f}, {100 * seen.high:.1f}]" if seen else "-"
+    if seen is None:
+        return "-"
+    style = ".1f" if seen.factor == 100 else ".3g" if seen.scale.width < 100 else ",.0f"
+    return "{} [{}, {}]".format(*(format(seen.factor * end, style) for end in (seen.value, seen.low, seen.high)))
+
+
+def dollars(cost: float | None) -> str:
+    """With three figures, however small."""
+    if cost is None:
+        return "unknown"
+    return f"${cost:,.{max(2, 2 - math.floor(math.log10(cost))) if cost else 2}f}"
 
 
 def difference_text(comparison: Comparison | None) -> str:
     if comparison is None:
         return "-"
     seen = comparison.difference
-    return f"{points(seen.value)}{'*' if comparison.significant else ''} [{points(seen.low)}, {points(seen.high)}]"
+    value, low, high = (points(end, seen.factor) for end in (seen.value, seen.low, seen.high))
+    return f"{value}{'*' if comparison.significant else ''} [{low}, {high}]"
 
 
 def summarise(run: Run) -> Summary:
     """Compare a run's methods. It keeps a few numbers a result, and no text."""
-    arms, scores = _read(run)
+    arms, scores, errors = _read(run)
+    groups = [samples for by_arm in scores.values() for own in by_arm.values() for samples in own.values()]
+    values = {v for samples in groups for s in samples.values() for v in (s.value, s.initial) if v is not None}
+    scale = Scale(min(values | {0.0}), max(values | {1.0}))
+    for samples in groups if scale.low else ():
+        samples.update({number: score.on(scale) for number, score in samples.items()})
     benchmarks = list(dict.fromkeys([*(name for arm in arms for name in arm.planned), *scores]))
     rows: list[Row] = []
     for benchmark in benchmarks:
-        rows += _compare(benchmark, arms, scores[benchmark])
+        rows += _compare(benchmark, arms, scores[benchmark], scale)
     gaps = _gaps(rows)
     warnings = _warnings(rows, gaps)
+    if errors and any(row.errors for row in rows):
+        warnings.append("The commonest error ({1:,} of them): {0}".format(*errors.most_common(1)[0]))
+    if gaps and run.info.stopped:
+        warnings.append(f"The run stopped because {run.info.stopped}. Raise the limit to go on.")
     if len(benchmarks) > 1:
         pooled: defaultdict[str, Scores] = defaultdict(dict)
         for by_arm in scores.values():
             for name, own in by_arm.items():
                 pooled[name] |= own
-        pooled_rows = _compare(None, arms, pooled)
+        pooled_rows = _compare(None, arms, pooled, scale)
         for row in pooled_rows:
             row.missing = sum(part.missing for part in rows if part.arm == row.arm)
         rows += pooled_rows
@@ -123,9 +176,9 @@ def summarise(run: Run) -> Summary:
 
     verdict = decide(cycle, primary.difference if primary else None, gaps)
     if last and primary and verdict.outcome != "cannot_tell":
-        warnings += _credit(last, primary.difference.value)
+        warnings += _credit(last, primary.difference)
 
-    every = [s for by_arm in scores.values() for own in by_arm.values() for one in own.values() for s in one.values()]
+    every = [score for samples in groups for score in samples.values()]
     return Summary(
         folder=run.folder,
         settings=run.info.settings,
@@ -134,34 +187,41 @@ def summarise(run: Run) -> Summary:
         warnings=warnings,
         tokens_spent=run.generated_tokens + sum(score.unstored_tokens for score in every),
         tokens_alone=sum(score.tokens for score in every),
+        cost=total([*run.costs, *(score.unstored_cost for score in every)]) if run.costs else None,
+        scores=not values <= {0.0, 1.0},
+        scale=scale,
+        modules=module_verdicts([row for row in rows if row.benchmark == rows[-1].benchmark]),
+        stopped=run.info.stopped if gaps else "",
     )
 
 
-def _read(run: Run) -> tuple[list[Arm], dict[str, dict[str, Scores]]]:
-    """The arms, and their scores by benchmark. A result that was retried counts as its last line."""
+def _read(run: Run) -> tuple[list[Arm], dict[str, dict[str, Scores]], Counter[str]]:
+    """The arms, their scores by benchmark, and the errors. A result that was retried counts as its last line."""
     arms = {arm.name: arm for arm in run.info.arms}
     scores: defaultdict[str, dict[str, Scores]] = defaultdict(dict)
+    errors: Counter[str] = Counter()
     for result in run.results():
+        errors.update([result.error[:300]] if result.error else [])
         if result.arm not in arms:
             arms[result.arm] = Arm(method=result.method, variant=result.variant)
         own = scores[result.benchmark].setdefault(result.arm, {})
         own.setdefault((result.benchmark, result.problem_id), {})[result.sample] = Score.of(result)
-    return list(arms.values()), scores
+    return list(arms.values()), scores, errors
 
 
-def _compare(benchmark: str | None, arms: list[Arm], scores: dict[str, Scores]) -> list[Row]:
+def _compare(benchmark: str | None, arms: list[Arm], scores: dict[str, Scores], scale: Scale) -> list[Row]:
     rows = []
     for arm in arms:
         planned = arm.planned.get(benchmark, 0) if benchmark is not None else sum(arm.planned.values())
         own = scores.get(arm.name, {})
         if not own and not planned:
             continue
-        row = tally(Row(benchmark, arm.method, arm.variant), own)
+        row = tally(Row(benchmark, arm.method, arm.variant), own, scale)
         row.missing = max(0, planned - row.scored - row.errors)
         for key, against in _references(arm, arms).items():
             other = next((other for other in arms if other.name == against), None)
             shared = other is not None and _draft(arm) is not None and _draft(arm) == _draft(other)
-            seen, unpaired = paired(own, scores.get(against, {}), shared)
+            seen, unpaired = paired(own, scores.get(against, {}), shared, scale)
             if seen:
                 row.comparisons[key] = Comparison(against, seen)
             if unpaired:
@@ -173,7 +233,7 @@ def _compare(benchmark: str | None, arms: list[Arm], scores: dict[str, Scores]) 
 def _draft(arm: Arm) -> tuple[Any, ...] | None:
     """How a built-in method asks for its draft. Arms that ask alike share it. A user's method may ask in any way."""
     wording = arm.definition.get("wording", {})
-    if arm.method not in METHODS or not wording:
+    if arm.method not in METHODS or not wording or "program" in arm.definition:
         return None
     return wording.get("initial", wording.get("draft")), arm.definition.get("demos", {}).get("initial")
 
@@ -192,13 +252,13 @@ def _references(arm: Arm, arms: list[Arm]) -> dict[str, str]:
     return references
 
 
-def _credit(row: Row, difference: float) -> list[str]:
+def _credit(row: Row, seen: Difference) -> list[str]:
     """The cycle also stops a long draft sooner than its control does, which alone can move the score."""
-    flipped = sum(flips.fixed - flips.broke for flips in row.flips.values()) / row.scored
-    if flipped / difference >= 0.5:
+    if row.revised_by is None or row.revised_by / seen.value >= 0.5:
         return []
     return [
-        f"Of the {points(difference)} points between {row.arm} and {CONTROL}, revisions account for {points(flipped)}. "
+        f"Of the {amount(seen, seen.value)} between {row.arm} and {CONTROL}, "
+        f"revisions account for {points(row.revised_by, seen.factor)}. "
         "The rest comes from the drafts: the cycle forces an answer out of a long draft sooner."
     ]
 

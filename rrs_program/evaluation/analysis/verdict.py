@@ -1,5 +1,6 @@
 """The run's one planned comparison, in one sentence."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -29,11 +30,21 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def points(share: float) -> str:
-    """A signed difference in points. A bound near zero keeps the digits that show which side it is on."""
+def points(share: float, factor: int = 100) -> str:
+    """A signed difference, in points or else as it is. A bound near zero keeps the digits that show its side."""
     if abs(share) < 1e-12:
         return "0.0"
+    if factor == 1:
+        return f"{share:+.3g}" if abs(share) < 100 else f"{share:+,.0f}"
     return f"{100 * share:+.1f}" if abs(share) >= 0.0005 else f"{100 * share:+.1g}"
+
+
+def amount(seen: Difference, value: float) -> str:
+    return points(value, seen.factor) + " points" * (seen.factor == 100)
+
+
+def interval(seen: Difference) -> str:
+    return f"95% interval {points(seen.low, seen.factor)} to {points(seen.high, seen.factor)}"
 
 
 def decide(arm: str | None, seen: Difference | None, gaps: str) -> Verdict:
@@ -42,8 +53,8 @@ def decide(arm: str | None, seen: Difference | None, gaps: str) -> Verdict:
     if seen is None:
         return Verdict("none", f"No verdict: it needs graded results of both rrs and {CONTROL}{ending}", not gaps, arm)
     figures = (
-        f"{arm} scores {points(seen.value)} points against {CONTROL} on {count(seen.problems, 'problem')} "
-        f"(95% interval {points(seen.low)} to {points(seen.high)})"
+        f"{arm} scores {amount(seen, seen.value)} against {CONTROL} on {count(seen.problems, 'problem')} "
+        f"({interval(seen)})"
     )
     outcome: Literal["helps", "hurts", "cannot_tell"]
     more = None
@@ -53,8 +64,8 @@ def decide(arm: str | None, seen: Difference | None, gaps: str) -> Verdict:
     else:
         outcome = "cannot_tell"
         more, size = statistics.more_problems(seen)
-        wanted = "that size" if size == abs(seen.value) else f"{points(size)[1:]} points"
-        small = max(-seen.low, seen.high) < statistics.SMALLEST_OF_INTEREST
+        wanted = "that size" if math.isclose(size, abs(seen.value)) else amount(seen, size)[1:]
+        small = max(-seen.low, seen.high) < statistics.SMALLEST_OF_INTEREST * seen.scale.width
         sentence = (
             f"Cannot tell yet whether reflection helps: {figures}, "
             f"{'so any difference is small, and one' if small else 'and a difference'} "

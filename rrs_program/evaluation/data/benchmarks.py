@@ -33,8 +33,21 @@ class Benchmark:
     aliases: tuple[str, ...] = ()
     extras: tuple[str, ...] = ()  # Columns that its grading needs.
     own: bool = False  # The user's, so its layout is not known beforehand.
+    kind: str = ""  # Of a built-in task: its file in `tasks/builtin/`.
 
 
+BBH = (
+    *("boolean_expressions", "causal_judgement", "date_understanding", "disambiguation_qa", "dyck_languages"),
+    *("formal_fallacies", "geometric_shapes", "hyperbaton", "movie_recommendation", "multistep_arithmetic_two"),
+    *("navigate", "object_counting", "penguins_in_a_table", "reasoning_about_colored_objects", "ruin_names"),
+    *("salient_translation_error_detection", "snarks", "sports_understanding", "temporal_sequences", "web_of_lies"),
+    *(
+        f"{task}_{number}_objects"
+        for task in ("logical_deduction", "tracking_shuffled_objects")
+        for number in ("three", "five", "seven")
+    ),
+    "word_sorting",
+)
 BENCHMARKS = (
     Benchmark("aime24", "HuggingFaceH4/aime_2024", "train", aliases=("aime2024",)),
     Benchmark("amc23", "math-ai/amc23", "test", aliases=("amc2023",)),
@@ -52,13 +65,22 @@ BENCHMARKS = (
     Benchmark("gsm8k", "openai/gsm8k", "test", "main", gold=after_hashes),
     Benchmark("livecodebench", "lighteval/code_generation_lite", "test", "release_v1", aliases=("lcb",)),
     Benchmark("practice"),
+    Benchmark("game24", aliases=("gameof24",), kind="game24"),
+    Benchmark("humaneval", "openai/openai_humaneval", "test", kind="humaneval"),
+    Benchmark("cruxeval_output", "cruxeval-org/cruxeval", "test", aliases=("cruxeval",), kind="cruxeval_output"),
+    Benchmark("cruxeval_input", "cruxeval-org/cruxeval", "test", kind="cruxeval_input"),
+    *(
+        Benchmark(f"bbh_{task}", "lukaemon/bbh", "test", task, kind=task if task == "word_sorting" else "bbh")
+        for task in BBH
+    ),
 )
 
 
 def find_benchmark(name: str) -> Benchmark | None:
     """The benchmark with this name or Hub id, whatever the letter case and punctuation."""
-    spelled = re.sub(r"[\s_-]", "", name).lower()
+    spelled = re.sub(r"[\s_:-]", "", name).lower()
     for benchmark in BENCHMARKS:
-        if spelled in (benchmark.name.replace("_", ""), *benchmark.aliases) or name == benchmark.hub:
+        if spelled in (benchmark.name.replace("_", ""), *benchmark.aliases):
             return benchmark
-    return None
+    named = [benchmark for benchmark in BENCHMARKS if benchmark.hub == name]
+    return named[0] if len(named) == 1 else None

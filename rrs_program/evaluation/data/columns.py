@@ -23,8 +23,8 @@ USUAL = {
 }
 _PARTS_OF_A_PROBLEM = ("choices", "options", "context", "passage")
 # What a spreadsheet leaves of 1/2 once it has taken it for a date, or of -x+1 once it has taken it for a formula.
-_MANGLED = re.compile(r"\d\d?-(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)|#(NAME\?|VALUE!|REF!|DIV/0!|N/A)")
-_FOOTER = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+MANGLED = re.compile(r"\d\d?-(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)|#(NAME\?|VALUE!|REF!|DIV/0!|N/A)")
+FOOTER = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 # 2,5 and 1.234,5 with a decimal comma, and an accountant's (3.25) and 3.25-. A comma before three digits is thousands.
 _REGIONAL = re.compile(r"-?\d+([.\s]\d{3})*,(\d\d?|\d{4,})|-?(0|\d+([.\s]\d{3})+),\d{3}|\(\d+(\.\d+)?\)|\d+(\.\d+)?-")
 _log = logging.getLogger(__name__)
@@ -74,7 +74,7 @@ class Layout:
 
     def _fields(self, row: Row, index: int) -> dict[str, Any]:
         problem = _cell(row, self.columns["problem"])
-        if _FOOTER.fullmatch(problem):
+        if FOOTER.fullmatch(problem):
             raise InputError(f"{problem!r} is a spreadsheet's total, not a problem; delete the row")
         identifier = _cell(row, self.columns["id"]) if "id" in self.columns else str(index)
         fields = {"id": identifier, "benchmark": self.benchmark.name}
@@ -90,7 +90,7 @@ class Layout:
             gold = _text(boxed, "the box in 'solution'")
         elif column == "solution" and "\n" in gold:
             raise InputError("the worked 'solution' has no \\boxed{} answer; name the answers with --gold-column")
-        if _MANGLED.fullmatch(gold):
+        if MANGLED.fullmatch(gold):
             raise InputError(f"a spreadsheet has turned the gold answer into {gold!r}; retype it in a text cell")
         return gold
 

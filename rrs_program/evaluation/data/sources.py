@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from rrs_program.errors import InputError, require
-from rrs_program.evaluation.data.benchmarks import BENCHMARKS, Benchmark, find_benchmark
+from rrs_program.evaluation.data.benchmarks import BBH, BENCHMARKS, Benchmark, find_benchmark
 from rrs_program.evaluation.data.practice import practice_rows
 from rrs_program.evaluation.data.tables import SUFFIXES, Row, read_rows, tidy
 
-_NAMES = ", ".join(benchmark.name for benchmark in BENCHMARKS)
+_NAMES = ", ".join(dict.fromkeys(re.sub("^bbh_.*", "bbh_TASK", benchmark.name) for benchmark in BENCHMARKS))
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,23 @@ class Source:
             return tidy(enumerate(_dataset(str(self), config, split, self.benchmark.split), 1), columns)
         if split or config:
             raise InputError(f"{self} has no splits or configs; --split and --hub-config are for Hub datasets")
-        return read_rows(self.path, columns, encoding=encoding) if self.path else enumerate(practice_rows(), 1)
+        if self.path:
+            return read_rows(self.path, columns, encoding=encoding)
+        if self.benchmark.kind:
+            from rrs_program.tasks.builtin import file_of
+
+            return enumerate(file_of(self.benchmark.kind).rows(), 1)
+        return enumerate(practice_rows(), 1)
+
+    def as_own(self) -> "Source":
+        """The same rows, read as a table of the user's."""
+        name = stem(self.path) if self.path and self.benchmark.kind else self.benchmark.name
+        kind = "" if self.path else self.benchmark.kind
+        return Source(replace(self.benchmark, name=name, own=True, kind=kind), self.path)
+
+
+def stem(path: Path) -> str:
+    return (path.with_suffix("") if path.suffix.lower() == ".gz" else path).stem or path.resolve().name
 
 
 def find_source(source: str | Path) -> Source:
@@ -41,8 +57,10 @@ def find_source(source: str | Path) -> Source:
     if isinstance(source, str) and (benchmark := find_benchmark(text)):
         return Source(benchmark)
     if text and (path := _path(text)).exists():
-        known = find_benchmark(path.stem)
-        return Source(known if known and known.hub else Benchmark(path.stem or path.resolve().name, own=True), path)
+        known = find_benchmark(name := stem(path) if path.name else path.resolve().name)
+        return Source(known if known and (known.hub or known.kind) else Benchmark(name, own=True), path)
+    if re.fullmatch(r"bbh(?:[_:-]\w*)?(?:=.*)?", text) and not find_benchmark(text.partition("=")[0]):
+        raise InputError(f"name one of BIG-Bench Hard's tasks, as bbh_TASK: {', '.join(sorted(BBH))}")
     name, equals, location = text.partition("=")
     if equals and "/" not in name:
         if not (benchmark := find_benchmark(name)):

@@ -5,10 +5,12 @@
 
 import codecs
 import csv
+import gzip
 import io
 import json
 import logging
 import re
+import zlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -30,6 +32,19 @@ _SEPARATORS = ",\t;|"
 _log = logging.getLogger(__name__)
 
 
+class Number(str):
+    """A JSON number, as it was spelled."""
+
+
+def with_numbers(cell: Any) -> Any:
+    """A cell with its JSON numbers as numbers."""
+    if isinstance(cell, dict):
+        return {name: with_numbers(member) for name, member in cell.items()}
+    if isinstance(cell, list):
+        return list(map(with_numbers, cell))
+    return json.loads(cell) if isinstance(cell, Number) else cell
+
+
 def read_rows(
     path: str | Path, columns: Collection[str] = (), *, encoding: str | None = None
 ) -> Iterator[tuple[int, Row]]:
@@ -40,7 +55,7 @@ def read_rows(
     JSON numbers arrive as text, as they were spelled.
     """
     path, wanted = Path(path), frozenset(map(column_key, columns))
-    suffix = path.suffix.lower()
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if not path.is_file():
         raise InputError(f"{path}: {'is not a file' if path.exists() else 'no such file'}")
     if suffix not in SUFFIXES:
@@ -53,6 +68,8 @@ def read_rows(
                 yield from tidy((_json if "json" in suffix else _delimited)(stream, wanted), wanted)
     except UnicodeError as error:
         raise InputError(f"{path}: is not {encoding or 'UTF-8'} text; save it as UTF-8, or give --encoding") from error
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: is not a whole gzip file ({error})") from error
     except RecursionError as error:
         raise InputError(f"{path}: the JSON is nested too deeply (hundreds of levels)") from error
     except InputError as error:
@@ -88,9 +105,10 @@ def _keys(names: Iterable[str], wanted: Collection[str], number: int) -> list[st
 
 
 def _open(path: Path, encoding: str | None) -> TextIO:
-    if encoding or path.stat().st_size > STREAM_OVER:
+    zipped = path.suffix.lower() == ".gz"
+    if encoding or zipped or path.stat().st_size > STREAM_OVER:
         try:
-            return path.open(encoding=encoding or "utf-8")
+            return (gzip.open if zipped else open)(path, "rt", encoding=encoding or "utf-8")
         except LookupError as error:
             raise InputError(f"{encoding!r} is not a text encoding") from error
     text, encoding = _decode(path.read_bytes().removeprefix(codecs.BOM_UTF8))
@@ -141,7 +159,7 @@ def _json(stream: TextIO, wanted: frozenset[str]) -> Iterator[tuple[int, Any]]:
             _keys((name for name, _ in pairs), wanted, number)
         return row
 
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, object_pairs_hook=unique)
+    decoder = json.JSONDecoder(parse_int=Number, parse_float=Number, object_pairs_hook=unique)
     lines = ((number, line) for number, line in enumerate(_lines(stream), 1) if line.strip())
     first = True
     for number, line in lines:

@@ -5,6 +5,8 @@ METHODS = (
     *("critique-only", "direct-revision", "rrs", "rrs-adaptive", "vote"),
 )
 """The built-in ones. Any other name is a user's own."""
+ALONE = "rrs-only"
+"""A whole program in which only one module reflects. The arm's variant is that module's name."""
 DEFAULT = ("base", "base-forced", "rrs")
 THINKING = ("s1", "alpha1")
 """Those that edit the model's thinking."""

@@ -14,12 +14,13 @@ from rrs_program.engines.client import alike
 from rrs_program.errors import InputError
 from rrs_program.evaluation.methods import METHODS, THINKING
 from rrs_program.evaluation.methods.alpha_one import AlphaOne
+from rrs_program.evaluation.methods.calls import replayed
 from rrs_program.evaluation.methods.one_pass import Drafts, OnePass
 from rrs_program.evaluation.methods.s1 import S1
 from rrs_program.integrations.loading import as_of, load_variant
 from rrs_program.module import RRSModule
 from rrs_program.settings import FORMAT_VERSION, Settings
-from rrs_program.tasks import MATHEMATICS, Task, Verifier
+from rrs_program.tasks import MATHEMATICS, Task, Verifier, task_for_signature
 from rrs_program.variants import variant_name
 from rrs_program.writing.budget import Budget
 
@@ -57,6 +58,8 @@ class Method:
     """What it may hold in the server's cache beside the shared draft, counted in branches of critique and revision."""
     own: bool = False
     """Whether it is the user's."""
+    whole: bool = False
+    """Whether it is the user's whole program, with reflection switched on or off."""
 
     def __post_init__(self) -> None:
         self.program = cache(self.program)
@@ -85,9 +88,10 @@ def build_methods(
     options: dict[str, Any],
     format_version: int = FORMAT_VERSION,
     critic_lm: dspy.BaseLM | None = None,
+    signature: str | type[dspy.Signature] | None = None,
 ) -> tuple[list[Method], Settings]:
     """The methods, and the settings that they share. What is not given has the default of `format_version`."""
-    modules = _wordings(variants, options, format_version)
+    modules = _wordings(variants, options, format_version, signature or MATHEMATICS.signature)
     shared = next(iter(modules.values())).settings
     for name, module in modules.items():
         if module.settings.shares[0] != shared.shares[0]:
@@ -96,10 +100,12 @@ def build_methods(
             raise InputError(f"the variant {name} has another system message, so it cannot be paired: set --system")
         modules[name] = for_run(module.with_options(budget=shared.budget), critic_lm)
 
+    # So that the cycle cannot beat a vote by these alone. In format 1 the vote had neither.
+    checks = {name: options.get(name) for name in ("verifier", "same") if format_version > 1}
     built: dict[tuple[str, str | None], Method] = {}
     for spec in methods.items() if isinstance(methods, Mapping) else methods:
         if isinstance(spec, str):
-            found = _named(spec.strip().lower().replace("_", "-"), modules, shared)
+            found = _named(spec.strip().lower().replace("_", "-"), modules, shared, checks)
         else:
             name, program = spec if isinstance(spec, tuple) else (type(spec).__name__, spec)
             if name in METHODS or (name, None) in built:
@@ -112,24 +118,27 @@ def build_methods(
 
 
 def _wordings(
-    variants: Sequence[VariantSpec] | Mapping[str, VariantSpec], options: dict[str, Any], format_version: int
+    variants: Sequence[VariantSpec] | Mapping[str, VariantSpec],
+    options: dict[str, Any],
+    format_version: int,
+    signature: str | type[dspy.Signature],
 ) -> dict[str | None, RRSModule]:
     if not isinstance(variants, Mapping):
         names = [f"variant-{n}" if isinstance(v, RRSModule) else variant_name(v) for n, v in enumerate(variants, 1)]
         if twice := [name for name in names if names.count(name) > 1]:
             raise InputError(f"two variants are named {twice[0]}: rename one file")
         variants = dict(zip(names, variants, strict=True))
-    default = as_of(RRSModule(), format_version)
+    default = as_of(RRSModule(signature), format_version)
     modules: dict[str | None, RRSModule] = {}
     for name, variant in variants.items():
         if isinstance(variant, RRSModule):
-            modules[name] = as_of(variant, format_version).with_options(MATHEMATICS.signature, **options)
+            modules[name] = as_of(variant, format_version).with_options(signature, **options)
         else:
             modules[name] = load_variant(variant, default, **options)
     return modules or {None: default.with_options(**options)}
 
 
-def _named(name: str, modules: dict[str | None, RRSModule], settings: Settings) -> list[Method]:
+def _named(name: str, modules: dict[str | None, RRSModule], settings: Settings, checks: dict[str, Any]) -> list[Method]:
     if name in _REFLECTIVE:
         return [_reflective(name, variant, module) for variant, module in modules.items()]
     if name not in METHODS:
@@ -140,10 +149,11 @@ def _named(name: str, modules: dict[str | None, RRSModule], settings: Settings) 
         draft = OnePass(settings, force=name != "base", wording=_WORDINGS.get(name))
         if name in THINKING:
             draft = S1(settings) if name == "s1" else AlphaOne(settings, thinking_length)
-        return Drafts(task, draft, ceiling)
+        return Drafts(task_for_signature(task.signature), draft, ceiling, **checks if ceiling else {})
 
     cache_need = {"base": 0.5, "base-forced": 0.5}.get(name, _WHOLE_PATH)  # Those two share their continuation.
-    return [Method(name, program, ceiling=ceiling, verifies=name == "vote", cache_need=cache_need)]
+    verifies = name == "vote" and not checks.get("verifier")
+    return [Method(name, program, ceiling=ceiling, verifies=verifies, cache_need=cache_need)]
 
 
 def _reflective(name: str, variant: str | None, module: RRSModule) -> Method:
@@ -161,10 +171,10 @@ def _reflective(name: str, variant: str | None, module: RRSModule) -> Method:
 
 def _own(name: str, program: dspy.Module, format_version: int) -> Method:
     if not isinstance(program, dspy.Module):
-        raise InputError(f"the method {name} must be a dspy.Module that takes `problem` and gives `answer`")
+        raise InputError(f"the method {name} must be a dspy.Module that takes the task's inputs and gives its outputs")
     program, reflects = as_of(program, format_version), isinstance(program, RRSModule)
-    if any(predictor.lm and predictor.lm.cache for predictor in program.predictors()):
+    if any(predictor.lm for predictor in program.predictors()):
         program = program.deepcopy()
-        for predictor in program.predictors():  # DSPy's cache would give all samples one reply.
-            predictor.lm = predictor.lm and predictor.lm.copy(cache=False)
+        for predictor in program.predictors():
+            predictor.lm = predictor.lm and replayed(predictor.lm)
     return Method(name, lambda *_: program, reflects=reflects, own=True)

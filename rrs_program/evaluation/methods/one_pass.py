@@ -10,7 +10,7 @@ from rrs_program.reflect.result import result
 from rrs_program.settings import Settings
 from rrs_program.tasks import Format, Task, Values, Verifier
 from rrs_program.transcript import END_THINK
-from rrs_program.writing.candidate import Call
+from rrs_program.writing.candidate import Call, Same
 from rrs_program.writing.generation import Generation
 from rrs_program.writing.phases import Draft
 
@@ -58,12 +58,14 @@ class OnePass(Draft):
 class Drafts(dspy.Module):
     """One pass; or, given a `ceiling`, a vote of as many independent passes as fit under it."""
 
-    def __init__(self, task: Task, draft: OnePass, ceiling: int = 0, verifier: Verifier | None = None):
+    def __init__(
+        self, task: Task, draft: OnePass, ceiling: int = 0, verifier: Verifier | None = None, same: Same | None = None
+    ):
         super().__init__()
-        self.task, self.draft, self.ceiling, self.verifier = task, draft, ceiling, verifier
+        self.task, self.draft, self.ceiling, self.verifier, self.same = task, draft, ceiling, verifier, same
 
     async def aforward(self, **inputs: Any) -> dspy.Prediction:
-        call = Call(self.task, self.draft.settings, inputs, self.verifier)
+        call = Call(self.task, self.draft.settings, inputs, self.verifier, self.same)
         drafts = [await self.draft.extend(call.start())]
         # A draft with less room than those before it took would only be cut off.
         while len(drafts) < MOST_VOTES and (left := self.ceiling - call.spent) >= call.spent / len(drafts) > 0:

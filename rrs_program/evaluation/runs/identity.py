@@ -8,20 +8,22 @@ import dspy
 
 from rrs_program.engines.client import SAMPLING, Client, other_options
 from rrs_program.errors import InputError
+from rrs_program.evaluation.data.examples import Asking
 from rrs_program.evaluation.grading import GRADER
 from rrs_program.evaluation.methods.catalogue import Method
+from rrs_program.evaluation.methods.one_pass import Drafts
 from rrs_program.evaluation.runs.digests import PYTHON, digest, of_function
 from rrs_program.evaluation.runs.jsonl import read_lines
 from rrs_program.evaluation.runs.records import Arm, Request
 from rrs_program.evaluation.runs.store import Run
 from rrs_program.module import RRSModule
 from rrs_program.settings import Settings
-from rrs_program.tasks import MATHEMATICS, Rules
+from rrs_program.tasks import MATHEMATICS, OwnTask, Rules, Task
 from rrs_program.variants import wording_of
 
 ELSEWHERE = "so this would mix two experiments: use another folder"
 # Too long to show, or stored as a digest.
-_OPAQUE = {"wording", "demos", "template", "signature", "verifier", "same", "other_options"}
+_OPAQUE = {"wording", "demos", "template", "signature", "verifier", "same", "other_options", "metric", "program"}
 _DAYS = 3660  # How far back the date of a run is looked for.
 
 
@@ -32,13 +34,21 @@ def of_drafts(lm: dspy.BaseLM, settings: Settings, seed: int | None) -> dict[str
     return client.describe() | path | _context(client, settings) | {"seed": seed} | _sampling(client.options)
 
 
-def of_run(lm: dspy.BaseLM, settings: Settings, seed: int | None, rules: Rules) -> dict[str, Any]:
+def of_run(
+    lm: dspy.BaseLM, settings: Settings, seed: int | None, rules: Rules, asking: Asking | None = None
+) -> dict[str, Any]:
     grading = {"tolerance": rules.tolerance, "public_tests": rules.public_tests, "grader": GRADER}
-    return of_drafts(lm, settings, seed) | grading
+    return of_drafts(lm, settings, seed) | grading | of_task(asking or Asking())
 
 
-def of_method(method: Method, settings: Settings) -> Arm:
-    program = method.program(MATHEMATICS, 1)
+def of_task(asking: Asking) -> dict[str, Any]:
+    """A signature's instructions are part of each problem, and its descriptions part of each method."""
+    fields = None if asking.signature is None else OwnTask(asking.signature).fields
+    return {"signature": fields, "metric": of_function(asking.metric)}
+
+
+def of_method(method: Method, settings: Settings, task: Task = MATHEMATICS) -> Arm:
+    program = method.program(task, 1)
     predictors = program.named_predictors()
     definition: dict[str, Any] = {
         "wording": wording_of(program),
@@ -50,6 +60,10 @@ def of_method(method: Method, settings: Settings) -> Arm:
     }
     definition |= _module(program) if isinstance(program, RRSModule) else {}
     definition |= {"ceiling": method.ceiling} if method.ceiling else {}
+    definition |= {"program": of_function(program)} if method.whole else {}
+    if isinstance(program, Drafts):
+        definition |= {"signature": _asked(task)} if isinstance(task, OwnTask) else {}
+        definition |= _checks(program) | {"vote_on": list(settings.vote_on) or None} if method.ceiling else {}
     return Arm(method=method.name, variant=method.variant, definition=definition)
 
 
@@ -58,7 +72,8 @@ def stored_settings(run: Run, lm: dspy.BaseLM) -> dict[str, Any]:
     client = Client(lm)
     precision = client.engine and client.engine.default_precision
     unrecorded = {"system": None, "template_args": client.sent_template_args or None, "precision": precision}
-    return unrecorded | ({"grader": 1} if "tolerance" in run.info.settings else {}) | run.info.settings
+    graded = {"grader": 1, "signature": None, "metric": None} if "tolerance" in run.info.settings else {}
+    return unrecorded | graded | run.info.settings
 
 
 def difference(stored: dict[str, Any], given: dict[str, Any]) -> str | None:
@@ -70,7 +85,8 @@ def difference(stored: dict[str, Any], given: dict[str, Any]) -> str | None:
 def require_same(where: str, stored: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     """Returns what to store from now on."""
     if change := difference(stored, given):
-        regrade = ", or grade this one again with `rrs regrade`" if change.startswith(("grader=", "tolerance=")) else ""
+        of_grades = change.startswith(("grader=", "tolerance=", "another metric"))
+        regrade = ", or grade this one again with `rrs regrade`" if of_grades else ""
         raise InputError(f"{where} with {change}, {ELSEWHERE}{regrade}")
     return given | stored
 
@@ -115,10 +131,15 @@ def _phase(predictor: dspy.Predict, settings: Settings) -> dict[str, Any]:
 
 
 def _module(module: RRSModule) -> dict[str, Any]:
-    task = module.task
-    asked = [task.problem(dict.fromkeys(task.inputs, "")), task.format.request]
-    checks = {"signature": digest(asked), "verifier": of_function(module.verifier), "same": of_function(module.same)}
-    return module.settings.model_dump(mode="json") | checks
+    return module.settings.model_dump(mode="json") | {"signature": _asked(module.task)} | _checks(module)
+
+
+def _asked(task: Task) -> str:
+    return digest([task.problem(dict.fromkeys(task.inputs, "")), task.format.request])
+
+
+def _checks(module: RRSModule | Drafts) -> dict[str, Any]:
+    return {"verifier": of_function(module.verifier), "same": of_function(module.same)}
 
 
 def _differences(path: str, stored: Any, given: Any) -> Iterator[str]:

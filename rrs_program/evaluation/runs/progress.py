@@ -1,7 +1,7 @@
 """Show how a run is going, and warn early when reflection has no room to work."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from rich.console import Console
@@ -33,11 +33,12 @@ def progress_bar(shown: bool) -> Progress:
 
 
 class Tally:
-    """Running accuracy."""
+    """The running mean score of each method."""
 
     def __init__(self, bar: Progress, total: int, stored: Iterable[Result]):
         self.bar, self.task, self.total = bar, bar.add_task("", total=total), total
-        self.right: Counter[str] = Counter()
+        self.scores: defaultdict[str, float] = defaultdict(float)
+        self.style = ".0%"
         self.graded: Counter[str] = Counter()
         self.phases: Counter[str] = Counter()
         self.weak: Counter[str] = Counter()
@@ -64,14 +65,15 @@ class Tally:
         self._show()
 
     def _show(self) -> None:
-        scores = [f"{arm} {self.right[arm] / count:.0%}" for arm, count in self.graded.items()]
+        scores = [f"{arm} {self.scores[arm] / count:{self.style}}" for arm, count in self.graded.items()]
         text = "  ".join([f"{self.tokens:,} tokens", *([f"{self.errors} errors"] if self.errors else []), *scores])
         self.bar.update(self.task, completed=self.done, description="".join(filter(str.isprintable, text)))
 
     def _score(self, result: Result) -> None:
-        if result.status == "ok":
+        if (score := result.value) is not None:
             self.graded[result.arm] += 1
-            self.right[result.arm] += bool(result.correct)
+            self.scores[result.arm] += score
+            self.style = self.style if 0 <= score <= 1 else ".3g"
 
     def _inspect(self, result: Result) -> None:
         weak: dict[tuple[str, int, int], bool] = {}

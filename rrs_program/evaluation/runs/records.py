@@ -57,6 +57,8 @@ class RunInfo(Record):
     arms: list[Arm] = []
     thinking_lengths: dict[str, int] = {}
     """By benchmark, the mean thinking length that `alpha1` works from."""
+    stopped: str = ""
+    """Why the last sitting ended before its work was done, if it was asked to."""
     mlflow: dict[str, Any] = {}
     """`tracking_uri`, `experiment` and `run_id`."""
 
@@ -72,6 +74,10 @@ class Problem(Record):
     error: str | None = None
     unit: str | None = None
     fingerprint: str = ""
+    input_fields: dict[str, Any] | None = None
+    """For a task with a signature of its own: all that a method saw."""
+    other_fields: dict[str, Any] | None = None
+    """The rest of such an example, which only the metric saw."""
 
 
 class Counted(Record):
@@ -84,6 +90,8 @@ class Counted(Record):
     reusable_tokens: int = 0
     completion_tokens: int
     finish_reason: str
+    cost: float | None = None
+    """In US dollars. None if the price was unknown."""
 
 
 class Request(Counted):
@@ -95,7 +103,7 @@ class Request(Counted):
     cue: str
     text: str
     ids: str = ""
-    """The generated token ids as 32-bit integers, in zlib and base64."""
+    """The generated token ids as 32-bit integers, in zlib and base64. For a `call`, the reply's parts as JSON."""
     stopped_on: str = ""
 
 
@@ -128,7 +136,7 @@ class Result(Record):
     tokens: int = 0
     """All the tokens that the method would have generated alone."""
     grade: str | None = None
-    """The grader's word, such as `wrong_answer` or `time_limit`."""
+    """The grader's word, such as `wrong_answer` or `time_limit`. `metric_error` if the metric gave none."""
     initial_answer: str | None = None
     initial_correct: bool | None = None
     """Whether A0 was right. None for a method that does not reflect."""
@@ -144,6 +152,26 @@ class Result(Record):
     notes: list[str] = []
     error: str | None = None
     steps: list[StepRecord] = []
+    outputs: dict[str, Any] | None = None
+    """For a task with a signature of its own: the prediction's fields."""
+    initial_outputs: dict[str, Any] | None = None
+    score: float | None = None
+    """The metric's, for such a task. It is `correct` from 1."""
+    initial_score: float | None = None
+    feedback: str = ""
+    """The metric's."""
+    cost: float | None = None
+    """What the method would have cost alone, in US dollars. None if any price was unknown."""
+
+    @property
+    def value(self) -> float | None:
+        """The score, or 1 for right and 0 for wrong. None for an error."""
+        return _value(self.score, self.correct) if self.status == "ok" else None
+
+    @property
+    def initial_value(self) -> float | None:
+        """The same for A0. None for a method that does not reflect."""
+        return _value(self.initial_score, self.initial_correct) if self.status == "ok" else None
 
     @property
     def key(self) -> Key:
@@ -152,3 +180,7 @@ class Result(Record):
     @property
     def arm(self) -> str:
         return arm_name(self.method, self.variant)
+
+
+def _value(score: float | None, correct: bool | None) -> float | None:
+    return score if score is not None or correct is None else float(correct)

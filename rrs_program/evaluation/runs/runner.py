@@ -40,6 +40,8 @@ class Runner:
     def __init__(self, lm: dspy.BaseLM, writer: Writer, rules: Rules, seed: int | None, concurrency: int):
         self.lm, self.writer, self.rules, self.seed, self.concurrency = lm, writer, rules, seed, concurrency
         self._failed = self._unreachable = 0
+        self.stopped = False
+        """Whether the limit of cost has left work undone."""
 
     async def run(self, work: Iterable[Work], done: Callable[[Result], None]) -> None:
         """A sample keeps its place from its draft to its last revision, so later phases never wait for new drafts."""
@@ -55,10 +57,14 @@ class Runner:
             with dspy.context(lm=lm, disable_history=True, trace=None):
                 results = await sample.answer_all(item.methods, length)
             places.release()
-            await sample.grade(results)
-            for _, result in results:
-                self.writer.add(result)
-                done(result)
+            if sample.replay.refused:  # Its replies so far are stored, and it is finished on resuming.
+                self.stopped = True
+            else:
+                with dspy.context(lm=dspy.settings.lm or self.lm):  # A metric may be a judge.
+                    await sample.grade(results)
+                for _, result in results:
+                    self.writer.add(result)
+                    done(result)
             backlog.release()
             self._watch(sample.errors)
 
@@ -67,6 +73,8 @@ class Runner:
                 for item in work:
                     await backlog.acquire()
                     await places.acquire()
+                    if self.stopped:
+                        break
                     group.create_task(one(item))
         except ExceptionGroup as errors:
             error: Exception = errors

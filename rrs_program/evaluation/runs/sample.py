@@ -1,6 +1,7 @@
 """One sample of one problem: every method answers it from the same draft, and each answer is graded."""
 
 import asyncio
+import math
 from functools import partial
 from hashlib import blake2b
 from typing import Any
@@ -10,20 +11,23 @@ from dspy.utils.exceptions import AdapterParseError, LMError
 
 from rrs_program.engines import background
 from rrs_program.engines.client import derive
-from rrs_program.errors import RRSError
-from rrs_program.evaluation.grading import grade, metric
+from rrs_program.errors import InputError, RRSError
+from rrs_program.evaluation.methods.calls import replayed
 from rrs_program.evaluation.methods.catalogue import Method
+from rrs_program.evaluation.runs.grades import METRIC_ERROR, Grader, Outputs
 from rrs_program.evaluation.runs.records import Result, StepRecord
 from rrs_program.reflection import Reflection
-from rrs_program.tasks import Grade, Rules, task_for_kind
+from rrs_program.tasks import MetricError, OwnTask, Rules, Values, task_of
+from rrs_program.tasks.values import plain
 from rrs_program.transcript import Step, as_text
 from rrs_program.writing.replay import Replay
 
+_LATER = ("critique", "revise")
+
 
 def sampled(lm: dspy.BaseLM, example: dspy.Example, sample: int, seed: int | None) -> dspy.BaseLM:
-    """The LM for one sample. The run's own store stands in for DSPy's cache, which would give all samples one reply."""
-    seed = None if seed is None else derive(seed, example.benchmark, example.id, sample)
-    return lm.copy(cache=False, seed=seed)
+    """The LM for one sample."""
+    return replayed(lm, seed=None if seed is None else derive(seed, example.benchmark, example.id, sample))
 
 
 def sample_config(program: dspy.Module) -> dict[str, Any]:
@@ -37,8 +41,9 @@ class Sample:
     def __init__(self, example: dspy.Example, number: int, replay: Replay, rules: Rules):
         self.example, self.number, self.replay, self.rules = example, number, replay, rules
         self.errors: list[Exception] = []
-        self._task = task_for_kind(example.kind)
+        self._task = task_of(example)
         self._verifier = self._task.verifier(example, rules)
+        self._outputs: dict[str, Outputs] = {}
 
     async def answer(self, method: Method, thinking_length: int) -> Result:
         """The method's result, not yet graded."""
@@ -49,22 +54,15 @@ class Sample:
             method=method.name,
             variant=method.variant,
         )
-        program = method.prepared(self._task, thinking_length, self._verifier)
         prediction = None
         with self.replay.share() as share, dspy.track_usage() as usage:
             try:
-                # Nothing but the problem's text goes in.
-                if method.own and hasattr(type(program), "forward"):  # A subclass may override only that.
-                    prediction = await background.in_thread(partial(program, problem=self.example.problem))
-                else:
-                    config = {} if method.own else sample_config(program)
-                    prediction = await program.acall(problem=self.example.problem, **config)
+                prediction = await self._ask(method, thinking_length)
             except AdapterParseError:
                 result.notes = ["the model's reply could not be parsed"]  # The model's own failure: no answer.
             except (LMError, RRSError) as error:
                 self._fail(result, error)
         reflection = getattr(prediction, "reflection", None)
-        steps = [step for log in share.logs for step in log]
         if isinstance(reflection, Reflection):
             _describe(result, reflection, method.reflects)
             if failed := [branch.error for branch in reflection.branches if branch.error]:
@@ -74,21 +72,55 @@ class Sample:
             used = sum(total.get("completion_tokens") or 0 for total in usage.get_total_tokens().values())
             result.untraced_tokens = max(0, used - share.generated)
         if prediction is not None and result.status == "ok":
+            self._take(result, method, prediction)
+        steps = [step for log in share.logs for step in log]
+        if method.whole and method.name == "base-forced" and any(step.phase in _LATER for step in steps):
+            raise InputError(
+                "reflection cannot be switched off in this program: it calls an RRSModule that is not among its "
+                "attributes, or reaches one through a stored function or a tool"
+            )
+        _count(result, steps if method.whole else sorted(steps, key=lambda step: (step.round, step.fork)))
+        return result
+
+    async def _ask(self, method: Method, thinking_length: int) -> Any:
+        program = method.prepared(self._task, thinking_length, self._verifier)
+        inputs = self._task.inputs_of(self.example)  # Nothing else of the example goes in.
+        try:
+            if method.own and hasattr(type(program), "forward"):  # A subclass may override only that.
+                return await background.in_thread(partial(program, **inputs))
+            return await program.acall(**({} if method.own else sample_config(program)) | inputs)
+        except (AdapterParseError, LMError, RRSError):
+            raise
+        except Exception as error:
+            if not isinstance(self._task, OwnTask) and not method.whole:
+                raise
+            # The user's code may trip over one odd answer, which should not end a long run.
+            raise RRSError(f"the program or its verifier raised {type(error).__name__}: {error}") from error
+
+    def _take(self, result: Result, method: Method, prediction: Any) -> None:
+        task = self._task
+        if not isinstance(task, OwnTask):
             if method.own and "answer" not in prediction:
                 raise RRSError(f"the method {method.name} must return a prediction with an `answer`")
             result.answer = as_text(prediction.answer if method.own else prediction.reflection.answer)
-        _count(result, sorted(steps, key=lambda step: (step.round, step.fork)))
-        return result
+            return
+        final: Values | None = task.predicted(prediction, self.example)
+        initial = task.values_of(prediction.reflection.initial_answer) if method.reflects else None
+        self._outputs[result.arm] = final, initial
+        result.outputs, result.initial_outputs = plain(final), plain(initial)
+        result.answer, result.initial_answer = task.text(final), task.text(initial)
+        result.initial_correct = False if method.reflects else None  # So that a regrade knows, if the metric fails.
 
     async def grade(self, results: list[tuple[Method, Result]]) -> None:
         def work() -> None:
-            grades: dict[tuple[str | None, bool], Grade] = {}
+            grader = Grader(self.example, self.rules)
             for method, result in results:
                 try:
                     if result.status == "ok":
-                        grade_result(result, self.example, self.rules, method.reflects, method.own, grades)
+                        grader.mark(result, method.reflects, method.own, self._outputs.get(result.arm))
                 except RRSError as error:
                     self._fail(result, error)
+                    result.grade = METRIC_ERROR if isinstance(error, MetricError) else None
 
         await background.in_thread(work)
 
@@ -100,32 +132,6 @@ class Sample:
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(self.answer(method, thinking_length)) for method in methods]
         return [(method, task.result()) for method, task in zip(methods, tasks, strict=True)]
-
-
-def grade_answer(example: dspy.Example, answer: str | None, rules: Rules, whole_reply: bool = False) -> Grade:
-    """A user's method may give a whole reply, from which the answer must first be taken."""
-    if whole_reply and answer:
-        right = metric(example, dspy.Prediction(answer=answer), tolerance=rules.tolerance, sandbox=rules.sandbox)
-        return Grade(right, "correct" if right else "wrong_answer")
-    return grade(example, answer, tolerance=rules.tolerance, sandbox=rules.sandbox)
-
-
-def grade_result(
-    result: Result,
-    example: dspy.Example,
-    rules: Rules,
-    reflects: bool,
-    own: bool,
-    grades: dict[tuple[str | None, bool], Grade],
-) -> None:
-    """`grades` remembers the problem's answers, since most methods give the same."""
-    whole_reply = own and not reflects
-    for answer in {result.answer, result.initial_answer} if reflects else {result.answer}:
-        if (answer, whole_reply) not in grades:
-            grades[answer, whole_reply] = grade_answer(example, answer, rules, whole_reply)
-    final = grades[result.answer, whole_reply]
-    result.correct, result.grade = final.correct, final.verdict
-    result.initial_correct = grades[result.initial_answer, whole_reply].correct if reflects else None
 
 
 def _describe(result: Result, reflection: Reflection, reflects: bool) -> None:
@@ -142,8 +148,9 @@ def _count(result: Result, steps: list[Step]) -> None:
         for step in steps
     ]
     result.tokens = sum(step.completion_tokens for step in steps) + result.untraced_tokens
+    costs = [step.cost for step in steps if step.cost is not None]
+    result.cost = math.fsum(costs) if len(costs) == len(steps) > 0 and not result.untraced_tokens else None
     ended = [step.finish_reason for step in steps if not step.forced and step.finish_reason != "aborted"]
     result.finish_reason = "error" if result.status == "error" else ended[-1] if ended else "stop"
-    if steps:
-        draft = "".join(step.text for step in steps if step.phase == "initial" and not step.fork)
-        result.draft_digest = blake2b(draft.encode(), digest_size=8).hexdigest()
+    if drafts := [step.text for step in steps if step.phase in ("initial", "call") and not step.fork]:
+        result.draft_digest = blake2b("".join(drafts).encode(), digest_size=8).hexdigest()

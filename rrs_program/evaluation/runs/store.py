@@ -26,6 +26,7 @@ class _RequestHead(BaseModel):
     problem_id: str
     sample: int
     completion_tokens: int
+    cost: float | None = None
 
 
 class Run:
@@ -87,11 +88,17 @@ class Run:
         """The tokens of the stored requests, each counted once: what the run really spent on RRS's phases."""
         return self._index[1]
 
+    @property
+    def costs(self) -> list[float | None]:
+        """Of the same requests, in US dollars."""
+        return self._index[2]
+
     @cached_property
-    def _index(self) -> tuple[dict[Unit, list[int]], int]:
+    def _index(self) -> tuple[dict[Unit, list[int]], int, list[float | None]]:
         offsets: defaultdict[Unit, list[int]] = defaultdict(list)
-        tokens = 0
+        tokens, costs = 0, []
         for offset, head in read_lines(self.transcripts_path, _RequestHead):
             offsets[head.benchmark, head.problem_id, head.sample].append(offset)
             tokens += head.completion_tokens
-        return offsets, tokens
+            costs.append(head.cost)
+        return offsets, tokens, costs

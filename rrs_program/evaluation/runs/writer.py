@@ -1,5 +1,6 @@
 """Write a run folder: one writer at a time, one experiment a folder, one line a result."""
 
+import math
 import uuid
 import zlib
 from base64 import b64encode
@@ -19,6 +20,7 @@ from rrs_program.evaluation.runs.identity import ELSEWHERE, date_of, require_sam
 from rrs_program.evaluation.runs.jsonl import Appender, locked, replace_file
 from rrs_program.evaluation.runs.records import Arm, Problem, Request, Result, RunInfo
 from rrs_program.evaluation.runs.store import Run, Unit
+from rrs_program.tasks import OwnTask, task_of
 from rrs_program.transcript import Step
 from rrs_program.writing.replay import Replay
 
@@ -68,6 +70,8 @@ def open_run(
 
 def record(example: dspy.Example) -> Problem:
     fields = {name: example.get(name) for name in ("benchmark", "problem", "kind", "gold", "error", "unit")}
+    if isinstance(task_of(example), OwnTask):
+        fields |= {"input_fields": example.input_fields, "other_fields": example.other_fields}
     return Problem(problem_id=example.id, fingerprint=fingerprint(example), **fields)
 
 
@@ -86,6 +90,16 @@ class Writer:
     def __init__(self, run: Run, results: Appender, transcripts: Appender):
         self.run, self._results, self._transcripts = run, results, transcripts
         self.on_request: Callable[[Step], None] = lambda step: None
+        self.max_cost: float | None = None
+        self._spent = 0.0
+
+    def limit_cost(self, max_cost: float | None) -> None:
+        """Make no new request once the folder's requests have cost so many dollars."""
+        if max_cost is not None:
+            self.max_cost, self._spent = max_cost, math.fsum(filter(None, self.run.costs))
+
+    def may_ask(self) -> bool:
+        return self.max_cost is None or self._spent < self.max_cost
 
     def replay(self, unit: Unit) -> Replay:
         """A replay that knows the stored replies for a sample, and stores each new one."""
@@ -101,9 +115,10 @@ class Writer:
                     **{name: value for name, value in vars(step).items() if name in Request.model_fields},
                 )
             )
+            self._spent += step.cost or 0.0
             self.on_request(step)
 
-        return Replay("/".join(map(str, unit)), self.run.completions(unit), keep, self.run.info.date)
+        return Replay("/".join(map(str, unit)), self.run.completions(unit), keep, self.run.info.date, self.may_ask)
 
     def add(self, result: Result) -> None:
         self._results.add(result)

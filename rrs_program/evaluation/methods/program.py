@@ -1,0 +1,76 @@
+"""A user's whole program as methods: with reflection off, on, and on in one module at a time."""
+
+import copy
+from collections.abc import Collection
+from typing import Any
+
+import dspy
+
+from rrs_program.errors import InputError
+from rrs_program.evaluation.methods import ALONE
+from rrs_program.evaluation.methods.calls import replayed
+from rrs_program.evaluation.methods.catalogue import Method
+from rrs_program.evaluation.methods.one_pass import OnePass
+from rrs_program.module import RRSModule
+from rrs_program.settings import Settings
+
+
+def program_methods(
+    program: dspy.Module, options: dict[str, Any], critic_lm: dspy.BaseLM | None
+) -> tuple[list[Method], Settings]:
+    """The methods, and the first module's settings. `options` replace those of every module."""
+    if not isinstance(program, dspy.Module):
+        raise InputError(f"the program must be an instance of dspy.Module, not {program!r:.80}")
+    if not (names := list(_modules(program))):
+        raise InputError("the program has no RRSModule among its attributes, so there is no reflection to switch off")
+    if own := sorted(options.keys() & {"verifier", "same", "vote_on"}):
+        raise InputError(f"in a whole program each RRSModule has its own `{own[0]}`: give it there")
+
+    def method(name: str, variant: str | None, reflecting: Collection[str]) -> Method:
+        twin = _switched(program, reflecting, options, critic_lm)
+        reflects = isinstance(program, RRSModule) and bool(reflecting)
+        return Method(name, lambda *_: twin, variant, reflects=reflects, own=True, whole=True)
+
+    methods = [method("base-forced", None, ()), method("rrs", None, names)]
+    methods += [method(ALONE, name, [name]) for name in names if len(names) > 1]
+    return methods, _modules(program)[names[0]].settings.updated(**options)
+
+
+def _modules(program: dspy.Module) -> dict[str, RRSModule]:
+    return {name.removeprefix("self."): module for name, module in program.named_sub_modules(RRSModule)}
+
+
+def _switched(
+    program: dspy.Module, reflecting: Collection[str], options: dict[str, Any], critic_lm: dspy.BaseLM | None
+) -> dspy.Module:
+    twin = _copied(program, {})
+    for name, module in _modules(twin).items():
+        draft = module.initial
+        draft.settings = draft.settings.updated(**options)
+        module.critique.lm = critic_lm or module.critique.lm
+        if name not in reflecting:  # As `base-forced`: the same draft, which may go on to the end of the budget.
+            module.initial = OnePass(draft.settings)
+            module.initial.__dict__ = vars(draft) | {
+                "force": True,
+                "settings": draft.settings.model_copy(update={"rounds": 0}),
+            }
+    for _, predictor in twin.named_sub_modules(dspy.Predict):
+        predictor.lm = predictor.lm and replayed(predictor.lm)
+    return twin
+
+
+def _copied(part: Any, copies: dict[int, Any]) -> Any:
+    """Only the modules are copied. An index, a connection or a model is shared, however large it is."""
+    if isinstance(part, dspy.Module):
+        if id(part) not in copies:
+            twin = copies[id(part)] = copy.copy(part)
+            vars(twin).update({name: _copied(value, copies) for name, value in vars(part).items()})
+        return copies[id(part)]
+    if type(part) in (list, tuple):
+        members = [_copied(member, copies) for member in part]
+        return part if all(new is old for new, old in zip(members, part, strict=True)) else type(part)(members)
+    if type(part) is dict:
+        values = _copied(list(part.values()), copies)
+        same = all(new is old for new, old in zip(values, part.values(), strict=True))
+        return part if same else dict(zip(part, values, strict=True))
+    return part

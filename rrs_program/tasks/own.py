@@ -1,0 +1,142 @@
+"""A task made of DSPy's own parts: a signature, a metric and a verifier."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import dspy
+from dspy.adapters.utils import get_annotation_name
+
+from rrs_program.answers.maths.equivalence import equivalent
+from rrs_program.answers.programs.testing import require_sandbox
+from rrs_program.errors import InputError
+from rrs_program.reflection import Reflection
+from rrs_program.tasks.formats import Values
+from rrs_program.tasks.maths import Mathematics
+from rrs_program.tasks.metric import Metric, measure, with_two_arguments
+from rrs_program.tasks.task import Example, Grade, Rules, Task
+from rrs_program.tasks.values import beyond_comparison, equal, is_a, plain, typed
+from rrs_program.tasks.verifier import Verifier
+
+OWN = "task"
+"""The `kind` of a problem whose task is the user's."""
+ASK_FOR_METRIC = "give a metric (metric=, or --metric FILE:NAME)"
+
+
+@dataclass(eq=False)
+class OwnTask(Task):
+    """Its problems keep the user's example whole, as `example.given`. Only the metric sees more than its inputs."""
+
+    asked: str | type[dspy.Signature]
+    metric: Metric | None = None
+    check: Verifier | None = None
+    kind: str = OWN
+    runs_code: bool = False
+
+    def __post_init__(self) -> None:
+        super().__init__(self.asked)
+        self._metric = self.metric and with_two_arguments(self.metric)
+
+    @property
+    def fields(self) -> str:
+        """The signature as DSPy reads it from a string."""
+
+        def side(fields: dict[str, Any]) -> str:
+            kinds = {name: get_annotation_name(field.annotation) for name, field in fields.items()}
+            return ", ".join(name if kind == "str" else f"{name}: {kind}" for name, kind in kinds.items())
+
+        return f"{side(self.inputs)} -> {side(self.outputs)}"
+
+    def inputs_of(self, example: Example) -> Values:
+        return self.bind({name: example.given[name] for name in self.inputs if name in example.given})
+
+    def verifier(self, example: Example, rules: Rules) -> Verifier | None:
+        return self.check if rules.public_tests or self.kind == OWN else None
+
+    def require_grader(self, rules: Rules) -> None:
+        if self.runs_code and rules.sandbox:
+            require_sandbox()
+
+    def shown(self, inputs: Values) -> str:
+        """The problem, to be read by people. A whole program may take what no prompt could hold."""
+        texts = {name: _text(value) for name, value in inputs.items() if value is not None}
+        parts = texts.values() if len(inputs) == 1 else (f"{name}: {text}" for name, text in texts.items())
+        return "\n\n".join(filter(None, (self.instructions, *parts)))
+
+    def text(self, values: Values | None) -> str | None:
+        """An answer or a gold answer, to be read by people."""
+        if not values:
+            return None
+        values = {name: values[name] for name in self.outputs if name in values} or values
+        return _text(next(iter(values.values())) if len(values) == len(self.outputs) == 1 else values)
+
+    def predicted(self, prediction: Any, example: Example) -> Values | None:
+        """All that a program returned, since a metric may look at more than the outputs. None if it has no answer."""
+        if not isinstance(prediction, Mapping | dspy.Example):
+            raise InputError(f"the program must return a dspy.Prediction, not {prediction!r:.80}")
+        values = {name: value for name, value in prediction.items() if not isinstance(value, Reflection)}
+        if not self.metric and (missing := [name for name in self.gold(example.given) if name not in values]):
+            raise InputError(
+                f"the program gives no `{missing[0]}` to compare, only {', '.join(values)}: "
+                f"name the outputs in a signature, or {ASK_FOR_METRIC}"
+            )
+        named = [values[name] for name in self.outputs if name in values] or values.values()
+        return None if all(value is None for value in named) else values
+
+    def values_of(self, answer: Any) -> Values | None:
+        """The inverse of `answer`."""
+        return {next(iter(self.outputs)): answer} if answer is not None and len(self.outputs) == 1 else answer
+
+    def restored(self, stored: Values | None) -> Values | None:
+        """Plain values with their types back."""
+        fields = self.inputs | self.outputs
+        values = dict(stored or {})
+        for name in values.keys() & fields.keys():
+            with suppress(InputError):  # Such as a gold value that lists several right answers.
+                values[name] = None if values[name] is None else typed(values[name], fields[name])
+        return stored and values
+
+    def gold(self, given: Example) -> Values:
+        """The gold values to compare with, or `InputError` if comparing would fail right answers."""
+        names = [name for name, field in self.outputs.items() if not is_a(field, dspy.Reasoning)]
+        gold = {}
+        for name in filter(given.__contains__, names):
+            field, value = self.outputs[name], given[name]
+            try:
+                gold[name] = plain(typed(str(value) if field.annotation is str and value is not None else value, field))
+            except InputError as error:
+                raise InputError(f"the gold `{name}` {error}: mend it, or {ASK_FOR_METRIC}") from None
+            if kind := "code" if is_a(field, dspy.Code) else beyond_comparison(gold[name]):
+                raise InputError(f"the gold `{name}` is {kind}, which cannot be compared by value: {ASK_FOR_METRIC}")
+            if gold[name] == "":
+                raise InputError(f"the gold `{name}` is empty: fill it in, or {ASK_FOR_METRIC}")
+        if not gold:
+            raise InputError(f"there is no gold `{'` or `'.join(names)}`: add it, or {ASK_FOR_METRIC}")
+        return gold
+
+    def score(self, example: Example, values: Values | None, rules: Rules) -> Grade:
+        """No answer scores 0, and the metric is not asked. One that fails raises `MetricError`."""
+        if values is None:
+            return Grade(False, "no_answer", 0.0)
+        if self._metric:
+            prediction = dspy.Prediction(**values)
+            score, feedback = measure(self._metric, example.given, prediction, rules.metric_timeout)
+        else:
+            score, feedback = float(self._matches(values, self.gold(example.given), rules)), ""
+        verdict = {0: "wrong_answer", 1: "correct"}.get(score, "scored")  # type: ignore[call-overload]
+        return Grade(score >= 1, verdict, score, feedback)
+
+    def _matches(self, values: Values, gold: Values, rules: Rules) -> bool:
+        if all(equal(plain(values.get(name)), value, rules.tolerance) for name, value in gold.items()):
+            return True
+        if not Mathematics().fits(self):
+            return False
+        ((name, value),) = gold.items()
+        return equivalent(str(values[name]), value, tolerance=rules.tolerance or 0.0)
+
+
+def _text(value: Any) -> str:
+    shown = plain(value)
+    return shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
