@@ -1,5 +1,6 @@
 """What an engine must do, and the plain records that it takes and gives."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field
@@ -9,6 +10,27 @@ from rrs_program.engines.template import Template
 
 if TYPE_CHECKING:
     from dspy import lm15
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """What all the text of a completion must be. One of the three is given."""
+
+    choices: tuple[str, ...] = ()
+    pattern: str = ""
+    """A regular expression."""
+    schema: str = ""
+    """A JSON schema, as text."""
+
+    @property
+    def regex(self) -> str:
+        """The pattern, or the choices as one."""
+        return f"({'|'.join(map(literally, self.choices))})" if self.choices else self.pattern
+
+
+def literally(text: str) -> str:
+    """As `re.escape`, which also escapes spaces and other characters that grammar compilers want bare."""
+    return re.sub(r"[\\.^$*+?()\[\]{}|]", r"\\\g<0>", text).replace("\n", r"\n")
 
 
 @dataclass(frozen=True)
@@ -30,6 +52,8 @@ class Job:
     route: str = ""
     live: bool = False
     """Whether someone reads the text as it comes."""
+    constraint: Constraint | None = None
+    """Only one that the engine `honours`."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +107,10 @@ class Engine(ABC):
         """What sets it apart from the same model as it comes. Empty if nothing does."""
         precision = {"precision": self.precision} if self.precision != self.default_precision else {}
         return "".join(f" {name}={value!r}" for name, value in sorted((self.template_args | precision).items()))
+
+    def honours(self, constraint: Constraint) -> bool:
+        """Whether a job may carry it. Requests' keys depend on the answer, so it must not vary from call to call."""
+        return False
 
     @abstractmethod
     def generate(self, job: Job) -> AsyncGenerator[Completion, None]:

@@ -12,7 +12,7 @@ from typing import Any, Self
 from dspy import lm15
 
 from rrs_program.engines import background, registry
-from rrs_program.engines.base import ChatEngine, Completion, Engine, Job
+from rrs_program.engines.base import ChatEngine, Completion, Constraint, Engine, Job
 from rrs_program.engines.repetition import is_looping
 from rrs_program.engines.template import TEMPLATE_ARGS, Turn
 from rrs_program.transcript import END_THINK, THINK, split_thought
@@ -150,9 +150,11 @@ def engine_of(lm: Any) -> Engine | None:
 def _job(engine: Engine, request: lm15.Request, transcript: Any, extra: dict[str, Any], live: bool) -> Job:
     assert engine.template is not None
     config = request.config
-    max_tokens = config.max_tokens or _CHAT_TOKENS
+    max_tokens, constraint = config.max_tokens or _CHAT_TOKENS, None
     if transcript:
         text, ids, route = transcript["text"], b64decode(transcript["ids"]), transcript["route"]
+        if given := transcript.get("constraint"):
+            constraint = Constraint(tuple(given["choices"]), given["pattern"], given["schema"])
     else:
         text, route = engine.template.render(_turns(request)), ""
         ids = engine.template.encode(text)
@@ -175,6 +177,7 @@ def _job(engine: Engine, request: lm15.Request, transcript: Any, extra: dict[str
         extra=extra | {name: value for name, value in penalties.items() if value is not None},
         route=route,
         live=live,
+        constraint=constraint,
     )
 
 

@@ -14,8 +14,8 @@ from dspy.clients.requests import build_request
 from dspy.utils.exceptions import ContextWindowExceededError, LMInvalidRequestError
 
 from rrs_program.engines import background
-from rrs_program.engines.base import Completion, Engine
-from rrs_program.engines.bridge import PROGRESS, AsyncBridge, engine_of
+from rrs_program.engines.base import Completion, Constraint, Engine
+from rrs_program.engines.bridge import EXTENSION, PROGRESS, AsyncBridge, engine_of
 from rrs_program.engines.prompt import Prompt
 from rrs_program.engines.raw_prompt import RawPrompt
 from rrs_program.engines.template import TEMPLATE_ARGS, Turn
@@ -124,6 +124,10 @@ class Client:
             model = self.describe()["model"]
             raise InputError(f"{method} needs a thinking model, and the template of {model} has no <think>")
 
+    def honours(self, constraint: Constraint | None) -> bool:
+        """Whether a request may carry this constraint."""
+        return bool(constraint and self.engine and self.engine.honours(constraint))
+
     def fits(self, system: str, user: str, tokens: int) -> bool:
         """Whether these two messages take at most so many tokens."""
         if not self._template:
@@ -147,17 +151,34 @@ class Client:
         cached = {**transcript.prompts, self._tokens: replace(prompt, covers=len(transcript.messages) + 1)}
         return replace(transcript.plus(reply), prompts=cached)
 
-    def key(self, prompt: Prompt, position: Position, tokens: int, stop: tuple[str, ...]) -> str:
+    def key(
+        self,
+        prompt: Prompt,
+        position: Position,
+        tokens: int,
+        stop: tuple[str, ...],
+        constraint: Constraint | None = None,
+    ) -> str:
         """Identifies a request. Run folders store replies under it, so it must never change."""
         head: tuple[Any, ...]
         head = (self.name, (self.options.get("rollout_id"), *position), tokens, stop, self.sampling)
         # The run's identity covers the other options of the run's own LM.
         others, usual = other_options(self.options), other_options(getattr(dspy.settings.lm, "kwargs", {}))
         head += (others,) * (others != usual)
+        head += (constraint.regex, constraint.schema) if constraint else ()
         return blake2b(repr(head).encode() + prompt.content(), digest_size=12).hexdigest()
 
-    async def complete(self, prompt: Prompt, position: Position, tokens: int, stop: tuple[str, ...]) -> Completion:
+    async def complete(
+        self,
+        prompt: Prompt,
+        position: Position,
+        tokens: int,
+        stop: tuple[str, ...],
+        constraint: Constraint | None = None,
+    ) -> Completion:
         turns, extensions = prompt.request()
+        if constraint:
+            extensions[EXTENSION]["constraint"] = vars(constraint) | {"choices": list(constraint.choices)}
         messages = [lm15.Message(role, (lm15.TextPart(text),)) for role, text in turns if role != "system"]
         system = turns[0].text if turns[0].role == "system" else None
         options, rollout = self.config | {"max_tokens": tokens}, self.options.get("rollout_id")

@@ -11,7 +11,7 @@ from typing import Any
 import orjson
 from dspy import lm15
 
-from rrs_program.engines.base import Completion, Engine, Job, steady
+from rrs_program.engines.base import Completion, Constraint, Engine, Job, steady
 from rrs_program.engines.http import Server, refusal
 from rrs_program.engines.template import Template, pack, unpack
 from rrs_program.errors import EngineError
@@ -51,6 +51,8 @@ class SGLangEngine(Engine):
         info = self.server.describe("/get_server_info") or self.server.describe("/server_info")
         self.routed = "router_manager" in info or "version" not in info
         workers = self._workers(api_key) if "router_manager" in info else [info]
+        self._has_grammars = not any(worker.get("grammar_backend") == "none" for worker in workers)
+        self._refused: set[Constraint] = set()
         self._throttles = not self.routed and not str(info["version"]).startswith("0.")
         self._incremental = any(worker.get("incremental_streaming_output") for worker in workers)
         limits = [w.get(name) for w in workers for name in ("max_req_input_len", "context_length")]
@@ -69,7 +71,31 @@ class SGLangEngine(Engine):
                 return [Server(worker["url"], api_key, 3).describe("/get_server_info", timeout=3)] * len(workers)
         return []
 
+    def honours(self, constraint: Constraint) -> bool:
+        return self._has_grammars
+
     async def generate(self, job: Job) -> AsyncGenerator[Completion, None]:
+        refused = None
+        if job.constraint and job.constraint not in self._refused:
+            try:
+                # In one leg, because a second would start the grammar afresh.
+                async with aclosing(self._leg(job, job.ids, job.max_tokens, job.live or self._throttles)) as parts:
+                    async for part in parts:
+                        yield part
+                return
+            except lm15.InvalidRequestError as error:
+                refused = error
+        async with aclosing(self._in_legs(replace(job, constraint=None))) as parts:
+            async for part in parts:
+                # The same request passes without its grammar, so that was what the server refused.
+                if refused and job.constraint and job.constraint not in self._refused:
+                    self._refused.add(job.constraint)
+                    logger.warning(
+                        "A forced answer goes unconstrained, as its grammar was refused: %s", refused.message
+                    )
+                yield part
+
+    async def _in_legs(self, job: Job) -> AsyncGenerator[Completion, None]:
         stream = job.live or self._throttles
         done = Completion()
         while True:
@@ -108,6 +134,8 @@ class SGLangEngine(Engine):
             "sampling_seed": job.seed,
             "skip_special_tokens": False,
             "stream_interval": _INTERVAL if self._throttles and not job.live else None,
+            "regex": (job.constraint and job.constraint.regex) or None,
+            "json_schema": (job.constraint and job.constraint.schema) or None,
         } | job.extra
         body: dict[str, Any] = {
             "input_ids": unpack(ids),

@@ -13,7 +13,7 @@ import dspy
 from dspy import lm15
 
 from rrs_program.engines import background
-from rrs_program.engines.base import Completion, Engine, Job
+from rrs_program.engines.base import Completion, Constraint, Engine, Job
 from rrs_program.engines.bridge import AsyncBridge, engine_of
 from rrs_program.engines.client import alike
 from rrs_program.engines.registry import open_engine
@@ -84,10 +84,14 @@ class _States(Engine):
 
     def __init__(self, trunk: Any, like: Engine, forks: int):
         self.model, self.template, self.context = like.model, like.template, like.context
-        self.trunk, self.count = trunk, forks
+        self.trunk, self.like, self.count = trunk, like, forks
         self.forks: Any = None
         self._idle: list[Any] = []
         self._choosing = threading.Lock()
+
+    def honours(self, constraint: Constraint) -> bool:
+        """The server may refuse a JSON schema, and a state that has failed cannot try again without it."""
+        return bool(constraint.regex) and self.like.honours(constraint)
 
     async def generate(self, job: Job) -> AsyncGenerator[Completion, None]:
         yield await background.in_thread(self._continue, job, isinstance(dspy.settings.caller_modules[-1], Draft))
@@ -101,6 +105,7 @@ class _States(Engine):
         executor = state.stream_executor
         name = f"{'draft' if drafting else 'branch'}_{len(executor.variables)}"
         sampling = {"temperature": job.temperature, "top_p": job.top_p, "stop": list(job.stop)}
+        sampling |= {"regex": job.constraint.regex} if job.constraint else {}
         # One expression, because whatever is queued behind a failed one is waited for forever.
         state += prompt[len(executor.text_) :] + sgl.gen(name, max_tokens=job.max_tokens, **sampling)
         state.sync()

@@ -83,7 +83,9 @@ class Boxed(Format):
 
     def _found(self, answer: str) -> Values:
         if self.field.annotation is not str:
-            answer = re.sub(r"\\(?:text|textbf|mathrm|mathbf)\s*\{([^{}]*)\}", r"\1", answer).strip("$ .")
+            answer = re.sub(r"\\(?:text|textbf|mathrm|mathbf)\s*\{([^{}]*)\}", r"\1", answer).strip()
+            if not _named(answer, self.field):  # A choice may itself be `U.S.` or `$5`.
+                answer = answer.strip("$ .")
         if self.field.annotation in (int, float):
             answer = re.sub(r"(?<=\d)(?:,|\{,\}|,\\!|\\,)(?=\d{3}\b)|\\[$%]", "", answer)
             answer = re.sub(r"\\[dt]?frac\{(\d+)\}\{(\d+)\}", r"\1/\2", answer)
@@ -195,8 +197,13 @@ def _typed(found: Values, outputs: dict[str, FieldInfo]) -> Values | None:
     return values
 
 
+def _named(text: Any, field: FieldInfo) -> list[Any]:
+    """The field's choices that the text spells, in any case."""
+    return [choice for choice in _choices(field.annotation) if _spelt(choice).lower() == str(text).lower()]
+
+
 def _validated(text: Any, field: FieldInfo) -> Any:
-    choices = [choice for choice in _choices(field.annotation) if _spelt(choice).lower() == str(text).lower()]
+    choices = _named(text, field)
     value = choices[0] if len(choices) == 1 else parse_value(text, field.annotation)
     return TypeAdapter(field.rebuild_annotation()).validate_python(value) if field.metadata else value
 

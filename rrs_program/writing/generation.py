@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from dspy.utils.exceptions import LMInvalidRequestError
 
-from rrs_program.engines.base import Completion
+from rrs_program.engines.base import Completion, Constraint
 from rrs_program.engines.bridge import PROGRESS
 from rrs_program.engines.client import Client, Position, is_too_long
 from rrs_program.engines.prices import cost_of
 from rrs_program.errors import ContextError
 from rrs_program.tasks import Format
+from rrs_program.tasks.constraints import ForcedField, forced_fields
 from rrs_program.transcript import Step
 from rrs_program.writing.candidate import Candidate
 from rrs_program.writing.replay import SHARE
@@ -43,14 +44,16 @@ class Generation:
     def position(self) -> Position:
         return Position(self.phase, self.candidate.fork, self.candidate.round, len(self.steps))
 
-    async def write(self, stop: tuple[str, ...] = (), limit: int = 0, forced: bool = False) -> Completion | None:
+    async def write(
+        self, stop: tuple[str, ...] = (), limit: int = 0, forced: bool = False, constraint: Constraint | None = None
+    ) -> Completion | None:
         """Generate what the budget has left, or at most `limit`. None, and no request, if there is no room."""
         tokens = min([self.budget.left, *filter(None, (limit, self.client.options.get("max_tokens")))])
         if self.client.context and tokens > (room := self.client.context - self.prompt.length):
             tokens, self.out_of_room = room, True
         while tokens > 0:
             try:
-                step, completion = await self._request(tokens, stop, forced)
+                step, completion = await self._request(tokens, stop, forced, constraint)
             except LMInvalidRequestError as error:
                 if not is_too_long(error):
                     raise
@@ -76,7 +79,12 @@ class Generation:
         before = self.prompt
         self.prompt, stop = before.forcing(form.lead, form.demand, form.stop)
         self.budget = self.budget.for_forcing(form.reserve, before.thinking_allowance)
-        if await self.write(stop, forced=True):
+        fields = forced_fields(form)
+        if any(self.client.honours(field.constraint) for field in fields):
+            # Half a sentence is better than no answer, but must not replace a whole one.
+            if await self._force_fields(fields, keep_cut=form.read(before.reply, before.cut_off) is None):
+                return form.lead + self.prompt.written, ""
+        elif await self.write(stop, forced=True):
             return self.prompt.forced(form.lead, form.close)
         self.prompt = before
         return "", ""
@@ -89,6 +97,25 @@ class Generation:
         """Take back the last request's text beyond so many characters."""
         self._take_instead(self.prompt.shortened(self._last[1], characters))
 
+    async def _force_fields(self, fields: list[ForcedField], keep_cut: bool) -> bool:
+        """A request for each field, under its own constraint, with the tags written by RRS. False if none had room."""
+        for done, field in enumerate(fields):
+            self.say(field.opening)
+            left, later = self.budget.left, fields[done + 1 :]
+            limit = max(left - sum(other.reserve for other in later), left // (len(later) + 1), 1)
+            constraint = field.constraint if self.client.honours(field.constraint) else None
+            if not (completion := await self.write(field.stop, limit, forced=True, constraint=constraint)):
+                return done > 0
+            closed = completion.stopped_on == field.close
+            self.prompt = self.prompt.past_stop() if closed else self.prompt
+            rest = "" if closed else field.rest(completion.text, self.prompt.cut_off)
+            if rest is None:
+                self.candidate.note(f"the forced `{field.name}` was cut off")
+                if not (field.is_prose and keep_cut):
+                    break
+            self.say(field.close if rest is None else rest)
+        return True
+
     def _take_instead(self, kept: Completion) -> None:
         step = self.steps.pop()
         self.prompt, self.budget = self._last[0], self.budget.after(-step.completion_tokens)
@@ -99,9 +126,11 @@ class Generation:
         self.steps.append(step)
         self.prompt, self.budget = self.prompt.continued(completion), self.budget.after(completion.completion_tokens)
 
-    async def _request(self, tokens: int, stop: tuple[str, ...], forced: bool) -> tuple[Step, Completion]:
+    async def _request(
+        self, tokens: int, stop: tuple[str, ...], forced: bool, constraint: Constraint | None
+    ) -> tuple[Step, Completion]:
         prompt, position, lm = self.prompt, self.position, self.client.lm
-        key = self.client.key(prompt, position, tokens, stop) if self._share else ""
+        key = self.client.key(prompt, position, tokens, stop, constraint) if self._share else ""
 
         def record(completion: Completion) -> tuple[Step, Completion]:
             return Step(
@@ -124,7 +153,7 @@ class Generation:
         async def send() -> tuple[Step, Completion]:
             token = PROGRESS.set(progress := [Completion()])
             try:
-                completion = await self.client.complete(prompt, position, tokens, stop)
+                completion = await self.client.complete(prompt, position, tokens, stop, constraint)
             except asyncio.CancelledError:
                 self.steps.append(record(replace(progress[0], finish_reason=None))[0])
                 raise

@@ -86,6 +86,12 @@ def cycle(signature="problem -> answer", **options):
     return lambda server: solved(module_with(signature, **options))
 
 
+def unconstrained(server):
+    """A forced `Literal` now carries a constraint where the engine can. Where it cannot, nothing has changed."""
+    with patch("rrs_program.engines.sglang.SGLangEngine.honours", return_value=False, create=True):
+        return solved(module_with(Labelled, forks=2))
+
+
 def adaptive(server):
     """Two branches run at once, and both are always needed. Which of them speaks for an answer is left to chance."""
     outcomes, steps = solved(module_with(adaptive=True, max_votes=4))
@@ -213,7 +219,7 @@ ON_EACH_ENGINE = {
     "adaptive-rounds": cycle(adaptive=True, max_votes=3, rounds=2, placement="inline", budget=400),
     "typed": cycle("problem -> answer: int"),
     "code": cycle("problem -> program: dspy.Code", budget=300),
-    "tagged": cycle(Labelled, forks=2),
+    "tagged": unconstrained,
     "bare": with_bare_markers,
     "config": with_config,
     "own-lm": with_own_lm,

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from dspy import lm15
 
-from rrs_program.engines.base import Completion, Engine, Job, steady
+from rrs_program.engines.base import Completion, Constraint, Engine, Job, steady
 from rrs_program.engines.local.model import Model
 from rrs_program.engines.local.openmp import dismiss_workers
 from rrs_program.engines.local.scheduler import Scheduler
@@ -68,6 +68,9 @@ class LocalEngine(Engine):
         if loaded.device.type == "cuda":
             _mention_server()
 
+    def honours(self, constraint: Constraint) -> bool:
+        return bool(constraint.choices)
+
     async def generate(self, job: Job) -> AsyncGenerator[Completion, None]:
         prompt = unpack(job.ids)
         self._check(job, prompt)
@@ -78,7 +81,9 @@ class LocalEngine(Engine):
             if not loop.is_closed():
                 loop.call_soon_threadsafe(updates.put_nowait, update)
 
-        sequence = TokenSequence(job, prompt, self._end_tokens, self.template.decode, report)
+        choices = job.constraint.choices if job.constraint else ()
+        spellings = [unpack(self.template.encode(self.template.quote(choice))) for choice in choices]
+        sequence = TokenSequence(job, prompt, self._end_tokens, self.template.decode, report, spellings)
         self._scheduler.submit(sequence)
         try:
             while True:

@@ -16,6 +16,10 @@ def sample(logits: torch.Tensor, sequences: Sequence[TokenSequence]) -> list[int
     logits = logits.float()
     for row, sequence in enumerate(sequences):
         _penalise(logits[row], sequence)
+        if allowed := sequence.allowed:
+            kept = logits[row, allowed]
+            logits[row] = -torch.inf
+            logits[row, allowed] = kept
     best, tokens = logits.max(dim=-1)
     if rows := [row for row, sequence in enumerate(sequences) if sequence.job.temperature >= _GREEDY_BELOW]:
         tokens[rows] = _draw(logits[rows], [sequences[row] for row in rows])

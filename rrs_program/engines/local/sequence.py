@@ -24,6 +24,7 @@ class TokenSequence:
         end_tokens: frozenset[int],
         decode: Callable[[Sequence[int]], str],
         report: Callable[[Completion | Exception], None],
+        choices: Sequence[Sequence[int]] = (),
     ):
         self.job = job
         self.prompt = np.array(prompt, dtype=np.int32)
@@ -42,9 +43,17 @@ class TokenSequence:
         self._before: list[int] = prompt[-1:]
         self._held: list[int] = []
         self._generated = 0
+        self._choices = choices
+        """If the text must be one of a few: the tokens of those that it can still become."""
+
+    @property
+    def allowed(self) -> list[int]:
+        """The tokens that may come next. Empty if any may."""
+        return sorted({choice[self._generated] for choice in self._choices})
 
     def add(self, token: int) -> None:
         """Take the next token."""
+        self._choices = [choice for choice in self._choices if choice[self._generated] == token]
         self._generated += 1
         if token in self._end_tokens:
             return self._publish(self._text + self._held_text(), "stop")
@@ -54,6 +63,8 @@ class TokenSequence:
         new = self._held_text()
         if found := self._find_stop(new):
             return self._publish((self._text + new)[: found[0]], "stop", found[1])
+        if any(len(choice) == self._generated for choice in self._choices):
+            return self._publish(self._text + new, "stop")
         if self._generated == self.job.max_tokens:
             return self._publish(self._text + new, "length")
         if not new.endswith("\ufffd") or len(self._held) >= _LONGEST_HOLD:
