@@ -8,6 +8,7 @@ from typing import Any, Self
 from rrs_program.reflection import Branch
 from rrs_program.settings import Settings
 from rrs_program.tasks import Check, Task, Values, Verifier, verify
+from rrs_program.tasks.verifier import FULL_SCORE
 from rrs_program.tasks.voting import voted_part
 from rrs_program.transcript import Step, Transcript, evolve
 from rrs_program.writing.budget import Budget
@@ -98,9 +99,9 @@ class Candidate:
 
     @property
     def good_enough(self) -> bool:
-        """Whether it passes with a score that reaches a threshold given by the user."""
-        threshold = self.call.settings.threshold
-        return threshold is not None and self.rank >= (True, threshold)
+        """Whether it reaches a threshold given by the user. As in `dspy.Refine`, a bare pass counts as full marks."""
+        threshold, score = self.call.settings.threshold, FULL_SCORE if self.score is None else self.score
+        return threshold is not None and bool(self.check) and score >= threshold
 
     @property
     def passed(self) -> bool | None:

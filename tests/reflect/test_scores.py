@@ -79,6 +79,20 @@ def test_the_same_reward_and_threshold_choose_as_best_of_n_does(scripted):
     assert result.reflection.stopped.startswith("round 2 ended with a score that is good enough")
 
 
+@pytest.mark.parametrize(("threshold", "revisions"), [(1.0, 1), (None, 2)])
+def test_a_reward_of_true_reaches_a_threshold_of_one(scripted, threshold, revisions):
+    server = scripted(by_phase(revise=boxes(2, 3, 4)))
+    result = RRSModule(rounds=3, verifier=lambda args, pred: pred.answer == "2", threshold=threshold)(problem="p")
+    assert (result.answer, len(server.phase("revise"))) == ("2", revisions)
+
+
+def test_a_reward_may_ask_a_model(scripted):
+    judge, phases = dspy.Predict("answer -> good: bool"), by_phase()
+    scripted(lambda ask: "<good>True</good>" if "<good>" in ask.prompt else phases(ask))
+    result = RRSModule(verifier=lambda args, pred: float(judge(answer=pred.answer).good))(problem="p")
+    assert (result.answer, result.reflection.passed) == ("2", True)
+
+
 def test_rounds_go_on_while_the_score_rises(scripted):
     server = scripted(by_phase(revise=boxes(20, 70, 30, 90)))
     assert RRSModule(rounds=4, verifier=tenths)(problem="p").answer == "70" and len(server.phase("revise")) == 3
