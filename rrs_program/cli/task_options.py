@@ -84,9 +84,12 @@ def _package(name: str) -> ModuleType:
 @cache
 def _imported(path: Path) -> ModuleType:
     """Once, so that a metric and a signature from one file share its classes. It can import the files beside it."""
+    import cloudpickle
+
     sys.path.append(str(path.parent))
     loader = SourceFileLoader(f"rrs_user_{path.stem}", str(path))
     module = sys.modules[loader.name] = ModuleType(loader.name)
     module.__file__ = str(path)
     loader.exec_module(module)
+    cloudpickle.register_pickle_by_value(module)  # No other process could import it by this name.
     return module
