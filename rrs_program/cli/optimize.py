@@ -7,8 +7,9 @@ from typing import Annotated
 
 from typer import Option
 
-from rrs_program.cli.model_options import AsJson, CycleFlags, ModelFlags, RunFlags, Variant
+from rrs_program.cli.model_options import AsJson, CycleFlags, ModelFlags, RunFlags, Variant, listed
 from rrs_program.cli.source_options import Limit, Source, SourceFlags
+from rrs_program.cli.task_options import TaskFlags
 from rrs_program.cli.terminal import if_stopped, plain
 
 
@@ -43,25 +44,32 @@ def optimize(
         str | None, Option(metavar="URL", help="The proposer's server, if it is your own.")
     ] = None,
     limit: Limit = None,
+    task: TaskFlags,
     models: ModelFlags,
     cycle: CycleFlags,
+    vote_on: Annotated[
+        str | None, Option(metavar="A,B", help="The outputs by which forks agree. Default: all of them.")
+    ] = None,
     run: RunFlags,
     reading: SourceFlags,
     as_json: AsJson = False,
 ) -> None:
     """Tune the wording of critique and revision for a model and its problems."""
-    options = asdict(search) | asdict(run) | cycle.options()
+    options = asdict(search) | asdict(run) | cycle.options() | ({"vote_on": listed(vote_on)} if vote_on else {})
 
     from rrs_program.engines.connect import connect
+    from rrs_program.evaluation.data.examples import Asking, gather, require_gold
     from rrs_program.evaluation.data.problems import load_problems
     from rrs_program.optimize.compile import check_installed, compile_wording
 
     check_installed(search.optimizer, run.track)
-    problems = load_problems(source, limit=limit, **reading.options())
+    own = task.options()
+    problems = load_problems(source, signature=own.get("signature"), limit=limit, **reading.options())
+    require_gold(gather(problems, None, Asking(own.get("signature"), own.get("metric"))))  # Before a model is loaded.
     proposer = None
     if reflection_model or reflection_url:
         proposer = connect(reflection_model, url=reflection_url, engine="litellm-chat", temperature=1.0, top_p=None)
     lms = models.connect()
     with if_stopped(f"The drafts are kept, and so is the best wording so far, if any, in {out}."):
-        compiled = compile_wording(problems, out, reflection_lm=proposer, **lms, **options)
+        compiled = compile_wording(problems, out, reflection_lm=proposer, **lms | options | own)
     print(json.dumps(compiled.to_dict()) if as_json else plain(f"Wrote {out}.\n{compiled}"))

@@ -14,20 +14,14 @@ from dspy.utils.exceptions import LMError
 
 from rrs_program.engines import background
 from rrs_program.errors import RRSError
-from rrs_program.evaluation.runs.grades import grade_answer
 from rrs_program.evaluation.runs.sample import sample_config, sampled
 from rrs_program.module import RRSModule
-from rrs_program.optimize.scoring import Trial, feedback
-from rrs_program.tasks import MATHEMATICS, Rules, Task, task_for_kind
-from rrs_program.transcript import as_text
+from rrs_program.optimize.posing import asked_as
+from rrs_program.optimize.scoring import Scorer, Trial, feedback, shown
+from rrs_program.reflection import Reflection
+from rrs_program.tasks import MetricError, OwnTask, Rules, task_of
 from rrs_program.variants import wording_of
 from rrs_program.writing.replay import Replay
-
-
-def asked_as(example: dspy.Example, module: RRSModule) -> Task:
-    """A module with the default kind of signature takes each problem's own."""
-    task = task_for_kind(example.kind)
-    return task if module.task.kind == MATHEMATICS.kind != task.kind else module.task
 
 
 class Halt(BaseException):
@@ -75,7 +69,9 @@ class Bench:
     def __post_init__(self) -> None:
         self._lock = threading.Lock()
         self._replays: dict[str, Replay] = {}
-        self._grades: dict[tuple[str, str | None], bool] = {}
+        self.scorer = Scorer(self.rules)
+        # A metric or a verifier may call a model. It gets the user's settings, not those of the proposer's search.
+        self._users = {"lm": dspy.settings.lm or self.lm, "callbacks": list(dspy.settings.callbacks)}
         self._running: set[Future[Any]] = set()
         self.halted: Halt | None = None
 
@@ -104,28 +100,30 @@ class Bench:
                 raise self.halted
             if problem not in self._replays:
                 self._replays[problem] = self.replay_for(example)
-        program = copy.copy(module)  # The same predictors, so that the optimiser finds them in the trace.
-        program.task = asked_as(example, module)
-        program.verifier = module.verifier or task_for_kind(example.kind).verifier(example, self.rules)
-        lm = sampled(self.lm, example, 0, self.seed)
+        where = f"problem {example.id} of {example.benchmark}"
         try:
-            with dspy.context(lm=lm, disable_history=True), self._replays[problem].share() as share:
-                inputs = sample_config(program) | dict.fromkeys(program.task.inputs, problem)
-                reflection = self._wait(program.acall(**inputs)).reflection
-            if failed := [branch.error for branch in reflection.branches if branch.error]:
-                raise RRSError(f"a branch failed: {failed[0]}")
-            was_right, is_right = (self._grade(example, a) for a in (reflection.initial_answer, reflection.answer))
+            with dspy.context(**self._users):
+                reflection, generated = self._reflect(module, example)
+                with dspy.context(trace=None):
+                    initial, final = (
+                        self.scorer.grade(example, answer) for answer in (reflection.initial_answer, reflection.answer)
+                    )
+        # None of these says anything of the wording.
+        except MetricError as error:
+            raise self.halt(f"{where}: {error}") from error
         except (LMError, RRSError, OSError) as error:
-            raise self.halt(str(error)) from error  # A server's failure says nothing of the wording.
+            raise self.halt(str(error)) from error
+        except Exception as error:
+            raise self.halt(f"{where}: the module or its verifier raised {type(error).__name__}: {error}") from error
         tokens = sum(s.completion_tokens for s in reflection.steps if self.tune_draft or s.phase != "initial" or s.fork)
-        trial = Trial(was_right, is_right, tokens, self.price)
+        trial = Trial(initial, final, tokens, self.price, self.scorer)
         with self._lock:
-            self.generated += share.generated
+            self.generated += generated
             if problem not in candidate.trials:
                 candidate.trials[problem] = trial
                 self.tried(candidate)
-        answer = as_text(reflection.answer)
-        return dspy.Prediction(answer=answer, score=trial.score, feedback=feedback(trial, reflection))
+        answer = shown(example, reflection.answer)
+        return dspy.Prediction(answer=answer, score=trial.score, feedback=feedback(trial, example, reflection))
 
     def run_all(self, candidates: list[Wording], examples: list[dspy.Example], threads: int) -> None:
         def one(example: dspy.Example) -> None:
@@ -147,6 +145,22 @@ class Bench:
             future.cancel()
         return self.halted
 
+    def _reflect(self, module: RRSModule, example: dspy.Example) -> tuple[Reflection, int]:
+        """Also the tokens that were generated for it, and not replayed."""
+        task = task_of(example)
+        program = copy.copy(module)  # The same predictors, so that the optimiser finds them in the trace.
+        program.task = asked_as(task, module)
+        program.verifier = module.verifier or task.verifier(example, self.rules)
+        inputs = task.inputs_of(example)  # Nothing else of the example goes in.
+        if not isinstance(task, OwnTask):
+            inputs = dict.fromkeys(program.task.inputs, example.problem)
+        lm = sampled(self.lm, example, 0, self.seed)
+        with dspy.context(lm=lm, disable_history=True), self._replays[example.problem].share() as share:
+            reflection = self._wait(program.acall(**sample_config(program) | inputs)).reflection
+        if failed := [branch.error for branch in reflection.branches if branch.error]:
+            raise RRSError(f"a branch failed: {failed[0]}")
+        return reflection, share.generated
+
     def _wait(self, coroutine: Any) -> Any:
         self._running.add(future := background.submit(coroutine))
         if self.halted:
@@ -157,12 +171,6 @@ class Bench:
             raise self.halted or Halt("interrupted") from None
         finally:
             self._running.discard(future)
-
-    def _grade(self, example: dspy.Example, answer: Any) -> bool:
-        key = (example.problem, as_text(answer))
-        if key not in self._grades:
-            self._grades[key] = grade_answer(example, key[1], self.rules).correct
-        return self._grades[key]
 
 
 class Tunable(dspy.Module):

@@ -10,18 +10,18 @@ import dspy
 from rrs_program.engines.bridge import engine_of
 from rrs_program.engines.client import derive
 from rrs_program.errors import InputError, RRSError, require
-from rrs_program.evaluation.data.examples import Problems, gather
+from rrs_program.evaluation.data.examples import Asking, Problems
 from rrs_program.evaluation.methods.catalogue import for_run
 from rrs_program.evaluation.runs import Run, identity
 from rrs_program.evaluation.runs.progress import progress_bar
 from rrs_program.evaluation.runs.runner import default_concurrency
 from rrs_program.evaluation.runs.writer import open_run
-from rrs_program.integrations.loading import load_variant
 from rrs_program.integrations.tracking import Tracker
 from rrs_program.module import RRSModule
-from rrs_program.optimize.bench import Bench, Halt, Tunable, Wording, asked_as
+from rrs_program.optimize.bench import Bench, Halt, Tunable, Wording
+from rrs_program.optimize.posing import asked_as, posed, starting_module
 from rrs_program.optimize.search import OPTIMIZERS, Proposals, Search
-from rrs_program.tasks import Rules, require_graders
+from rrs_program.tasks import Metric, OwnTask, Rules, Verifier, require_graders, task_of
 from rrs_program.writing.replay import Replay
 
 if TYPE_CHECKING:
@@ -40,6 +40,9 @@ def compile_wording(
     problems: Problems,
     out: str | Path,
     *,
+    signature: str | type[dspy.Signature] | None = None,
+    metric: Metric | None = None,
+    verifier: Verifier | None = None,
     optimizer: str = "gepa",
     lm: dspy.BaseLM | None = None,
     critic_lm: dspy.BaseLM | None = None,
@@ -54,6 +57,7 @@ def compile_wording(
     concurrency: int | None = None,
     tolerance: float | None = None,
     sandbox: bool = True,
+    metric_timeout: float = Rules.metric_timeout,
     track: bool = True,
     name: str | None = None,
     alias: str = "best",
@@ -66,20 +70,23 @@ def compile_wording(
         compiled = compile_wording("gsm8k", "mine.json", limit=300, reflection_lm=dspy.LM("openai/gpt-5"))
         print(compiled)
         compiled.module(problem="...")
+        compile_wording(examples, "sql.json", signature="question, tables -> sql", metric=same_rows, verifier=runs)
 
     Args:
         out: The variant's file. It is written whenever a wording takes the lead. The drafts are kept beside it.
+        signature, metric, verifier, metric_timeout: Your own task, as for `evaluate`. GEPA's proposer reads the
+            metric's feedback.
         optimizer: `gepa`, `mipro` or `copro`.
         critic_lm: Writes the critiques. By default, `lm`.
         reflection_lm: Proposes the wordings. By default, `lm` itself.
-        variant: The wording to start from: a file, a `prompts:/` URI, or a module with one input and one output.
+        variant: The wording to start from: a file, a `prompts:/` URI, or a module, which brings its signature.
         max_trials: The search's budget. A trial is one wording on one problem. By default 12 a validation problem.
-        token_price: What 1,000 tokens cost, where a right answer earns 1.
+        token_price: What 1,000 tokens cost, in the metric's units. Without a metric, a right answer earns 1.
         tune_draft: Tune the draft's wording too. Each wording of it needs drafts of its own.
         drafts: A folder of `rrs eval`, whose drafts are used.
         seed: For the split (0 by default) and the requests (none by default).
         name, alias: In MLflow's prompt registry. The name is by default the file's.
-        options: For `RRSModule`.
+        options: For `RRSModule`: `budget`, `forks`, `vote_on` and so on.
     """
     check_installed(optimizer, track)
     from rrs_program.optimize.ledger import Ledger
@@ -88,21 +95,23 @@ def compile_wording(
     out = Path(out)
     if out.suffix != ".json" or out.is_dir():
         raise InputError(f"a variant is a file whose name ends in .json, not {out}")
-    module = variant.with_options(**options) if isinstance(variant, RRSModule) else load_variant(variant, **options)
+    if not metric_timeout > 0:
+        raise InputError(f"metric_timeout must be above 0, not {metric_timeout}")
+    asking, rules = Asking(signature, metric, sandbox), Rules(tolerance, sandbox, metric_timeout=metric_timeout)
+    given = posed(problems, limit, asking, variant)
+    module = starting_module(variant, given, asking, rules, options | ({"verifier": verifier} if verifier else {}))
     if (lm := lm or module.initial.lm or dspy.settings.lm) is None:
         raise InputError("no LM is set: pass lm=connect(...), or call dspy.configure(lm=...)")
-    if len(module.task.inputs) != 1 or len(module.task.outputs) != 1:
-        raise InputError("compile_wording needs a module with one input and one output; use DSPy's optimisers directly")
-    module, rules = for_run(module, critic_lm), Rules(tolerance, sandbox)
+    module = for_run(module, critic_lm)
     seed = lm.kwargs.get("seed") if seed is None else seed
-    examples = {example.problem: example for example in gather(problems, limit)}  # One text cannot be in two parts.
+    examples = {example.problem: example for example in given}  # One text cannot be in two parts.
     train, validation, test = split(list(examples.values()), seed or 0)
     max_trials = 12 * len(validation) if max_trials is None else max_trials
     if max_trials < 2 * len(validation):
         raise InputError(f"two wordings on {len(validation)} validation problems take more than {max_trials} trials")
     require_graders(examples.values(), rules)
     settings = identity.of_drafts(lm, module.settings, seed)
-    stored = _stored_drafts(drafts, lm, settings)
+    stored = _stored_drafts(drafts, lm, settings, given)
     threads = concurrency or default_concurrency(engine_of(lm), module.settings, module.settings.forks)
     folder = out.with_suffix(".drafts") / f"{derive(_naming(settings, lm)):08x}"
     proposer = reflection_lm or lm
@@ -128,6 +137,8 @@ def compile_wording(
         ledger = Ledger(out, bench, first, train, validation, tracker)
         params = {"optimizer": optimizer, "proposer": proposer.model, "max_trials": max_trials, "price": token_price}
         params |= {f"{name}_model": phase.lm.model for name, phase in module.named_predictors() if phase.lm}
+        params |= {"signature": OwnTask(module.signature).fields}
+        params |= {"metric": getattr(metric, "__name__", type(metric).__name__)} if metric else {}
         tracker.start(uuid.uuid4().hex, f"optimize {out.stem}", settings | params, experiment)
         try:
             bench.run_all([first], validation, threads)
@@ -150,7 +161,7 @@ def compile_wording(
     ledger.save()
     parts = {"train": train, "validation": validation, "test": test}
     compiled = Compiled(
-        module=best.module.with_options(asked_as(test[0], module).signature),
+        module=best.module.with_options(asked_as(task_of(test[0]), module).signature),
         before=first.wording,
         after=best.wording,
         split={part: [example.id for example in members] for part, members in parts.items()},
@@ -174,12 +185,21 @@ def split(examples: list[dspy.Example], seed: int) -> tuple[list[dspy.Example], 
     return shuffled[2 * held :], shuffled[held : 2 * held], shuffled[:held]
 
 
-def _stored_drafts(folder: str | Path | None, lm: dspy.BaseLM, settings: dict[str, Any]) -> Run | None:
+def _stored_drafts(
+    folder: str | Path | None, lm: dspy.BaseLM, settings: dict[str, Any], examples: list[dspy.Example]
+) -> Run | None:
     if not folder:
         return None
     stored = identity.stored_settings(run := Run(folder), lm)
     if change := identity.difference(stored, settings | {"seed": stored.get("seed")}):
         raise InputError(f"the drafts in {folder} were made with {change}")
+    if own := [example for example in examples if isinstance(task_of(example), OwnTask)]:
+        asked = stored.get("signature")
+        if asked and asked not in {example.task.fields for example in own}:
+            raise InputError(f"the drafts in {folder} were made with another signature, {asked}")
+        drafted = {(problem.benchmark, problem.problem_id, problem.problem) for problem in run.problems()}
+        if not any((example.benchmark, example.id, example.problem) in drafted for example in own):
+            raise InputError(f"{folder} has none of these problems with the same id, inputs and instructions")
     return run
 
 

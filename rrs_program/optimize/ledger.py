@@ -1,20 +1,25 @@
 """Keep a compile's best wording on disk as it is found, and record all of them in MLflow."""
 
 import json
+import logging
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 import dspy
 
 from rrs_program.engines.client import SECRETS
 from rrs_program.evaluation.runs import replace_file
 from rrs_program.integrations.tracking import Tracker
+from rrs_program.module import RRSModule
 from rrs_program.optimize.bench import Bench, Wording
 from rrs_program.optimize.outcome import Compiled
 from rrs_program.optimize.scoring import measures
 from rrs_program.variants import variant_text
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -73,9 +78,20 @@ class Ledger:
         program = compiled.module.with_options()
         for phase in program.predictors():
             phase.lm, phase.history = phase.lm and _keyless(phase.lm), []
-        with dspy.context(lm=_keyless(self.bench.lm), callbacks=[]):
-            compiled.model_uri = self.tracker.log_program(program)
+        if self.tracker.enabled and _can_be_pickled(program):
+            with dspy.context(lm=_keyless(self.bench.lm), callbacks=[]):
+                compiled.model_uri = self.tracker.log_program(program)
         self.tracker.finish("FINISHED", compiled.conclusion)
+
+
+def _can_be_pickled(program: RRSModule) -> bool:
+    """A verifier may hold a connection or a lock."""
+    try:
+        cloudpickle.dumps((program.signature, program.verifier, program.same))
+    except Exception as error:
+        _log.warning("MLflow gets the wording but no model, since the signature or verifier has no pickle: %s", error)
+        return False
+    return True
 
 
 def _keyless(lm: dspy.BaseLM) -> dspy.BaseLM:

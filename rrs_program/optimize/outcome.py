@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from rrs_program.evaluation.analysis.statistics import Difference, difference
-from rrs_program.evaluation.analysis.verdict import count, points
+from rrs_program.evaluation.analysis.statistics import Difference, Scale, difference
+from rrs_program.evaluation.analysis.verdict import amount, count, interval
 from rrs_program.module import RRSModule
 from rrs_program.optimize.scoring import Trial, measures
 
@@ -23,14 +23,15 @@ class Compiled:
     unreadable_proposals: int
     generated_tokens: int
     test: Difference | None = None
-    """In accuracy, after less before. None if nothing changed, and then the test part was not used."""
+    """In accuracy or the metric's score, after less before. None if nothing changed: the test part was not used."""
     test_measures: dict[str, float] = field(default_factory=dict)
     prompt_uri: str | None = None
     model_uri: str | None = None
 
     def compare(self, before: list[Trial], after: list[Trial]) -> None:
         """Take in the two wordings' trials on the test part."""
-        self.test = difference([new.is_right - old.is_right for old, new in zip(before, after, strict=True)])
+        gains = [new.final - old.final for old, new in zip(before, after, strict=True)]
+        self.test = difference(gains, Scale(*after[0].scorer.range))
         self.test_measures = measures("test_before", before) | measures("test_after", after)
 
     @property
@@ -45,8 +46,7 @@ class Compiled:
             return f"Nothing changed: {why if others else 'no other wording was proposed'}."
         figures = (
             f"On {count(self.test.problems, 'untouched test problem')} the new wording scores "
-            f"{points(self.test.value)} points against the old "
-            f"(95% interval {points(self.test.low)} to {points(self.test.high)})"
+            f"{amount(self.test, self.test.value)} against the old ({interval(self.test)})"
         )
         if self.test.low > 0:
             return f"{figures}: it is better."

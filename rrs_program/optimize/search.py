@@ -97,6 +97,7 @@ class Search:
             max_metric_calls=self.trials,
             reflection_lm=self.proposer,
             reflection_minibatch_size=min(len(train), 5),
+            skip_perfect_score=program.bench.scorer.range[1] == 1,  # It takes any score from 1 up for perfect.
             num_threads=self.threads,
             seed=self.seed,
         ).compile(program, trainset=train, valset=validation)
