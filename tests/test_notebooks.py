@@ -1,5 +1,7 @@
 """The notebooks run from top to bottom on the small model."""
 
+import os
+import sys
 from pathlib import Path
 
 import nbformat
@@ -12,14 +14,21 @@ NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 @pytest.mark.parametrize(
     ("name", "shows"),
     [
-        ("1-first-cycle", "Initial answer"),
-        ("2-inside-a-program", "side.critique"),
+        ("1-text-to-sql", "Cache reuse"),
+        ("2-extraction-in-a-program", "extract: cannot_tell"),
         ("3-compile-and-compare", "Be brief."),
     ],
 )
 def test_notebook(sglang_url, mlflow_client, tmp_path, monkeypatch, name, shows):
     monkeypatch.setenv("RRS_URL", sglang_url)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.delenv("RRS_PROPOSER", raising=False)
     notebook = nbformat.read(NOTEBOOKS / f"{name}.ipynb", as_version=4)
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     assert shows in str([cell.get("outputs") for cell in notebook.cells])
+
+
+def test_the_text_to_sql_comparison_is_short():
+    cells = nbformat.read(NOTEBOOKS / "1-text-to-sql.ipynb", as_version=4).cells
+    code = "\n".join(cell.source for cell in cells if "comparison" in cell.metadata.get("tags", []))
+    assert 5 < len([line for line in code.splitlines() if line and not line.startswith("%%")]) <= 15

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 from hashlib import blake2b
-from types import CodeType
+from types import CodeType, MethodType
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -48,12 +48,19 @@ def _parts(value: Any, seen: set[CodeType], home: str | None = None) -> Iterator
         yield value.co_code, value.co_names, list(_parts(value.co_consts, seen, home))
     elif callable(value):
         inner = inspect.unwrap(value)
-        function: Any = inner if inspect.isroutine(inner) else getattr(inner, "forward", inner.__call__)
+        function: Any = inner if inspect.isroutine(inner) else _body(inner)
         code = getattr(function, "__code__", None)
         if code and code not in seen and home in (None, function.__module__):
             seen.add(code)
             defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).items())
             yield from _parts((code, defaults, *_used(function)), seen, function.__module__)
+
+
+def _body(instance: Any) -> Any:
+    """What calling it runs. DSPy warns of `module.forward`, so that is looked up on the class."""
+    methods = [getattr(type(instance), name, None) for name in ("forward", "aforward")]
+    method = next(filter(inspect.isfunction, methods), None)
+    return MethodType(method, instance) if method else instance.__call__
 
 
 def _used(function: Any) -> Iterator[Any]:

@@ -33,8 +33,8 @@ def script():
     fresh = itertools.count()
 
     def reply(ask):
-        if "[[ ## query ## ]]" in ask.prompt:
-            return f"[[ ## query ## ]]\nsearch {next(fresh)}\n\n[[ ## completed ## ]]"
+        if "</query>" in ask.prompt:
+            return f"<query>search {next(fresh)}</query>"
         if ask.phase == "critique":
             return "Look again."
         if "search" in ask.prompt:
@@ -45,7 +45,7 @@ def script():
 
 
 def kinds(server):
-    return Counter("call" if "[[ ##" in ask.prompt else ask.phase for ask in server.asks)
+    return Counter("call" if "</query>" in ask.prompt else ask.phase for ask in server.asks)
 
 
 def test_it_says_which_module_earns_its_tokens_on_shared_calls_and_drafts(scripted, tmp_path):

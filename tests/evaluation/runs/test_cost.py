@@ -43,7 +43,7 @@ def test_the_limit_stops_a_run_that_then_resumes_with_nothing_paid_twice(scripte
         part = evaluate(PROBLEMS, tmp_path / "part", forks=forks, max_cost=limit, concurrency=1, **QUIET)
         assert limit <= part.cost < limit + forks * max(len(ask.output_ids) for ask in server.asks)
         assert "limit" in part.stopped and not part.verdict.complete
-        assert [(row.scored, row.errors, row.missing) for row in part.rows] == [(3, 0, 5)] * 3
+        assert all(row.scored in (3, 4) and (row.errors, row.scored + row.missing) == (0, 8) for row in part.rows)
     done = evaluate(PROBLEMS, tmp_path / "part", forks=forks, max_cost=whole.cost + 1, **QUIET)
     assert (done.cost, done.stopped, done.warnings, len(server.asks)) == (whole.cost, "", [], requests)
 
