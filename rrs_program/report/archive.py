@@ -8,14 +8,15 @@ from typing import Any
 
 import orjson
 
-from rrs_program.evaluation.analysis.rows import CUT_OFF
-from rrs_program.evaluation.runs import Problem, Result, Run, Unit, read_at, read_lines
+from rrs_program.evaluation.analysis.summary import dollars
+from rrs_program.evaluation.runs import Problem, Result, Unit, read_at, read_lines
+from rrs_program.report import fields
 from rrs_program.report.cards import Passages, cards
 from rrs_program.report.contents import Section
+from rrs_program.report.outcomes import NOTABLE, choices, outcomes, scores
 
 _ANSWER_PREVIEW = 60
 _DETAILS = {"answer", "correct", "grade", "initial_answer", "initial_correct", "stopped", "notes", "error"}
-_NOTABLE = {"fixed", "broke", "error"}
 
 
 @dataclass
@@ -31,18 +32,10 @@ def _compress(data: Any) -> str:
     return b64encode(zlib.compress(orjson.dumps(data))).decode()
 
 
-def outcomes(result: Result) -> list[str]:
-    if result.status != "ok" or result.correct is None:
-        return ["error"]
-    flags = {
-        "right": result.correct,
-        "wrong": not result.correct,
-        "fixed": result.correct and result.initial_correct is False,
-        "broke": not result.correct and result.initial_correct,
-        "cut off": result.draft_cut_off or result.finish_reason in CUT_OFF,
-        "forced": any(step.forced for step in result.steps),
-    }
-    return [name for name, holds in flags.items() if holds]
+def _preview(result: Result) -> str:
+    """What the search looks through: the start of the answer, or of each output."""
+    texts = [text for _, text in fields.named(result.outputs)] or [result.answer or ""]
+    return "\n".join(text[:_ANSWER_PREVIEW] for text in texts)
 
 
 class Archive:
@@ -51,14 +44,15 @@ class Archive:
         self.samples: list[_Sample] = []
         self._problems: list[dict[tuple[str, str], int]] = []
         for run_number, section in enumerate(sections):
-            self._add(run_number, section.run)
+            self._add(run_number, section)
 
-    def _add(self, run_number: int, run: Run) -> None:
+    def _add(self, run_number: int, section: Section) -> None:
+        run, summary = section.run, section.summary
         problems = {(p.benchmark, p.problem_id): offset for offset, p in read_lines(run.problems_path, Problem)}
         samples: dict[Unit, _Sample] = {}
         for offset, result in read_lines(run.results_path, Result):
             unit = result.benchmark, result.problem_id, result.sample
-            line = [result.arm, outcomes(result), result.tokens, (result.answer or "")[:_ANSWER_PREVIEW]]
+            line = [result.arm, outcomes(result, summary), result.tokens, _preview(result), scores(result, summary)[0]]
             samples.setdefault(unit, _Sample(run_number, unit)).results[result.arm] = offset, line
         self._problems.append(problems)
         # Results are stored as they finish; readers expect the order of the data and of the table.
@@ -70,14 +64,15 @@ class Archive:
 
     def index(self) -> str:
         samples = [[s.run, *s.unit, [line for _, line in s.results.values()]] for s in self.samples]
-        return _compress({"runs": [section.name for section in self.sections], "samples": samples})
+        runs, words = [s.name for s in self.sections], choices(s.summary for s in self.sections)
+        return _compress({"runs": runs, "outcomes": words, "samples": samples})
 
     def payloads(self, max_bytes: float) -> Iterator[tuple[int, str]]:
         """Each sample's number and payload, while they fit in `max_bytes`. Those with a flip or an error go first."""
 
         def rank(number: int) -> tuple[bool, int]:
             sample = self.samples[number]
-            notable = any(_NOTABLE.intersection(line[1]) for _, line in sample.results.values())
+            notable = any(NOTABLE.intersection(line[1]) for _, line in sample.results.values())
             # Scattered, so that what fits is not all from the first run's first benchmark.
             return not notable, zlib.crc32(repr(sample.unit).encode())
 
@@ -90,13 +85,34 @@ class Archive:
             yield number, payload
 
     def _payload(self, sample: _Sample) -> dict[str, Any]:
-        run, passages = self.sections[sample.run].run, Passages()
-        results = [
-            result.model_dump(include=_DETAILS) | {"cards": cards(run.steps(result), passages)}
-            for result in read_at(run.results_path, [offset for offset, _ in sample.results.values()], Result)
-        ]
+        section, passages = self.sections[sample.run], Passages()
+        run = section.run
+        results = list(read_at(run.results_path, [offset for offset, _ in sample.results.values()], Result))
+        details = [_details(section, result, passages) for result in results]
         about = None
         if (offset := self._problems[sample.run].get(sample.unit[:2])) is not None:
             [problem] = read_at(run.problems_path, [offset], Problem)
-            about = {"text": passages.add(problem.problem, coloured=True), "gold": problem.gold, "kind": problem.kind}
-        return {"problem": about, "results": results, "passages": passages.to_list()}
+            about = _about(section, problem, {name for result in results for name in result.outputs or ()}, passages)
+        return {"problem": about, "results": details, "passages": passages.to_list()}
+
+
+def _details(section: Section, result: Result, passages: Passages) -> dict[str, Any]:
+    score, initial_score = scores(result, section.summary)
+    return result.model_dump(include=_DETAILS) | {
+        "outputs": fields.named(result.outputs),
+        "initial_outputs": fields.named(result.initial_outputs),
+        "score": score,
+        "initial_score": initial_score,
+        "feedback": result.feedback,
+        "cost": dollars(result.cost) if section.summary.priced else None,
+        "cards": cards(section.run.steps(result), passages, program=result.arm in section.programs),
+    }
+
+
+def _about(section: Section, problem: Problem, outputs: set[str], passages: Passages) -> dict[str, Any]:
+    # Mathematics and code have fields too once a user's metric grades them, but they read as they always do.
+    usual = list(problem.input_fields or ()) == ["problem"] and not section.summary.settings.get("signature")
+    if problem.input_fields is None or usual:
+        kind = "math" if usual else problem.kind
+        return {"text": passages.add(problem.problem, coloured=True), "gold": problem.gold, "kind": kind}
+    return {"fields": fields.of_problem(problem, outputs)}

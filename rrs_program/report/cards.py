@@ -31,16 +31,20 @@ class Passages:
         return [{"text": text, "blocks": _blocks(text, coloured)} for text, coloured in self._numbers]
 
 
-def cards(steps: list[Step], passages: Passages) -> list[dict[str, Any]]:
+def cards(steps: list[Step], passages: Passages, *, program: bool = False) -> list[dict[str, Any]]:
     """Requests that carry on one phase share a card; a forced answer has its own."""
+    groups: list[list[Step]] = []
+    for step in steps:
+        if not groups or not _carries_on(groups[-1][-1], step, program):
+            groups.append([])
+        groups[-1].append(step)
     shown = []
-    for title, members in groupby(steps, lambda step: step.title):
-        group = list(members)
+    for group in groups:
         first = group[0]
         parts = [[kind, passages.add(text.strip(), kind == "reply")] for kind, text in _parts(group) if text.strip()]
         shown.append(
             {
-                "title": title,
+                "title": first.title,
                 "phase": first.phase,
                 "other_model": "" if first.model == steps[0].model else first.model,
                 "forced": first.forced,
@@ -53,6 +57,13 @@ def cards(steps: list[Step], passages: Passages) -> list[dict[str, Any]]:
             }
         )
     return shown
+
+
+def _carries_on(before: Step, step: Step, program: bool) -> bool:
+    if step.title != before.title or step.phase == "call":
+        return False
+    # In a whole program, one module's draft may follow another's. Then it reuses none of that one's tokens.
+    return not program or step.reusable_tokens == before.prompt_tokens + before.completion_tokens - 1
 
 
 def _parts(steps: list[Step]) -> list[list[str]]:

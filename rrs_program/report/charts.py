@@ -13,9 +13,9 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from rrs_program.evaluation.analysis.statistics import Estimate
+from rrs_program.evaluation.analysis.statistics import SHARES, Estimate
 from rrs_program.evaluation.analysis.summary import Summary
-from rrs_program.report.tables import label, short_names
+from rrs_program.report.tables import label, measure, short_names
 
 _STYLE = {
     "svg.fonttype": "none",
@@ -74,19 +74,22 @@ class Charts:
                 continue
             axes = _axes(3 + 0.07 * len(rows), "Tokens generated for a result (#Tk)", "both")
             marks = [self._mark(axes, row.arm, row.pass_at_1, row.tokens, upright=True) for row in rows]
-            axes.set_ylabel("Pass@1 (%)")
+            axes.set_ylabel(summary.measure + " (%)" * (summary.scale == SHARES))
             axes.margins(x=0.12)
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
             axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
             _legend(axes, marks, [row.arm for row in rows])
-            charts.append(_finish(axes, f"Accuracy against tokens: {label(benchmark or 'pooled')}"))
+            name = "Score" if summary.scores else "Accuracy"
+            charts.append(_finish(axes, f"{name} against tokens: {label(benchmark or 'pooled')}"))
         return charts
 
     def differences(self, summary: Summary, reference: str, title: str) -> list[Chart]:
         rows = [row for row in summary.overall if reference in row.comparisons]
         if not rows:
             return []
-        axes = _rows_axes([row.arm for row in rows], "Paired difference in Pass@1 (points)")
+        name = "score" if summary.scores else summary.measure
+        xlabel = f"Paired difference in {name}" + " (points)" * (summary.scale == SHARES)
+        axes = _rows_axes([row.arm for row in rows], xlabel)
         axes.axvline(0, color="#30363d", linewidth=0.8)
         for place, row in enumerate(rows):
             self._mark(axes, row.arm, row.comparisons[reference].difference, place)
@@ -97,11 +100,12 @@ class Charts:
         if not any(flips.fixed or flips.broke for row in rows for flips in row.flips.values()):
             return []
         axes = _rows_axes([row.arm for row in rows], "Results")
+        down, up = ("fell", "rose") if summary.scores else ("broke", "fixed")
         parts = {
-            "broke, finished draft": ("#c2362b", [-row.flips["finished"].broke for row in rows]),
-            "broke, cut-off draft": ("#eeb0aa", [-row.flips["cut_off"].broke for row in rows]),
-            "fixed, finished draft": ("#17794a", [row.flips["finished"].fixed for row in rows]),
-            "fixed, cut-off draft": ("#9fd4b8", [row.flips["cut_off"].fixed for row in rows]),
+            f"{down}, finished draft": ("#c2362b", [-row.flips["finished"].broke for row in rows]),
+            f"{down}, cut-off draft": ("#eeb0aa", [-row.flips["cut_off"].broke for row in rows]),
+            f"{up}, finished draft": ("#17794a", [row.flips["finished"].fixed for row in rows]),
+            f"{up}, cut-off draft": ("#9fd4b8", [row.flips["cut_off"].fixed for row in rows]),
         }
         names = list(parts)
         bars = [bar for side in (names[:2], names[2:]) for bar in _stack(axes, [parts[name] for name in side])]
@@ -111,7 +115,7 @@ class Charts:
         axes.xaxis.set_major_locator(MaxNLocator(7, integer=True))
         axes.xaxis.set_major_formatter(lambda value, _: f"{abs(value):,.0f}")
         _legend(axes, bars, names)
-        return [_finish(axes, "Answers broken and fixed")]
+        return [_finish(axes, "Scores that fell and rose" if summary.scores else "Answers broken and fixed")]
 
     def phases(self, summary: Summary) -> list[Chart]:
         rows = [row for row in summary.overall if row.phase_tokens]
@@ -129,24 +133,28 @@ class Charts:
 
     def models(self) -> list[Chart]:
         """For each benchmark, every run's methods."""
-        charts = []
+        charts, name = [], measure(self.summaries.values())
+        percent = all(summary.scale == SHARES for summary in self.summaries.values())  # They share an axis.
         every = [(place, row) for place, summary in enumerate(self.summaries.values()) for row in summary.rows]
         benchmarks = dict.fromkeys(row.benchmark for _, row in every if row.pass_at_1)
-        for benchmark in sorted(benchmarks, key=lambda name: name is not None):
+        for benchmark in sorted(benchmarks, key=lambda benchmark: benchmark is not None):
             rows = [(place, row) for place, row in every if row.benchmark == benchmark and row.pass_at_1]
             arms = list(dict.fromkeys(row.arm for _, row in rows))
-            axes = _rows_axes(short_names(self.summaries), "Pass@1 (%)", 0.2 + 0.13 * len(arms))
+            axes = _rows_axes(short_names(self.summaries), name + " (%)" * percent, 0.2 + 0.13 * len(arms))
             marks = {}
             for place, row in rows:
                 shift = 0.7 * ((arms.index(row.arm) + 0.5) / len(arms) - 0.5)
-                marks[row.arm] = self._mark(axes, row.arm, row.pass_at_1, place + shift)
+                marks[row.arm] = self._mark(axes, row.arm, row.pass_at_1, place + shift, percent=percent)
             _legend(axes, list(marks.values()), list(marks))
-            charts.append(_finish(axes, f"Pass@1 by model: {label(benchmark or 'pooled')}"))
+            charts.append(_finish(axes, f"{name} by model: {label(benchmark or 'pooled')}"))
         return charts
 
-    def _mark(self, axes: Any, arm: str, seen: Estimate | None, at: float | None, upright: bool = False) -> Any:
+    def _mark(
+        self, axes: Any, arm: str, seen: Estimate | None, at: float | None, upright: bool = False, percent: bool = True
+    ) -> Any:
         assert seen is not None
-        value, bar = 100 * seen.value, [[100 * (seen.value - seen.low)], [100 * (seen.high - seen.value)]]
+        factor = seen.factor if percent else 1
+        value, bar = factor * seen.value, [[factor * (seen.value - seen.low)], [factor * (seen.high - seen.value)]]
         where = {"x": at, "y": value, "yerr": bar} if upright else {"x": value, "y": at, "xerr": bar}
         return axes.errorbar(**where, **self.looks[arm], linestyle="", elinewidth=1.2, capsize=2.5, markersize=6)[0]
 

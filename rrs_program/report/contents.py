@@ -24,11 +24,24 @@ class Section:
 
     @property
     def settings(self) -> dict[str, str]:
+        given = dict(self.summary.settings)
+        if isinstance(given.get("metric"), dict):  # Beside the name is a digest of its code.
+            given["metric"] = given["metric"].get("name")
         return {
             label(name): label(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
-            for name, value in self.summary.settings.items()
+            for name, value in given.items()
             if value not in (None, {})
         }
+
+    @property
+    def programs(self) -> set[str]:
+        """The arms that are a user's whole program."""
+        return {arm.name for arm in self.run.info.arms if "program" in arm.definition}
+
+    def comparison(self, *, narrow: bool = False) -> list[Table]:
+        # Format 1 had no costs, so none is missing from it.
+        costed = self.run.info.format_version > 1
+        return tables.comparison(self.summary, narrow=narrow, program=bool(self.programs), costed=costed)
 
     @property
     def study_tables(self) -> list[Table]:
@@ -38,7 +51,7 @@ class Section:
         """Those that have rows."""
         builders = (tables.model_tokens, tables.flips, tables.critiques, tables.ablation)
         details = [build(self.summary) for build in builders]
-        every = [*tables.comparison(self.summary, narrow=narrow), *details, *self.study_tables]
+        every = [*self.comparison(narrow=narrow), *details, *self.study_tables]
         return [table for table in every if table.groups]
 
 
@@ -68,7 +81,8 @@ class Contents:
         unlike = [name for name in names if any(given.get(name) != settings[0].get(name) for given in settings)]
         warnings = [f"The runs differ in {label(', '.join(unlike))}."] if unlike else []
         if len({info.data_hash for info in infos}) > 1:
-            warnings.append("The runs were made on different problems, so their Pass@1 figures may not be comparable.")
+            figures = "scores" if any(section.summary.scores for section in self.sections) else "Pass@1 figures"
+            warnings.append(f"The runs were made on different problems, so their {figures} may not be comparable.")
         return warnings
 
     def to_dict(self) -> dict[str, Any]:

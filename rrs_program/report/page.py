@@ -13,6 +13,7 @@ from rrs_program.report import charts, tables
 from rrs_program.report.archive import Archive
 from rrs_program.report.contents import Contents
 
+_SCRIPTS = ("passage.js", "fields.js", "transcript.js", "browser.js")
 _KATEX_NOTICE = "/*! KaTeX: MIT licence, copyright Khan Academy and other contributors */\n"
 
 
@@ -27,7 +28,7 @@ def write_page(contents: Contents, path: Path, max_megabytes: float) -> Written:
     """Transcripts pass through one at a time, and take at most `max_megabytes` of the file."""
     assets = files("rrs_program.report") / "assets"
     katex = (files("sphinxcontrib") / "katex.min.js").read_text("utf-8")
-    own = "\n".join((assets / name).read_text("utf-8") for name in ("passage.js", "transcript.js", "browser.js"))
+    own = "\n".join((assets / name).read_text("utf-8") for name in _SCRIPTS)
     scripts, style = [_KATEX_NOTICE + katex, own], (assets / "page.css").read_text("utf-8")
     environment = Environment(
         loader=PackageLoader("rrs_program.report", "assets"),

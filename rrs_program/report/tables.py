@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from rrs_program.evaluation.analysis.rows import Row
+from rrs_program.evaluation.analysis.statistics import SHARES
 from rrs_program.evaluation.analysis.summary import ABLATIONS, Summary, accuracy_text, difference_text, dollars, label
 from rrs_program.evaluation.study.figures import StudyTable
+from rrs_program.report.outcomes import score_text
 
 POOLED = "(pooled)"
 
@@ -27,7 +29,7 @@ class Table:
     @property
     def textual(self) -> list[bool]:
         """By column, whether it holds names, which align left, and not figures."""
-        rows = [row for _, group in self.groups for row in group]
+        rows = [["" if cell == dollars(None) else cell for cell in row] for _, group in self.groups for row in group]
         return [not column or any(row[column][:1].isalpha() for row in rows) for column in range(len(self.columns))]
 
 
@@ -75,10 +77,11 @@ _CELLS: dict[str, Callable[[Row], str]] = {
     "Wrong drafts caught": lambda row: _of(row.critiques.caught, row.critiques.wrong) if row.critiques else "-",
     "False alarms": lambda row: _of(row.critiques.false_alarms, row.critiques.right) if row.critiques else "-",
 }
-_ACCURACY = ["Pass@1", "vs base-forced", "vs base"]
-_COST = ["#Tk", "Cut off", "Cache reuse", "Problems", "Graded", "Errors"]
+_FLIPS = ["Finished: fixed", "Finished: broke", "Cut off: fixed", "Cut off: broke"]
+_MOVES = [name.replace("fixed", "rose").replace("broke", "fell") for name in _FLIPS]
+_CELLS |= {"Score": _CELLS["Pass@1"]} | {move: _CELLS[flip] for move, flip in zip(_MOVES, _FLIPS, strict=True)}
 _INTERVALS = (
-    "Pass@1 is in percent and paired differences in points, with 95% intervals clustered by problem. "
+    "with 95% intervals clustered by problem. "
     "A star marks a difference that holds at the 5% level; all but the verdict's are Holm-adjusted."
 )
 
@@ -91,17 +94,35 @@ def _table(title: str, note: str, columns: list[str], rows: Iterable[Row]) -> Ta
     return Table(title, note, ["Method", *columns], groups)
 
 
-def comparison(summary: Summary, *, narrow: bool = False) -> list[Table]:
-    """The main table; if `narrow`, in two halves that fit 80 columns."""
-    cost = _COST + ["Missing"] * any(row.missing for row in summary.rows)
-    spent = (
-        "Cut off is the share of first drafts that hit the method's limit or looped. #Tk is the mean of the tokens "
-        "that a method would generate alone. Methods share drafts, so the run "
-        f"really generated {summary.tokens_spent:,} tokens, for results that would cost {summary.tokens_alone:,}."
+def comparison(summary: Summary, *, narrow: bool = False, program: bool = False, costed: bool = True) -> list[Table]:
+    """The main table; if `narrow`, in two halves that fit 80 columns. A whole `program` has no `base` to compare."""
+    cut_off = not program or any(row.cut_off is not None for row in summary.rows)
+    accuracy = [summary.measure, "vs base-forced", *["vs base"] * (not program)]
+    cost = ["#Tk", *["Cost"] * summary.priced, *["Cut off"] * cut_off, "Cache reuse", "Problems", "Graded", "Errors"]
+    cost += ["Missing"] * any(row.missing for row in summary.rows)
+    alone = f"{summary.tokens_alone:,}" + " tokens" * summary.priced
+    units = f"{_units(summary)}, {_INTERVALS}"
+    spent = "Cut off is the share of first drafts that hit the method's limit or looped. " * cut_off + (
+        "#Tk is the mean of the tokens that a method would generate alone. Methods share drafts, so the run "
+        f"really generated {summary.tokens_spent:,} tokens, for results that would cost {alone}."
     )
+    if summary.priced:
+        total = "what the run spent is unknown" if summary.cost is None else f"the run spent {dollars(summary.cost)}"
+        spent += f" Cost is a method's mean for one result, in US dollars, if it ran alone; {total}."
+    elif costed and any(row.scored for row in summary.rows):
+        spent += " Cost unknown: not every request had a price."
     if narrow:
-        return [_table("Accuracy", _INTERVALS, _ACCURACY, summary.rows), _table("Cost", spent, cost, summary.rows)]
-    return [_table("Comparison", f"{_INTERVALS} {spent}", _ACCURACY + cost, summary.rows)]
+        title = "Score" if summary.scores else "Accuracy"
+        return [_table(title, units, accuracy, summary.rows), _table("Cost", spent, cost, summary.rows)]
+    return [_table("Comparison", f"{units} {spent}", accuracy + cost, summary.rows)]
+
+
+def _units(summary: Summary) -> str:
+    if summary.scale != SHARES:
+        low, high = map(score_text, summary.scale)
+        return f"Score is the metric's mean, on a scale taken to be {low} to {high}. Differences are paired"
+    measure = "Score is the metric's mean" if summary.scores else "Pass@1 is"
+    return f"{measure} in percent and paired differences in points"
 
 
 def model_tokens(summary: Summary) -> Table:
@@ -116,19 +137,27 @@ def model_tokens(summary: Summary) -> Table:
 
 
 def flips(summary: Summary) -> Table:
-    return _table(
-        "Flips",
+    rows = (row for row in summary.rows if row.flips)
+    if summary.scores:
+        low, high = map(score_text, summary.scale)
+        note = (
+            f"Results that scored more than their draft, of those whose draft was under {high} (rose), and less, of "
+            f"those whose draft was over {low} (fell). A cut-off draft may rise just by being finished, so those are "
+            "counted apart."
+        )
+        return _table("Rises and falls", note, _MOVES, rows)
+    note = (
         "Wrong draft answers that ended right (fixed), and right ones that ended wrong (broke). "
-        "Fixing a cut-off draft may be no more than finishing it, so those are counted apart.",
-        ["Finished: fixed", "Finished: broke", "Cut off: fixed", "Cut off: broke"],
-        (row for row in summary.rows if row.flips),
+        "Fixing a cut-off draft may be no more than finishing it, so those are counted apart."
     )
+    return _table("Flips", note, _FLIPS, rows)
 
 
 def critiques(summary: Summary) -> Table:
     return _table(
         "Critiques",
-        "How often the first critique's verdict on the draft's answer was right, where it gave one.",
+        "How often the first critique's verdict on the draft's answer was right, where it gave one."
+        + f" A draft counts as wrong if it scored under {score_text(summary.scale.high)}." * summary.scores,
         ["Verdict right", "Wrong drafts caught", "False alarms"],
         (row for row in summary.rows if row.critiques),
     )
@@ -142,9 +171,14 @@ def ablation(summary: Summary) -> Table:
         "Each part of the cycle, and each rival for its tokens, against rrs. A difference below zero favours rrs."
         + " critique-only keeps the draft's answer; direct-revision revises with no critique."
         * any(row.method in ABLATIONS for row in summary.rows),
-        ["Pass@1", "vs the full cycle", "#Tk"],
+        [summary.measure, "vs the full cycle", "#Tk"],
         (r for r in summary.rows if r.benchmark in compared and (r.method == "rrs" or "rrs" in r.comparisons)),
     )
+
+
+def measure(summaries: Iterable[Summary]) -> str:
+    """One name for what several runs measure."""
+    return max(summaries, key=lambda summary: summary.scores).measure
 
 
 def short_names(models: Iterable[str]) -> list[str]:
@@ -173,9 +207,18 @@ def models(summaries: dict[str, Summary]) -> list[Table]:
                 groups.append((scope(benchmark), lines))
         return Table(f"{figure}, by model", note, ["Method", *short_names(summaries)], groups)
 
+    shares = {summary.scale == SHARES for summary in summaries.values()}
+
+    def units(of_shares: str) -> str:
+        mixed = f"In {of_shares} for a run whose scores lie from 0 to 1, and otherwise in the metric's units"
+        return mixed if len(shares) > 1 else f"In {of_shares}" if all(shares) else "In the metric's units"
+
+    untested = "Runs are not tested against each other."
     every = [
-        table("Pass@1", "In percent, with 95% intervals. Runs are not tested against each other."),
-        table("vs base-forced", "In points, paired within each run."),
+        table(measure(summaries.values()), f"{units('percent')}, with 95% intervals. {untested}"),
+        table("vs base-forced", f"{units('points')}, paired within each run."),
         table("#Tk", "Each model's tokens are counted by its own tokenizer."),
     ]
+    if any(summary.priced for summary in summaries.values()):
+        every.append(table("Cost", "The mean for one result, in US dollars."))
     return [table for table in every if table.groups]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from rich import box
 from rich.console import Console
+from rich.segment import Segments
 from rich.table import Column
 from rich.table import Table as RichTable
 from rich.text import Text
@@ -13,6 +14,8 @@ from rrs_program.report.contents import Contents, Section
 from rrs_program.report.tables import Table, label
 
 _COLOURS = {"helps": "bold green", "hurts": "bold red"}
+_WIDEST_HEADING = 20
+_HEADING_HERE = "\ue000"  # `label` spells this out, so no cell holds it.
 # A bracket is inert unless a link's target follows it, and the intervals read better with theirs bare.
 _MARKDOWN = re.compile(r"[\\`*_<>|~&$]|(?<=\])[(\[:]|^#(?=[# ])|(?<=\w):(?=//)|(?<=www)\.")
 
@@ -32,6 +35,8 @@ def print_report(contents: Contents, console: Console) -> None:
         for warning in section.summary.warnings:
             say(f"Warning: {label(warning)}", "yellow")
         say(label(section.summary.verdict.sentence), _COLOURS.get(section.summary.verdict.outcome, "bold"))
+        for module in section.summary.modules:
+            say(label(module.sentence), _COLOURS.get(module.outcome, "").removeprefix("bold "))
         say()
     print_tables(contents.models, console)
     for warning in contents.warnings:
@@ -43,7 +48,11 @@ def print_tables(tables: Iterable[Table], console: Console) -> None:
         console.print(Text(f"\n{table.title}", "bold"), soft_wrap=not console.is_terminal)
         grid = _rich(table, " [")
         too_wide = console.measure(grid, options=console.options.update_width(10_000)).maximum > console.width
-        console.print(_rich(table, "\n[") if too_wide else grid)
+        # rich has no cell that spans columns, and a long heading in the first would squeeze the figures.
+        long_headings = (heading for heading, _ in table.groups if len(heading) > _WIDEST_HEADING)
+        for line in console.render_lines(_rich(table, "\n[") if too_wide else grid, pad=False, new_lines=True):
+            is_heading = any(_HEADING_HERE in segment.text for segment in line)
+            console.print(Text(next(long_headings), "italic cyan") if is_heading else Segments(line))
         console.print(Text(table.note, "dim"))
 
 
@@ -60,7 +69,7 @@ def _rich(table: Table, bracket: str) -> RichTable:
     shown = RichTable(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for heading, rows in table.groups:
         if heading:
-            shown.add_row(Text(heading, "italic cyan"))
+            shown.add_row(Text(_HEADING_HERE if len(heading) > _WIDEST_HEADING else heading, "italic cyan"))
         for first, *rest in rows:
             cells = [Text(cell.replace(" [", bracket)) for cell in rest]
             shown.add_row(Text(f" {first}" if heading else first), *cells)
@@ -75,6 +84,8 @@ def _blocks(contents: Contents) -> Iterator[str]:
     for section in contents.sections:
         yield f"## {_escape(section.name)}"
         yield f"**{_escape(section.summary.verdict.sentence)}**"
+        if section.summary.modules:
+            yield "\n".join(f"- {_escape(module.sentence)}" for module in section.summary.modules)
         yield from (f"> Warning: {_escape(warning)}" for warning in section.summary.warnings)
         yield f"Settings: {_escape(_settings(section))}."
         for table in section.tables():

@@ -14,6 +14,7 @@ from rrs_program.evaluation.analysis.statistics import SHARES, Difference, Scale
 from rrs_program.evaluation.analysis.verdict import CONTROL, Verdict, amount, count, decide, points
 from rrs_program.evaluation.methods import METHODS
 from rrs_program.evaluation.runs import Arm, Run, arm_name
+from rrs_program.evaluation.runs.records import top_score
 
 ABLATIONS = ("critique-only", "direct-revision")
 _RIVALS = ("rrs", "rrs-adaptive", "vote")
@@ -142,7 +143,7 @@ def summarise(run: Run) -> Summary:
     arms, scores, errors = _read(run)
     groups = [samples for by_arm in scores.values() for own in by_arm.values() for samples in own.values()]
     values = {v for samples in groups for s in samples.values() for v in (s.value, s.initial) if v is not None}
-    scale = Scale(min(values | {0.0}), max(values | {1.0}))
+    scale = Scale(min(values | {0.0}), top_score(values))
     for samples in groups if scale.low else ():
         samples.update({number: score.on(scale) for number, score in samples.items()})
     benchmarks = list(dict.fromkeys([*(name for arm in arms for name in arm.planned), *scores]))

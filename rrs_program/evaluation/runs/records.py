@@ -1,5 +1,6 @@
 """The lines of a run folder. `docs/reference/formats.md` describes them for users."""
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -180,6 +181,11 @@ class Result(Record):
     @property
     def arm(self) -> str:
         return arm_name(self.method, self.variant)
+
+
+def top_score(values: Collection[float]) -> float:
+    """The best of a run's scores, and at least 1. For a metric that only takes away, such as minus an error, 0."""
+    return 0.0 if values and min(values) < 0 and max(values) <= 0 else max([*values, 1.0])
 
 
 def _value(score: float | None, correct: bool | None) -> float | None:

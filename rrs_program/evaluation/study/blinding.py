@@ -9,18 +9,23 @@ from functools import cached_property, lru_cache
 from hashlib import blake2b
 from typing import Any
 
+from rrs_program.answers.extract import after_thinking, extract_answer, extract_code
 from rrs_program.errors import InputError
 from rrs_program.evaluation.runs import Problem, Request, Result, Run, StepRecord, Unit
+from rrs_program.evaluation.study.paths import branches, cycles, draft_of, path_of
+from rrs_program.evaluation.study.standard import Standard
 from rrs_program.transcript import BREAK
 
 REASONING, CRITIQUE, CORRECTION = "reasoning", "critique", "correction"
 NOTHING = "(none)"
+NO_GOLD = "(none: the task has no reference answer, so go by the problem alone)"
 
 _MARKS = re.compile(r"\[(?:CRITIQUE|REVISE|Critique|Revise)\](?::|\*\*)*|</?think>")
 # Only the adaptive mode asks for this line.
 _VERDICT = re.compile(r"[Vv](?:erdict|ERDICT)(?i:(?: \(correct or incorrect\))?[ :*]+(?:in)?correct\b[.*]*)")
 # What is left of "Wait, let me see" when the method supplied the first word.
 _STUMP = re.compile(r"\A[,.:;!]+\s+([a-z]{2})?")
+_SPELLING = re.compile(r"[\s\"']")
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,7 @@ class Item:
 def blinded(run: Run, results: Iterable[Result]) -> Iterator[tuple[Result, dict[str, Item]]]:
     """Each graded result with the questions that apply to it, holding one problem's transcripts at a time."""
     problems = {(problem.benchmark, problem.problem_id): problem for problem in run.problems()}
+    standard, programs = Standard.of(run), {arm.name for arm in run.info.arms if "program" in arm.definition}
     units: defaultdict[Unit, list[Result]] = defaultdict(list)
     for result in results:
         if result.correct is not None:
@@ -49,39 +55,44 @@ def blinded(run: Run, results: Iterable[Result]) -> Iterator[tuple[Result, dict[
             raise InputError(f"{run.problems_path} lacks problem {unit[1]} of {unit[0]}, which has results")
         requests = run.requests(unit)
         for result in group:
-            yield result, _items(problems[unit[:2]], result, requests)
+            yield result, _items(problems[unit[:2]], result, requests, standard, result.arm in programs)
 
 
-def questions(result: Result) -> list[str]:
+def questions(result: Result, standard: Standard) -> list[str]:
     """The questions that apply to a result as it is now graded."""
     if result.correct is None or not result.steps:
         return []
-    wrong_draft = result.initial_correct is False
+    wrong_draft = standard.wrong_draft(result)
     applies = {
         REASONING: True,
         CRITIQUE: wrong_draft and any(step.phase == "critique" and step.key for step in result.steps),
-        CORRECTION: wrong_draft and result.correct,
+        CORRECTION: wrong_draft and standard.right(result),
     }
     return [question for question, holds in applies.items() if holds]
 
 
-def _items(problem: Problem, result: Result, requests: dict[str, Request]) -> dict[str, Item]:
-    branches: defaultdict[tuple[int, int], list[StepRecord]] = defaultdict(list)
-    for step in result.steps:
-        if step.key in requests:
-            branches[step.round, step.fork].append(step)
-    if not branches:
+def _items(
+    problem: Problem, result: Result, requests: dict[str, Request], standard: Standard, program: bool
+) -> dict[str, Item]:
+    if not (steps := [step for step in result.steps if step.key in requests]):
         return {}
-    ordered = [branches[place] for place in sorted(branches)]
-    draft = [step for step in ordered[0] if step.phase == "initial"]
-    path = _path(ordered, draft, problem, result, requests)
-    # The first critique, not the winning fork's: choosing by the outcome would flatter the rate.
-    critique = next(filter(None, ([s for s in branch if s.phase == "critique"] for branch in ordered)), [])
+
+    def agreement(last: StepRecord) -> int:
+        request = requests[last.key]
+        text = (request.cue if last.forced else "") + request.text[: last.characters] + request.stopped_on
+        if problem.input_fields is None:
+            return _task(problem).find(text) == result.answer
+        return sum(_gives(after_thinking(text), name, value) for name, value in (result.outputs or {}).items())
 
     def prose(steps: list[StepRecord]) -> str:
         return _prose(steps, requests) or NOTHING
 
-    shown = {"problem": problem.problem, "reference_answer": _reference(problem)}
+    parts = cycles(steps) if program or any(step.phase == "call" for step in steps) else [steps]
+    draft, path = draft_of(parts[0]), [step for cycle in parts for step in path_of(cycle, agreement)]
+    # The first critique, not the winning fork's: choosing by the outcome would flatter the rate.
+    critique = next(filter(None, ([s for s in branch if s.phase == "critique"] for branch in branches(parts[0]))), [])
+
+    shown = {"problem": problem.problem, "reference_answer": _reference(problem, standard, program)}
     first = {"draft": prose(draft), "draft_answer": result.initial_answer or NOTHING}
     answer = {"final_answer": result.answer or NOTHING}
     texts = {
@@ -89,7 +100,7 @@ def _items(problem: Problem, result: Result, requests: dict[str, Request]) -> di
         CRITIQUE: lambda: first | {"critique": prose(critique)},
         CORRECTION: lambda: first | {"later_work": prose([step for step in path if step not in draft])} | answer,
     }
-    return {question: Item(question, shown | texts[question]()) for question in questions(result)}
+    return {question: Item(question, shown | texts[question]()) for question in questions(result, standard)}
 
 
 def _task(problem: Problem) -> Any:
@@ -98,39 +109,26 @@ def _task(problem: Problem) -> Any:
     return task_for_kind(problem.kind)
 
 
-def _reference(problem: Problem) -> str:
-    if problem.gold is None or not _task(problem).has_gold:
-        return "(none: the answer is a program, which must pass tests that are not shown)"
-    return " ".join(filter(None, (problem.gold, problem.unit)))
+def _reference(problem: Problem, standard: Standard, program: bool) -> str:
+    if problem.input_fields is None:
+        if problem.gold is None or not _task(problem).has_gold:
+            return "(none: the answer is a program, which must pass tests that are not shown)"
+        return " ".join(filter(None, (problem.gold, problem.unit)))
+    if program:  # With no signature given, every label is in `gold`: even one that holds tests for the metric.
+        gold = {name: value for name, value in (problem.other_fields or {}).items() if name in standard.outputs}
+        return _text(next(iter(gold.values())) if len(gold) == 1 else gold) if gold else NO_GOLD
+    return problem.gold or NO_GOLD
 
 
-def _path(
-    branches: list[list[StepRecord]],
-    draft: list[StepRecord],
-    problem: Problem,
-    result: Result,
-    requests: dict[str, Request],
-) -> list[StepRecord]:
-    """The one line of work that ends in the final answer. Showing every fork would show the method."""
+def _gives(reply: str, name: str, value: Any) -> bool:
+    """Whether a reply ends with this output. It compares text, since a run does not store the signature's types."""
+    tagged = re.findall(f"(?s)<{re.escape(name)}>((?:(?!</?{re.escape(name)}>).)*)", reply)
+    found = tagged[-1:] or filter(None, (extract_answer(reply, prose=False), extract_code(reply)))
+    return _SPELLING.sub("", _text(value)).casefold() in (_SPELLING.sub("", text).casefold() for text in found)
 
-    def gives_answer(branch: list[StepRecord]) -> bool:
-        last, request = branch[-1], requests[branch[-1].key]
-        text = (request.cue if last.forced else "") + request.text[: last.characters] + request.stopped_on
-        return _task(problem).find(text) == result.answer
 
-    if len(branches) == 1:
-        return branches[0]
-    latest_first = sorted(branches, key=lambda branch: -branch[0].round)
-    path = next(filter(gives_answer, latest_first), latest_first[0])
-    while path[0].phase != "initial":
-        # A request records how many tokens its parent had left in the cache, which tells the parent from other forks.
-        earlier = [branch for branch in latest_first if branch[0].round < path[0].round]
-        reused = {step.reusable_tokens for step in path if step.round == path[0].round}  # By whichever model.
-        parents = (b for b in earlier if b[-1].prompt_tokens + b[-1].completion_tokens - 1 in reused)
-        if not (parent := next(parents, draft)):
-            break
-        path = parent + path
-    return path
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _prose(steps: list[StepRecord], requests: dict[str, Request]) -> str:

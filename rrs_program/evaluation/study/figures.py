@@ -9,6 +9,7 @@ from rrs_program.evaluation.runs import Key, Result, Run
 from rrs_program.evaluation.study import study_records
 from rrs_program.evaluation.study.agreement import kappa, mean_score, rate
 from rrs_program.evaluation.study.blinding import CORRECTION, CRITIQUE, REASONING, blinded, questions
+from rrs_program.evaluation.study.standard import Standard
 from rrs_program.evaluation.study.study_records import About, Judgement, Rating, Values
 
 _INTERVALS = "Problems weigh equally, and brackets are 95% intervals over problems."
@@ -53,7 +54,7 @@ class Study:
     """Finds each verdict's results by the text that they show now, so a changed result inherits nothing."""
 
     def __init__(self, run: Run, said: Iterable[dict[str, Judgement] | dict[str, Rating]]):
-        self.run = run
+        self.run, self.standard = run, Standard.of(run)
         results = {result.key: result for result in run.results()}.values()
         rated = {(line.benchmark, line.problem_id) for lines in said for line in lines.values()}
         self.digests: dict[tuple[Key, str], str] = {
@@ -74,7 +75,7 @@ class Study:
                 question: [
                     (result, said.get(self.digests.get((result.key, question), "")))
                     for result in results
-                    if question in questions(result)
+                    if question in questions(result, self.standard)
                 ]
                 for question in (REASONING, CRITIQUE, CORRECTION)
             }
@@ -106,11 +107,14 @@ class Study:
                 quality,
             ),
             table(
-                "Error Identification Rate", _EIR, ["Critiques rated", "All wrong drafts", "Drafts not cut off"], found
+                "Error Identification Rate",
+                _EIR + self.standard.note,
+                ["Critiques rated", "All wrong drafts", "Drafts not cut off"],
+                found,
             ),
             table(
                 "Kinds of corrected errors",
-                "The draft's main error, in results that went from wrong to right.",
+                "The draft's main error, in results that went from wrong to right." + self.standard.note,
                 ["Corrections rated", "Kind", "Count"],
                 kinds,
             ),
@@ -152,12 +156,13 @@ class Study:
         ratings = StudyTable(
             "People's ratings",
             f"Raters: {', '.join(raters)}. The sample holds only problems that some method got wrong, so it is harder "
-            f"than the benchmark. {_INTERVALS}" + self._stale(lines, "rated rows"),
+            f"than the benchmark. {_INTERVALS}{self.standard.note}" + self._stale(lines, "rated rows"),
             ["Benchmark", "Method", "Problems", "Coherence", "Completeness", "Final answer correct"],
             quality,
         )
         columns = ["Benchmark", "Method", "Problems", "Found the error"]
-        return [ratings, StudyTable("Error Identification Rate (rated by people)", _EIR, columns, errors)]
+        note = _EIR + self.standard.note
+        return [ratings, StudyTable("Error Identification Rate (rated by people)", note, columns, errors)]
 
     def _agreement(self, raters: dict[str, dict[str, Rating]], judges: dict[str, dict[str, Judgement]]) -> StudyTable:
         people = [(name, {digest: line.values for digest, line in said.items()}) for name, said in raters.items()]
@@ -166,7 +171,7 @@ class Study:
             for name, said in judges.items()
         ]
         graded: dict[str, Values] = {
-            self.digests[result.key, REASONING]: {"answer_correct": bool(result.correct)}
+            self.digests[result.key, REASONING]: {"answer_correct": self.standard.right(result)}
             for results in self.groups.values()
             for result in results
             if (result.key, REASONING) in self.digests

@@ -13,6 +13,7 @@ from rrs_program.errors import InputError
 from rrs_program.evaluation.runs import Result, Run, replace_file
 from rrs_program.evaluation.study import scales, study_records
 from rrs_program.evaluation.study.blinding import CRITIQUE, REASONING, Item, blinded
+from rrs_program.evaluation.study.standard import Standard
 from rrs_program.evaluation.study.study_records import KeyEntry
 
 HEADINGS = {
@@ -30,7 +31,7 @@ _COLUMNS = {
 _GUIDE = {
     "coherence": scales.COHERENCE,
     "completeness": scales.COMPLETENESS,
-    "answer_correct": "yes if the final answer equals the reference answer, or the program solves the problem; else no",
+    "answer_correct": "yes if the final answer matches the reference answer or, without one, solves the problem; else no",
     "found_error": f"each draft's answer is wrong or missing: {scales.FOUND_ERROR}",
 }
 _FILES = {REASONING: "reasoning", CRITIQUE: "critiques"}
@@ -97,14 +98,14 @@ def export_sheets(
 
 def _sample(run: Run, problems: int, seed: int, methods: Collection[str]) -> tuple[list[Result], int, int]:
     """One sample of each chosen problem, with every method's result for it."""
-    results = study_records.graded_results(run)
+    results, standard = study_records.graded_results(run), Standard.of(run)
     arms = sorted({result.arm for result in results})
     if unknown := set(methods).difference(arms):
         raise InputError(f"{run.folder} has no results of {min(unknown)!r}: choose from {', '.join(arms)}")
     results = [result for result in results if not methods or result.arm in methods]
     wrong: dict[tuple[str, str], set[int]] = {}
     for result in results:
-        if not result.correct:
+        if not standard.right(result):
             wrong.setdefault((result.benchmark, result.problem_id), set()).add(result.sample)
     if not wrong:
         raise InputError(f"no method was wrong on any problem of {run.folder}, so there is nothing to sample")

@@ -1,7 +1,6 @@
 // The list of results and its filters. Only the index is unpacked at the start, and only one page of it is drawn.
 
 const PAGE = 50;
-const OUTCOMES = ["fixed", "broke", "cut off", "error", "forced", "right", "wrong"];
 const byId = (id) => document.getElementById(id);
 
 async function unpack(node) {
@@ -16,8 +15,8 @@ function readResults({ runs, samples }) {
   return samples.flatMap(([run, benchmark, problem, sample, lines], payload) => {
     const siblings = [];
     const shared = { run: runs[run], benchmark, problem, sample, payload, siblings };
-    for (const [arm, outcomes, tokens, answer] of lines) {
-      siblings.push({ ...shared, place: siblings.length, arm, outcomes, tokens, answer });
+    for (const [arm, outcomes, tokens, answer, score] of lines) {
+      siblings.push({ ...shared, place: siblings.length, arm, outcomes, tokens, answer, score });
     }
     return siblings;
   });
@@ -35,7 +34,7 @@ class Browser {
     this.several = index.runs.length > 1;
     this.choices = {};
     for (const name of ["run", "benchmark", "arm", "outcome"]) {
-      const values = name === "outcome" ? OUTCOMES : [...new Set(this.results.map((result) => result[name]))];
+      const values = name === "outcome" ? index.outcomes : [...new Set(this.results.map((result) => result[name]))];
       this.choices[name] = values;
       byId(`filter-${name}`).append(new Option("All"), ...values.map((value) => new Option(visible(value))));
       byId(`filter-${name}`).addEventListener("change", () => this.filter());
@@ -101,7 +100,9 @@ class Browser {
     return button("line", () => this.choose(result), title, element("small", "", visible(facts.join(" · "))));
   }
 
-  badges({ outcomes }) {
+  badges({ outcomes, score }) {
+    // A result with a score shows that in place of its first outcome, which says only whether the score is the top.
+    if (score !== null) return [scoreBadge(score), ...outcomes.slice(1).map((name) => badge(name))];
     const flipped = outcomes.includes("fixed") || outcomes.includes("broke");
     return outcomes.filter((name) => !flipped || !["right", "wrong"].includes(name)).map((name) => badge(name));
   }

@@ -45,12 +45,16 @@ function formula(source, tex, displayMode) {
   return node;
 }
 
-function prose(source) {
+// In a task's own text, dollars, brackets and backticks may be SQL's or a shell's. Only a TeX command settles it.
+const TEX_COMMAND = /\\(?:boxed|[dt]?frac|sqrt|times|div|cdot|text\w*|math\w+|left|begin|[lgn]eq|approx|sum|\w*arrow)\b/;
+
+function prose(source, cautious) {
   const text = visible(source);
   const node = element("div", "prose");
   let end = 0;
   for (const match of text.matchAll(SPANS)) {
     const { code, dollars, brackets, environment, parentheses, dollar, boxed } = match.groups;
+    if (cautious && (code || !TEX_COMMAND.test(match[0]))) continue;
     const display = dollars ?? brackets ?? environment;
     const tex = display ?? parentheses ?? dollar ?? boxed;
     node.append(text.slice(end, match.index), code ? element("code", "", code) : formula(match[0], tex, !!display));
@@ -64,9 +68,9 @@ function verbatim(text) {
   return element("pre", "verbatim", visible(text));
 }
 
-function passage({ text, blocks }, raw) {
+function passage({ text, blocks }, raw, cautious = false) {
   if (raw) return verbatim(text);
-  if (!blocks.length) return prose(text);
+  if (!blocks.length) return prose(text, cautious);
   // The lengths count code points, as Python does.
   const letters = Array.from(text);
   let end = 0;
@@ -77,7 +81,7 @@ function passage({ text, blocks }, raw) {
       const pieces = block.map(([kind, length]) => [kind, visible(take(length))]).filter(([kind]) => kind !== "fence");
       node.append(element("pre", "code", ...pieces.map(([kind, piece]) => element("span", kind, piece))));
     } else {
-      node.append(prose(take(block).trim()));
+      node.append(prose(take(block).trim(), cautious));
     }
   }
   return node;

@@ -7,6 +7,19 @@ function badge(name, kind = name) {
   return element("span", `badge ${kind.replace(" ", "-")}`, name);
 }
 
+function scoreBadge(score) {
+  return badge(`score ${score}`, "score");
+}
+
+function gradeBadge(correct, score) {
+  return score === null ? badge(correct ? "right" : "wrong") : scoreBadge(score);
+}
+
+// A result whose metric failed has no grade, for its draft either.
+const finalBadge = (result) => result.correct !== null && gradeBadge(result.correct, result.score);
+const initialBadge = (result) =>
+  !(result.error && result.outputs.length) && gradeBadge(result.initial_correct, result.initial_score);
+
 // Typesetting a long thought takes a moment, so it waits until someone asks to read it.
 function folded(className, summary, build) {
   const node = element("details", className, element("summary", "", summary));
@@ -14,7 +27,7 @@ function folded(className, summary, build) {
   return node;
 }
 
-function cardNode(card, passages, raw) {
+function cardNode(card, passages, raw, cautious) {
   const facts = [`${number(card.tokens)} tokens`];
   if (card.cached !== null) facts.push(`${number(card.cached)} of ${number(card.prompt)} prompt tokens cached`);
   const ending = ENDINGS[card.finish] ? badge(ENDINGS[card.finish], "cut off") : null;
@@ -22,11 +35,14 @@ function cardNode(card, passages, raw) {
   const heading = element("header", "", element("h5", "", title), ending, element("small", "", facts.join(" · ")));
   const node = element("section", `card ${card.phase}`, heading);
   const cue = passages[card.cue].text;
+  const opens = card.phase === "initial" || card.phase === "call";
   if (cue && card.forced) node.append(element("mark", "", visible(cue)));
-  else if (cue) node.append(folded("cue", card.phase === "initial" ? "Prompt" : "Cue", () => [verbatim(cue)]));
+  else if (cue) node.append(folded("cue", opens ? "Prompt" : "Cue", () => [verbatim(cue)]));
 
   const partNode = ([kind, place]) =>
-    kind.startsWith("inserted") ? element("mark", "", visible(passages[place].text)) : passage(passages[place], raw);
+    kind.startsWith("inserted")
+      ? element("mark", "", visible(passages[place].text))
+      : passage(passages[place], raw, cautious);
   const stretches = [];
   for (const part of card.parts) {
     const thinking = part[0].endsWith("thought");
@@ -42,8 +58,7 @@ function cardNode(card, passages, raw) {
   return node;
 }
 
-function answerNode(title, answer, correct, kind, raw) {
-  const mark = correct === null ? null : badge(correct ? "right" : "wrong");
+function answerNode(title, answer, mark, kind, raw) {
   let value;
   if (!answer) value = element("span", "note", "none");
   else if (answer.includes("\n") || answer.length > 200) value = folded("", "Show", () => [verbatim(answer)]);
@@ -52,19 +67,32 @@ function answerNode(title, answer, correct, kind, raw) {
   return element("div", "", element("dt", "", title, mark), element("dd", "", value));
 }
 
-function transcriptNodes({ problem, results, passages }, place, raw) {
-  const result = results[place];
+function answerNodes(problem, result, passages, raw) {
   const answers = element("dl", "answers");
-  const add = (title, answer, correct) => answers.append(answerNode(title, answer, correct, problem?.kind, raw));
+  const add = (title, answer, mark) => answers.append(answerNode(title, answer, mark, problem?.kind, raw));
   if (problem?.gold) add("Gold", problem.gold, null);
-  if (result.initial_correct !== null) add("Draft's answer", result.initial_answer, result.initial_correct);
-  add("Final answer", result.answer, result.correct);
-  const remarks = [result.grade && `Grade: ${result.grade}`, result.stopped && `Stopped: ${result.stopped}`];
+  if (result.initial_correct !== null) add("Draft's answer", result.initial_answer, initialBadge(result));
+  add("Final answer", result.answer, finalBadge(result));
   return [
     problem && element("section", "card problem", element("h5", "", "Problem"), passage(passages[problem.text], raw)),
     answers,
+  ];
+}
+
+function transcriptNodes({ problem, results, passages }, place, raw) {
+  const [result, fields] = [results[place], problem?.fields];
+  // The grader's word for a score of 1 is "correct", whatever the scale.
+  const grade = (result.score === null || result.grade === "no_answer") && result.grade;
+  const remarks = [
+    grade && `Grade: ${grade}`,
+    result.stopped && `Stopped: ${result.stopped}`,
+    result.cost && `Cost: ${result.cost}`,
+  ];
+  return [
+    ...(fields ? [inputsNode(fields), outputsNode(fields, result)] : answerNodes(problem, result, passages, raw)),
+    result.feedback && feedbackNode(result.feedback),
     result.error && element("p", "warning", visible(result.error)),
     element("p", "note", visible([...remarks, ...result.notes].filter(Boolean).join(" · "))),
-    ...result.cards.map((card) => cardNode(card, passages, raw)),
+    ...result.cards.map((card) => cardNode(card, passages, raw, Boolean(fields))),
   ].filter(Boolean);
 }

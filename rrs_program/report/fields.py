@@ -1,0 +1,45 @@
+"""A task's own fields as text, which the page shows letter for letter."""
+
+import json
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from rrs_program.evaluation.runs import Problem
+
+Fields = list[tuple[str, str]]
+_ONE_LINE = 80
+
+
+def text_of(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    line = _json(value)
+    return line if len(line) <= _ONE_LINE else _json(value, indent=2)
+
+
+def named(values: Mapping[str, Any] | None) -> Fields:
+    return [(name, text_of(value)) for name, value in (values or {}).items()]
+
+
+def of_problem(problem: Problem, outputs: Collection[str]) -> dict[str, Any]:
+    """Of the fields that only the metric saw, those named like `outputs` are the gold ones."""
+    others = named(problem.other_fields)
+    return {
+        "instructions": _instructions(problem),
+        "inputs": named(problem.input_fields),
+        "gold": [field for field in others if field[0] in outputs],
+        "others": [field for field in others if field[0] not in outputs],
+    }
+
+
+def _instructions(problem: Problem) -> str:
+    """A problem's text is the signature's instructions and then its inputs."""
+    inputs = problem.input_fields or {}
+    texts = {name: v if isinstance(v, str) else _json(v) for name, v in inputs.items() if v is not None}
+    parts = texts.values() if len(inputs) == 1 else (f"{name}: {text}" for name, text in texts.items())
+    ending = "\n\n".join(filter(None, parts))
+    return problem.problem.removesuffix(ending).strip() if problem.problem.endswith(ending) else ""
+
+
+def _json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent)
