@@ -92,7 +92,7 @@ def _items(
     # The first critique, not the winning fork's: choosing by the outcome would flatter the rate.
     critique = next(filter(None, ([s for s in branch if s.phase == "critique"] for branch in branches(parts[0]))), [])
 
-    shown = {"problem": problem.problem, "reference_answer": _reference(problem, standard, program)}
+    shown = {"problem": problem.problem, "reference_answer": _reference(problem, standard)}
     first = {"draft": prose(draft), "draft_answer": result.initial_answer or NOTHING}
     answer = {"final_answer": result.answer or NOTHING}
     texts = {
@@ -109,14 +109,15 @@ def _task(problem: Problem) -> Any:
     return task_for_kind(problem.kind)
 
 
-def _reference(problem: Problem, standard: Standard, program: bool) -> str:
+def _reference(problem: Problem, standard: Standard) -> str:
     if problem.input_fields is None:
         if problem.gold is None or not _task(problem).has_gold:
             return "(none: the answer is a program, which must pass tests that are not shown)"
         return " ".join(filter(None, (problem.gold, problem.unit)))
-    if program:  # With no signature given, every label is in `gold`: even one that holds tests for the metric.
+    if standard.outputs is not None:
         gold = {name: value for name, value in (problem.other_fields or {}).items() if name in standard.outputs}
-        return _text(next(iter(gold.values())) if len(gold) == 1 else gold) if gold else NO_GOLD
+        if [*map(_text, gold.values())] != [problem.gold]:  # Then answers are written by name too.
+            return _text(gold) if gold else NO_GOLD
     return problem.gold or NO_GOLD
 
 

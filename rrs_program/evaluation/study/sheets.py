@@ -31,7 +31,7 @@ _COLUMNS = {
 _GUIDE = {
     "coherence": scales.COHERENCE,
     "completeness": scales.COMPLETENESS,
-    "answer_correct": "yes if the final answer matches the reference answer or, without one, solves the problem; else no",
+    "answer_correct": "yes if the final answer matches the reference answer or, with none, solves the problem; else no",
     "found_error": f"each draft's answer is wrong or missing: {scales.FOUND_ERROR}",
 }
 _FILES = {REASONING: "reasoning", CRITIQUE: "critiques"}

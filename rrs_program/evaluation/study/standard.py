@@ -1,9 +1,16 @@
 """What the study calls right. A metric may give scores, and then only the top score is."""
 
+import re
 from dataclasses import dataclass
 
 from rrs_program.evaluation.runs import Result, Run
 from rrs_program.evaluation.runs.records import top_score
+
+
+def signature_is_inferred(run: Run) -> bool:
+    """A whole program with no signature gets one in which every label is an output, even tests for the metric."""
+    fields = re.split(", | -> ", run.info.settings.get("signature") or "")
+    return any("program" in arm.definition for arm in run.info.arms) and all(f.endswith(": Any") for f in fields)
 
 
 @dataclass(frozen=True)
@@ -11,8 +18,8 @@ class Standard:
     top: float
     scores: bool
     """Whether the metric gave anything but right and wrong."""
-    outputs: frozenset[str]
-    """The names of all the outputs that methods gave."""
+    outputs: frozenset[str] | None
+    """The names of all the outputs that methods gave, if the signature does not say which fields are gold."""
 
     @classmethod
     def of(cls, run: Run) -> "Standard":
@@ -21,7 +28,9 @@ class Standard:
         for result in run.results():
             values.update(value for value in (result.value, result.initial_value) if value is not None)
             outputs.update(result.outputs or ())
-        return cls(top_score(values), not values <= {0.0, 1.0}, frozenset(outputs))
+        return cls(
+            top_score(values), not values <= {0.0, 1.0}, frozenset(outputs) if signature_is_inferred(run) else None
+        )
 
     def right(self, result: Result) -> bool:
         return bool(result.correct) if result.score is None else self._is_top(result.score, result.answer)
