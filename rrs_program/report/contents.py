@@ -9,6 +9,7 @@ from typing import Any
 from rrs_program.evaluation.analysis.summary import Summary, summarise
 from rrs_program.evaluation.runs import Run
 from rrs_program.evaluation.study.figures import StudyTable, study_tables
+from rrs_program.evaluation.study.standard import signature_is_inferred
 from rrs_program.report import tables
 from rrs_program.report.tables import Table, label
 
@@ -27,6 +28,8 @@ class Section:
         given = dict(self.summary.settings)
         if isinstance(given.get("metric"), dict):  # Beside the name is a digest of its code.
             given["metric"] = given["metric"].get("name")
+        if signature_is_inferred(self.run):
+            del given["signature"]
         return {
             label(name): label(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
             for name, value in given.items()

@@ -97,20 +97,20 @@ def _table(title: str, note: str, columns: list[str], rows: Iterable[Row]) -> Ta
 def comparison(summary: Summary, *, narrow: bool = False, program: bool = False, costed: bool = True) -> list[Table]:
     """The main table; if `narrow`, in two halves that fit 80 columns. A whole `program` has no `base` to compare."""
     cut_off = not program or any(row.cut_off is not None for row in summary.rows)
+    costed = costed or summary.priced
     accuracy = [summary.measure, "vs base-forced", *["vs base"] * (not program)]
-    cost = ["#Tk", *["Cost"] * summary.priced, *["Cut off"] * cut_off, "Cache reuse", "Problems", "Graded", "Errors"]
+    cost = ["#Tk", *["Cost"] * costed, *["Cut off"] * cut_off, "Cache reuse", "Problems", "Graded", "Errors"]
     cost += ["Missing"] * any(row.missing for row in summary.rows)
-    alone = f"{summary.tokens_alone:,}" + " tokens" * summary.priced
     units = f"{_units(summary)}, {_INTERVALS}"
     spent = "Cut off is the share of first drafts that hit the method's limit or looped. " * cut_off + (
         "#Tk is the mean of the tokens that a method would generate alone. Methods share drafts, so the run "
-        f"really generated {summary.tokens_spent:,} tokens, for results that would cost {alone}."
+        f"really generated {summary.tokens_spent:,} tokens, for results that would take {summary.tokens_alone:,}."
     )
     if summary.priced:
         total = "what the run spent is unknown" if summary.cost is None else f"the run spent {dollars(summary.cost)}"
         spent += f" Cost is a method's mean for one result, in US dollars, if it ran alone; {total}."
     elif costed and any(row.scored for row in summary.rows):
-        spent += " Cost unknown: not every request had a price."
+        spent += " Cost is unknown if any request had no price."
     if narrow:
         title = "Score" if summary.scores else "Accuracy"
         return [_table(title, units, accuracy, summary.rows), _table("Cost", spent, cost, summary.rows)]

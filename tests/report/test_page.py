@@ -7,6 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from rrs_program.report.contents import Contents
 from rrs_program.report.page import write_page
+from tests.own_runs import SECRET, TABLES, program_run, query, scored_run, sql_run
 from tests.report.runs import CRITIC, WRITER, critic_run, hostile_run, plain_run
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -167,3 +168,41 @@ def test_several_runs_and_a_size_limit(page, tmp_path):
     assert page.locator("script[id^=sample-]").count() < 80
     page.goto(build(runs[1], megabytes=0).as_uri())
     expect(page.locator("#detail .warning")).to_contain_text("did not fit")
+
+
+def test_a_tasks_own_fields_are_plain_text(page, tmp_path):
+    page.goto(build(sql_run(tmp_path)).as_uri())
+    page.select_option("#filter-outcome", "fixed")
+    expect(page.locator(".outputs h6")).to_have_text(["Gold", "Draft's outputswrong", "Final outputsright"])
+    expect(page.locator(".problem dt")).to_have_text(["question", "tables"])
+    assert page.locator(".problem dd").all_text_contents() == ["What is in order No. 0, from $x$ on?", TABLES]
+    assert page.locator(".outputs dd").all_text_contents() == [query(0), query(0, "id"), query(0)]
+    assert query(0) in page.locator(".card.revise .reply").text_content()
+    expect(page.locator("#detail math")).to_have_count(0)
+    page.get_by_text("Not shown to the model: note").click()
+    expect(page.locator(".others dd")).to_have_text(SECRET)
+    expect(page.locator("#detail > .note")).to_contain_text("Cost: $0.00")
+
+
+def test_scores_and_feedback(page, tmp_path):
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(build(scored_run(tmp_path)).as_uri())
+    page.select_option("#filter-outcome", "fell")
+    expect(page.locator(".line").first.locator(".badge")).to_have_text(["score 6", "fell"])
+    expect(page.locator(".outputs .badge")).to_have_text(["score 9", "score 6"])
+    values = page.locator(".outputs section").last.locator("dd").all_text_contents()
+    assert values == ["6", '["$a$", "b"]', "Line one.\n  Line *two*."]
+    assert page.locator(".feedback pre").text_content() == "Found 6 of 10:\n  - costs $x$ more"
+    assert "Scores that fell and rose" in page.locator("figcaption").all_inner_texts()
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_whole_program(page, tmp_path):
+    page.goto(build(program_run(tmp_path)).as_uri())
+    expect(page.locator(".verdict li")).to_contain_text(["plan has shown no gain", "solve earns its tokens"])
+    titles = page.locator(".card h5")
+    expect(titles).to_have_text(["Problem", "Other call", "Other call", "Draft", "Draft"])
+    page.locator(".tab", has_text="rrs-only:plan").click()
+    expect(titles).to_have_text(["Problem", "Other call", "Other call", "Draft", "Critique", "Revision", "Draft"])
+    expect(page.locator(".card.call").first).to_contain_text("sums, parts, No. 0")
+    expect(page.locator(".outputs dt")).to_have_text(["total", "total", "steps"])
