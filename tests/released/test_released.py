@@ -45,7 +45,7 @@ def test_a_run_is_reported_and_regraded(stored):
     assert {row["method"]: row["scored"] for row in run["rows"]} == dict.fromkeys(METHODS, 2) and run["study"]
     regrade(stored / "run")
     for old, new in zip(before, Run(stored / "run").results(), strict=True):
-        old["steps"] = [{"model": ""} | step for step in old["steps"]]  # Which format 1 did not record.
+        old["steps"] = [{"model": "", "cost": None} | step for step in old["steps"]]  # Which format 1 did not record.
         assert old.items() <= new.model_dump(mode="json").items()
         assert all(step.text or step.completion_tokens <= 1 for step in Run(stored / "run").steps(new) if step.key)
 
