@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from enum import Enum
+from functools import cached_property
 from typing import Any, Literal, get_args, get_origin
 
 import dspy
@@ -120,12 +121,16 @@ class Fenced(Format):
 class Tagged(Format):
     def __init__(self, outputs: dict[str, FieldInfo]):
         self.outputs = outputs
-        lines = [f"<{name}>{_describe(name, field) or '...'}</{name}>" for name, field in outputs.items()]
+        lines = [f"<{name}>{text}</{name}>" for name, text in self._placeholders.items()]
         self.request = "End with your final answer in exactly this form:\n" + "\n".join(lines)
         self.lead = f"Final answer:\n<{next(iter(outputs))}>"
         self.close = f"</{list(outputs)[-1]}>"
         self.stop = (self.close,)
         self.reserve = 256 * len(outputs)
+
+    @cached_property
+    def _placeholders(self) -> dict[str, str]:
+        return {name: _describe(name, field) or "..." for name, field in self.outputs.items()}
 
     def read(self, reply: str, cut_off: bool = False) -> Values | None:
         found = self._found(reply)
@@ -139,12 +144,19 @@ class Tagged(Format):
         for name in self.outputs:
             end = reply.rfind(f"</{name}>")
             if end >= 0 and (start := reply.rfind(f"<{name}>", 0, end)) >= 0:
-                found[name] = reply[start + len(name) + 2 : end].strip()
+                found[name] = _without_echo(reply[start + len(name) + 2 : end].strip(), self._placeholders[name])
         if not found:
             # Many models answer a request for fields with a JSON object, whatever form was asked for.
             with suppress(ValueError, RecursionError):
                 found = json.loads(reply[reply.index("{") : reply.rindex("}") + 1])
         return found
+
+
+def _without_echo(text: str, placeholder: str) -> str:
+    """Models copy a field's description from the request, in place of its value or after it."""
+    if len(placeholder.split()) < 3 or not text.endswith(placeholder):  # A shorter one may be the value itself.
+        return text
+    return text.removesuffix(placeholder).rstrip("> \n")
 
 
 def _choices(kind: Any) -> list[Any]:
