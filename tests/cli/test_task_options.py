@@ -47,7 +47,7 @@ program = RRSModule(ToSQL, verifier=runs)
 def project(tmp_path):
     (tmp_path / "task.py").write_text(TASK)
     (tmp_path / "neighbour.py").write_text('SETUP = "CREATE TABLE orders(total); INSERT INTO orders VALUES (3), (9)"')
-    with open(tmp_path / "queries.csv", "w", newline="") as file:
+    with (tmp_path / "queries.csv").open("w", newline="") as file:
         csv.writer(file).writerows([["SQL", "Question", "Tables"], *([e.sql, e.question, e.tables] for e in QUERIES)])
     return tmp_path
 

@@ -6,6 +6,7 @@ import re
 import sqlite3
 import threading
 from contextlib import closing
+from pathlib import Path
 from typing import Literal
 
 import dspy
@@ -262,12 +263,12 @@ def test_a_failing_metric_is_an_error_that_a_resume_retries_without_a_request(sc
 def test_a_mended_metric_regrades_its_errors_and_then_the_run_resumes(scripted, tmp_path):
     server = scripted(mends_sql())
     evaluate(QUERIES[:6], tmp_path, signature=SQL, metric=lambda e, p: rows(p.sql) == rows(e.sql), **QUIET)
-    with pytest.raises(RRSError, match="another metric.*rrs regrade"):
+    with pytest.raises(RRSError, match=r"another metric.*rrs regrade"):
         evaluate(QUERIES, tmp_path, signature=SQL, metric=same_rows, **QUIET)
     before = (tmp_path / "results.jsonl").read_bytes()
     with pytest.raises(RRSError, match="graded by the metric <lambda>"):
         regrade(tmp_path, **QUIET)
-    with pytest.raises(RRSError, match="ZeroDivisionError.*no grade was changed"):
+    with pytest.raises(RRSError, match=r"ZeroDivisionError.*no grade was changed"):
         regrade(tmp_path, metric=lambda e, p: 1 / 0, **QUIET)
     assert (tmp_path / "results.jsonl").read_bytes() == before
     assert row(regrade(tmp_path, metric=same_rows, **QUIET), "rrs").flips["finished"].fixed == 6
@@ -334,6 +335,5 @@ def test_mlflow_gets_scores_and_cost(scripted, mlflow_client, tmp_path):
     parent, child = (next(run for run in found if run.info.run_name == name) for name in ("run", "problems/rrs"))
     assert parent.data.metrics["cost"] == summary.cost > 0 and parent.data.params["signature"] == "text -> size: int"
     assert (child.data.metrics["pass_at_1"], child.data.metrics["cost"]) == (0.5, row(summary, "rrs").cost)
-    with open(mlflow_client.download_artifacts(child.info.run_id, "results.json")) as file:
-        table = json.load(file)
+    table = json.loads(Path(mlflow_client.download_artifacts(child.info.run_id, "results.json")).read_text())
     assert table["data"][0][table["columns"].index("score")] == 0.5

@@ -25,7 +25,7 @@ def test_a_shared_request_is_paid_once_by_the_run_and_by_each_method(scripted, t
 def test_an_unknown_price_is_not_zero_and_allows_no_limit(scripted, tmp_path):
     server = scripted(lm=DOLLAR_A_TOKEN)
     critic = connect(url=server.url)
-    with pytest.raises(RRSError, match="price of .* is unknown"):
+    with pytest.raises(RRSError, match=r"price of .* is unknown"):
         evaluate(PROBLEMS[:1], tmp_path, critic_lm=critic, max_cost=5, **QUIET)
     assert not server.asks
     summary = evaluate(PROBLEMS[:1], tmp_path, critic_lm=critic, **QUIET)
