@@ -55,7 +55,9 @@ def optimize(
     as_json: AsJson = False,
 ) -> None:
     """Tune the wording of critique and revision for a model and its problems."""
-    options = asdict(search) | asdict(run) | cycle.options() | ({"vote_on": listed(vote_on)} if vote_on else {})
+    options = asdict(search) | asdict(run) | cycle.options()
+    if vote_on:
+        options["vote_on"] = listed(vote_on)
 
     from rrs_program.engines.connect import connect
     from rrs_program.evaluation.data.examples import Asking, gather, require_gold
