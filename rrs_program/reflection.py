@@ -48,6 +48,9 @@ class Reflection:
     draft_cut_off: bool
     passed: bool | None = None
     """The verifier's result for the final answer."""
+    answered: bool = True
+    """Whether any phase gave a readable answer. That tells an optional output's null from no answer."""
+    draft_answered: bool = True
 
     @property
     def steps(self) -> tuple[Step, ...]:

@@ -13,7 +13,7 @@ from typer import Context, Option
 from rrs_program.cli.model_options import VARIANT_HELP, AsJson, ModelFlags, RunFlags, StrategyFlags, listed
 from rrs_program.cli.report import show
 from rrs_program.cli.source_options import Limit, SourceFlags, Sources
-from rrs_program.cli.task_options import TaskFlags, named
+from rrs_program.cli.task_options import TaskFlags, instance, require_signature
 from rrs_program.cli.terminal import if_stopped
 from rrs_program.errors import InputError, RRSError, require
 
@@ -97,9 +97,11 @@ def evaluate(
     own = task.options()
     cycle |= ({"vote_on": listed(vote_on)} if vote_on else {}) | {n: own.pop(n) for n in own.keys() & {"verifier"}}
     if program:
-        own["program"] = found() if isinstance(found := named(program, "--program"), type) else found
+        own["program"] = instance(program)
         program_methods(own["program"], cycle, None)
         own["signature"] = own.get("signature") or signature_of(own["program"], ())
+        if not own["signature"]:
+            require_signature(own["program"])
     else:
         build_methods(listed(methods), variants or (), cycle, signature=own.get("signature"))
     signature = own.get("signature")

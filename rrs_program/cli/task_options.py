@@ -1,5 +1,6 @@
 """The flags that bring the user's own task: a signature, a metric, a verifier."""
 
+import inspect
 import sys
 from dataclasses import dataclass
 from functools import cache
@@ -53,6 +54,26 @@ def signature(text: str | None) -> Any:
         return dspy.ensure_signature(found)
     except (ValueError, SyntaxError, TypeError) as error:
         raise InputError(f"cannot read the signature {found!r}: {error}") from None
+
+
+def instance(reference: str) -> Any:
+    """The program that `--program` names, or one made of the class that it names."""
+    if not isinstance(found := named(reference, "--program"), type):
+        return found
+    try:
+        return found()
+    except Exception as error:
+        raise InputError(f"{found.__name__}() raised {type(error).__name__}: {error}; name an instance") from error
+
+
+def require_signature(program: Any) -> None:
+    """Without one, a program is given `problem` alone."""
+    forward = getattr(type(program), "forward", None) or type(program).aforward
+    try:
+        inspect.signature(forward).bind(program, problem="")
+    except TypeError:
+        inputs = ", ".join(list(inspect.signature(forward).parameters)[1:])
+        raise InputError(f'say what the program takes and gives, as in --signature "{inputs} -> answer"') from None
 
 
 def named(reference: str, flag: str) -> Any:

@@ -1,5 +1,6 @@
 """Compare methods on the same drafts, in a run folder that can be resumed."""
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -25,11 +26,13 @@ from rrs_program.evaluation.runs.runner import Runner, Work, default_concurrency
 from rrs_program.evaluation.runs.writer import open_run, record, save_info
 from rrs_program.integrations.tracking import Tracker
 from rrs_program.settings import FORMAT_VERSION
-from rrs_program.tasks import MATHEMATICS, Metric, Rules, require_graders, task_of
+from rrs_program.tasks import MATHEMATICS, Metric, OwnTask, Rules, require_graders, task_of
 from rrs_program.writing.replay import Refused
 
 if TYPE_CHECKING:
     from rrs_program.evaluation.analysis.summary import Summary
+
+logger = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -106,6 +109,8 @@ def evaluate(
     began = earlier.info.format_version if earlier else FORMAT_VERSION
     if began > 1:  # Format 1 took any gold answer.
         require_gold(examples)
+    if isinstance(first := task_of(examples[0]), OwnTask) and (ungraded := first.ungraded(examples[0].given)):
+        logger.warning("The examples have no gold `%s`, so that is not graded.", "` or `".join(ungraded))
     if program is None:
         chosen, settings = build_methods(methods, variants, options, began, critic_lm, signature)
     elif variants or tuple(methods) != DEFAULT:

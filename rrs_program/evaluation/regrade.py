@@ -1,5 +1,6 @@
 """Grade a stored run again, with no model."""
 
+import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
@@ -86,7 +87,9 @@ def _asking(run: Run, signature: str | type[dspy.Signature] | None, metric: Metr
     if graded_by and not metric:
         raise InputError(f"{run.folder} was graded by the metric {graded_by['name']}: give it, or another, by --metric")
     if signature is not None:
-        if (given := OwnTask(signature).fields) != fields:
+        given = OwnTask(signature).fields
+        # A whole program's signature is guessed from its examples, so it may lack the types.
+        if not re.fullmatch(re.sub(r":\\ Any\b", "(: .+?)?", re.escape(fields or "")), given):
             raise InputError(
                 f"{run.folder} was run with {f'the signature {fields}' if fields else 'none'}, not {given}"
             )
@@ -117,6 +120,11 @@ def _examples(run: Run, given: list[dspy.Example], asking: Asking) -> dict[tuple
             raise InputError(f"the tests of problem {key[1]} of {key[0]} are needed: name their source with --problems")
         if example is not None and _asked(example) != _asked(problem):
             raise InputError(f"problem {key[1]} of {key[0]} has another text than the one that was answered")
+        if example is None and asking.metric and problem.unkept:
+            raise InputError(
+                f"the run folder could not keep the type of `{problem.unkept[0]}`, which the metric may need: "
+                "give the problems again"
+            )
         if example is None:
             example = restored(problem.model_dump(), asking)
         examples[key] = example.copy(problem=problem.problem)  # With the instructions, which `asking` may lack.

@@ -105,9 +105,8 @@ class Bench:
             with dspy.context(**self._users):
                 reflection, generated = self._reflect(module, example)
                 with dspy.context(trace=None):
-                    initial, final = (
-                        self.scorer.grade(example, answer) for answer in (reflection.initial_answer, reflection.answer)
-                    )
+                    initial = self.scorer.grade(example, reflection.initial_answer, reflection.draft_answered)
+                    final = self.scorer.grade(example, reflection.answer, reflection.answered)
         # None of these says anything of the wording.
         except MetricError as error:
             raise self.halt(f"{where}: {error}") from error

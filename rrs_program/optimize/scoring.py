@@ -33,12 +33,12 @@ class Scorer:
     def right_or_wrong(self) -> bool:
         return len(self._seen) == 2
 
-    def grade(self, example: dspy.Example, answer: Any) -> Grade:
+    def grade(self, example: dspy.Example, answer: Any, answered: bool = False) -> Grade:
         task = task_of(example)
-        key = (example.problem, digest(plain(answer)) if isinstance(task, OwnTask) else as_text(answer))
+        key = (example.problem, digest([plain(answer), answered]) if isinstance(task, OwnTask) else as_text(answer))
         if key not in self._grades:
             if isinstance(task, OwnTask):
-                grade = task.score(example, task.values_of(answer), self.rules)
+                grade = task.score(example, task.values_of(answer, answered), self.rules)
             else:
                 grade = grade_answer(example, key[1], self.rules)
             self._seen.add(self.value(self._grades.setdefault(key, grade)))

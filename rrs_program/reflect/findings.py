@@ -11,14 +11,14 @@ _LONGEST = 3000
 def remarks_on(candidate: Candidate, fork: int) -> tuple[str, ...]:
     settings = candidate.call.settings
     focus = settings.focus[fork % len(settings.focus)] if settings.focus else ""
-    check = None if candidate.answer is None else candidate.check
+    check = candidate.check if candidate.answered else None
     return FOCUSES.get(focus, focus), _of_validation(candidate), _of_verifier(check, settings.threshold)
 
 
 def _of_validation(candidate: Candidate) -> str:
     if not candidate.errors:
         return ""
-    which = "The answer above" if candidate.answer is None else "Before it was replaced, the first answer above"
+    which = "The answer above" if not candidate.answered else "Before it was replaced, the first answer above"
     return f"{which} failed validation. {excerpt(' '.join(candidate.errors), _LONGEST)}"
 
 

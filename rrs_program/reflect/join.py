@@ -26,17 +26,17 @@ class Join:
         self.groups: list[list[Candidate]] = []
 
     def alike(self, one: Candidate, other: Candidate) -> bool:
-        if one.answer is None or other.answer is None:
-            return one.answer is other.answer
+        if not (one.answered and other.answered):
+            return one.answered == other.answered
         behaviours = [candidate.check.behaviour if candidate.check is not None else None for candidate in (one, other)]
         if self._by_behaviour and None not in behaviours:
             return behaviours[0] == behaviours[1]
-        if one.vote is None or other.vote is None:  # An optional output, among others that were given.
+        if one.vote is None or other.vote is None:  # An optional output.
             return one.vote is other.vote
         return one is other or bool(self._same(one.vote, other.vote))
 
     def add(self, candidate: Candidate) -> None:
-        if candidate.answer is None:
+        if not candidate.answered:
             return
         for group in self.groups:
             if group[0].rank == candidate.rank and self.alike(group[0], candidate):
@@ -84,7 +84,7 @@ class Join:
             for group in leaders:
                 if self.alike(group[0], self.standing):
                     return self._latest(group)
-        if not leaders or (most < support and self.standing.answer is not None and not self.outranked):
+        if not leaders or (most < support and self.standing.answered and not self.outranked):
             return self.standing
         return self._latest(leaders[0])
 

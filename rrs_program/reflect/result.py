@@ -24,8 +24,10 @@ async def result(draft: Candidate, final: Candidate) -> dspy.Prediction:
         _steps=tuple(sorted((step for steps in call.log for step in steps), key=lambda step: (step.round, step.fork))),
         branches=tuple(branches),
         stopped=call.stopped,
-        notes=(*call.notes, *(["no phase gave a readable answer"] if final.answer is None else [])),
+        notes=(*call.notes, *(["no phase gave a readable answer"] if not final.answered else [])),
         draft_cut_off=draft.cut_off,
         passed=final.passed,
+        answered=final.answered,
+        draft_answered=draft.answered,
     )
     return ReflectedPrediction(**(final.values or dict.fromkeys(call.task.outputs)), reflection=reflection)

@@ -21,7 +21,7 @@ async def in_rounds(module: Any, standing: Candidate) -> Candidate:
         async with Branches(module, standing, round) as branches:
             standing = await strategy_for(call.settings)(branches)
         more = round + 1 < rounds
-        if more and standing.answer is None and (invalid := _first_invalid(branches)):
+        if more and not standing.answered and (invalid := _first_invalid(branches)):
             standing = invalid  # There is no answer to lose, and the next critic can be told what was wrong.
         elif more and standing.good_enough:
             call.stopped = f"round {round + 1} ended with a score that is good enough ({call.stopped})"

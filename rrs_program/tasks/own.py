@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import dspy
-from dspy.adapters.utils import get_annotation_name
+from dspy.adapters.utils import annotation_allows_none, get_annotation_name
 
 from rrs_program.answers.maths.equivalence import equivalent
 from rrs_program.answers.programs.testing import require_sandbox
@@ -17,7 +17,7 @@ from rrs_program.tasks.formats import Values
 from rrs_program.tasks.maths import Mathematics
 from rrs_program.tasks.metric import Metric, measure, with_two_arguments
 from rrs_program.tasks.task import Example, Grade, Rules, Task
-from rrs_program.tasks.values import beyond_comparison, equal, is_a, plain, typed
+from rrs_program.tasks.values import beyond_comparison, equal, is_a, is_json, plain, typed
 from rrs_program.tasks.verifier import Verifier
 
 OWN = "task"
@@ -83,11 +83,20 @@ class OwnTask(Task):
                 f"name the outputs in a signature, or {ASK_FOR_METRIC}"
             )
         named = [values[name] for name in self.outputs if name in values] or values.values()
-        return None if all(value is None for value in named) else values
+        if any(value is not None for value in named):
+            return values
+        if isinstance(reflection := prediction.get("reflection"), Reflection):
+            return values if reflection.answered else None
+        may_be_null = (
+            annotation_allows_none(field.annotation) or example.given.get(name, "") is None
+            for name, field in self.outputs.items()
+        )
+        return values if values and all(may_be_null) else None
 
-    def values_of(self, answer: Any) -> Values | None:
-        """The inverse of `answer`."""
-        return {next(iter(self.outputs)): answer} if answer is not None and len(self.outputs) == 1 else answer
+    def values_of(self, answer: Any, answered: bool = False) -> Values | None:
+        """The inverse of `answer`. If `answered`, None is an optional output's null."""
+        single = (answered or answer is not None) and len(self.outputs) == 1
+        return {next(iter(self.outputs)): answer} if single else answer
 
     def restored(self, stored: Values | None) -> Values | None:
         """Plain values with their types back."""
@@ -98,12 +107,28 @@ class OwnTask(Task):
                 values[name] = None if values[name] is None else typed(values[name], fields[name])
         return stored and values
 
+    def unkept(self, given: Example) -> list[str]:
+        """The fields that a run folder, which holds JSON, cannot give back as they are."""
+        fields = self.inputs | self.outputs
+        odd = {name: value for name, value in given.items() if not is_json(value)}
+        back = self.restored(plain({name: odd[name] for name in odd.keys() & fields.keys()})) or {}
+        return [name for name, value in odd.items() if type(back.get(name)) is not type(value) or is_json(back[name])]
+
+    def ungraded(self, given: Example) -> list[str]:
+        """The outputs that the default grader passes over, for lack of a gold value."""
+        names = (name for name, field in self.outputs.items() if not is_a(field, dspy.Reasoning))
+        return [] if self.metric else [name for name in names if name not in given]
+
     def gold(self, given: Example) -> Values:
         """The gold values to compare with, or `InputError` if comparing would fail right answers."""
         names = [name for name, field in self.outputs.items() if not is_a(field, dspy.Reasoning)]
         gold = {}
         for name in filter(given.__contains__, names):
             field, value = self.outputs[name], given[name]
+            if field.annotation is str and isinstance(value, list | tuple | set | dict):
+                raise InputError(
+                    f"the gold `{name}` is a {type(value).__name__}, and the output is text: {ASK_FOR_METRIC}"
+                )
             try:
                 gold[name] = plain(typed(str(value) if field.annotation is str and value is not None else value, field))
             except InputError as error:

@@ -4,6 +4,7 @@ import ast
 import math
 import re
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import dspy
@@ -16,6 +17,8 @@ from rrs_program.tasks.formats import _choices, _spelt
 
 MOST_WORDS = 8
 """In a gold text that is compared to the letter. Two longer texts may say the same and differ."""
+_UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
+"""Thai, Japanese and Chinese put no space between words. Two characters count as one."""
 _CODE = re.compile(
     r"(?is:\bselect\b.{1,2000}?\bfrom\b)|(?i:^\s*(?:insert into|update \w+ set|delete from|create table)\b)"
     r"|^\s*(?:def \w+\(|class \w+[:(]|import \w|lambda\b|function\b.{0,80}\(|SELECT )|```"
@@ -52,6 +55,8 @@ def plain(value: Any) -> Any:
     """As JSON's types, the same in every process. An object that has no such form is named by its class."""
     if isinstance(value, dspy.Code):
         return value.code
+    if isinstance(value, Decimal):
+        return f"{value:f}".rstrip("0").removesuffix(".") if "." in f"{value:f}" else f"{value:f}"
     if isinstance(value, dspy.Example):
         value = dict(value.items())
     if isinstance(value, BaseModel) and not isinstance(value, dspy.Type):
@@ -59,10 +64,16 @@ def plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {str(to_jsonable_python(name, fallback=str)): plain(member) for name, member in value.items()}
     if isinstance(value, set | frozenset):
-        return sorted(map(plain, value), key=repr)
+        return sorted(map(plain, value), key=lambda member: (repr(member).casefold(), repr(member)))
     if isinstance(value, list | tuple):
         return [plain(member) for member in value]
     return to_jsonable_python(value, bytes_mode="hex", inf_nan_mode="strings", fallback=_unknown)
+
+
+def is_json(value: Any) -> bool:
+    if type(value) is dict:
+        return all(type(name) is str and is_json(member) for name, member in value.items())
+    return all(map(is_json, value)) if type(value) is list else value is None or type(value) in (str, int, float, bool)
 
 
 def _unknown(value: Any) -> Any:
@@ -78,7 +89,7 @@ def beyond_comparison(gold: Any) -> str | None:
     if _CODE.search(gold):
         return "code"
     words = re.findall(r"(?<![\\\w])[^\W\d_]{2,}", gold)
-    return "free text" if len(words) > MOST_WORDS else None
+    return "free text" if len(words) + len(_UNSPACED.findall(gold)) // 2 > MOST_WORDS else None
 
 
 def equal(answer: Any, gold: Any, tolerance: float | None = None) -> bool:

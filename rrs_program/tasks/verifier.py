@@ -65,9 +65,13 @@ def _as_check(result: Any) -> Check:
     if isinstance(result, dspy.Prediction | Mapping) and "score" in result:
         score, feedback = _plain(result["score"]), str(result.get("feedback") or "")
         return Check(score, feedback) if isinstance(score, bool) else Check(feedback=feedback, score=score)
+    if isinstance(result, Mapping) and "passed" in result:
+        return Check(bool(result["passed"]), str(result.get("feedback") or ""))
     feedback = ""
-    if isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], str):
-        result, feedback = result
+    if isinstance(result, tuple) and len(result) == 2:
+        verdict, remark = _plain(result[0]), result[1]
+        if isinstance(remark, str) or isinstance(verdict, bool) or (isinstance(verdict, Real) and remark is None):
+            result, feedback = verdict, "" if remark is None else str(remark)
     result = _plain(result)
     if isinstance(result, Real | Decimal) and not isinstance(result, bool):
         return Check(feedback=feedback, score=float(result))

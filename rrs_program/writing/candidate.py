@@ -77,8 +77,13 @@ class Candidate:
 
     @property
     def answer(self) -> Any:
-        """None if there is none. Such a candidate has no vote."""
+        """None if there is none, or if it is an optional output's null."""
         return self.call.task.answer(self.values)
+
+    @property
+    def answered(self) -> bool:
+        """Without an answer, a candidate has no vote."""
+        return self.values is not None
 
     @property
     def vote(self) -> Any:
@@ -110,7 +115,7 @@ class Candidate:
     @property
     def holds(self) -> bool:
         """Whether there is an answer, and no verifier has failed it."""
-        return self.answer is not None and self.passed is not False
+        return self.answered and self.passed is not False
 
     def forked(self, round: int, fork: int, allowance: int | None = None, remarks: tuple[str, ...] = ()) -> Self:
         budget = self.budget.for_branch(allowance)

@@ -93,3 +93,15 @@ def test_a_wrong_reference_names_its_cause(project, monkeypatch, flags, cause):
     (project / "broken.py").write_text("\n1 / 0")
     with pytest.raises(RRSError, match=cause):
         TaskFlags(**flags).options()
+
+
+@pytest.mark.parametrize(("name", "advice"), [("Needy", "name an instance"), ("made", '--signature "text -> answer"')])
+def test_a_program_that_cannot_be_made_or_called_is_refused_at_once(tmp_path, name, advice):
+    (tmp_path / "own.py").write_text(
+        "import dspy, rrs_program\n"
+        "class Needy(dspy.Module):\n"
+        "    def __init__(self, signature): self.inner = rrs_program.RRSModule(signature)\n"
+        "    def forward(self, text): return self.inner(text=text)\n"
+        "made = Needy('text -> label')\n"
+    )
+    assert advice in refusal("eval", "practice", "--program", f"own.py:{name}", "--out", "run", cwd=tmp_path)

@@ -337,3 +337,32 @@ def test_mlflow_gets_scores_and_cost(scripted, mlflow_client, tmp_path):
     assert (child.data.metrics["pass_at_1"], child.data.metrics["cost"]) == (0.5, row(summary, "rrs").cost)
     table = json.loads(Path(mlflow_client.download_artifacts(child.info.run_id, "results.json")).read_text())
     assert table["data"][0][table["columns"].index("score")] == 0.5
+
+
+@pytest.mark.parametrize(("kind", "drafted"), [("int", "3"), ("str", '"May"')])
+def test_null_is_an_answer(scripted, tmp_path, kind, drafted):
+    scripted(by_phase(f"<day>{drafted}</day>", revise="<day>null</day>"))
+    examples = [{"text": "No day.", "day": None}, {"text": "A day.", "day": json.loads(drafted)}]
+    options = {"signature": f"text -> day: {kind} | None", "metric": lambda e, p: e.day == p.day, **QUIET}
+    evaluate(examples, tmp_path, methods=["rrs"], **options)
+    regrade(tmp_path, **options)
+    grades = {result.problem_id: (result.initial_correct, result.correct) for result in Run(tmp_path).results()}
+    assert grades == {"0": (False, True), "1": (True, False)}
+
+
+def test_regrading_asks_for_what_the_folder_could_not_keep(scripted, tmp_path):
+    scripted(by_phase("<label>a</label>", revise="<label>a</label>"))
+    examples = [{"text": "t", "rows": {("a", 1)}}]
+    options = {"signature": "text -> label", "metric": lambda e, p: e.rows == {(p.label, 1)}, **QUIET}
+    evaluate(examples, tmp_path, **options)
+    with pytest.raises(RRSError, match="type of `rows`"):
+        regrade(tmp_path, **options)
+    assert row(regrade(tmp_path, examples, **options), "rrs").pass_at_1.value == 1
+
+
+def test_a_gold_that_would_be_passed_over_or_misread_is_named(scripted, tmp_path, caplog):
+    scripted(lambda ask: "<name>Ann</name><age>9</age>")
+    evaluate([{"text": "t", "name": "Ann", "years": 3}], tmp_path, signature="text -> name, age: int", **QUIET)
+    assert "no gold `age`" in caplog.text
+    with pytest.raises(RRSError, match="is a list"):
+        evaluate([{"text": "t", "city": ["Paris", "Lutetia"]}], tmp_path / "b", signature="text -> city", **QUIET)

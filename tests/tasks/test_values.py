@@ -1,6 +1,7 @@
 """Cells as typed values, and their comparison."""
 
 import json
+from decimal import Decimal
 
 import dspy
 import pytest
@@ -39,6 +40,9 @@ def test_a_cell_is_never_repaired(kind, cell):
         (0.1 + 0.2, 0.3, True),
         ([1, 2], [2, 1], False),
         ({"a": 1}, {"a": 1, "b": None}, False),
+        (plain({"apple", "banana"}), plain({"apple", "Banana"}), True),
+        (plain(Decimal("12.5")), plain(Decimal("12.50")), True),
+        (plain(Decimal("10")), plain(Decimal("100")), False),
         (plain({"b", "a"}), plain({"a", "b"}), True),
     ],
 )
@@ -50,6 +54,8 @@ def test_comparison(answer, gold, same):
     ("gold", "kind"),
     [
         ("select a from t", "code"),
+        ("包裹整夜都被放在雨里所以里面的书全都湿透了", "free text"),
+        ("北京", None),
         ({"why": "the parcel was left out in the rain all night long"}, "free text"),
         (r"\frac{\sqrt{2}}{2}, \sin x, \cos y, \tan z, \log w, \pi, \alpha, \beta", None),
     ],

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import dspy
+from pydantic import BaseModel
 
 from rrs_program.errors import InputError
 from rrs_program.evaluation.data.benchmarks import find_benchmark
@@ -83,7 +84,8 @@ def signature_of(program: dspy.Module, problems: Problems) -> type[dspy.Signatur
         raise InputError("say which fields the program takes: call .with_inputs(...) on examples, or give a signature")
     labels = [name for name in first.labels() if name not in (*_NAMES, "reflection")] or ["output"]
     fields = {name: (Any, dspy.InputField()) for name in first.inputs()}
-    return dspy.make_signature(fields | {name: (Any, dspy.OutputField()) for name in labels})
+    kinds = {name: type(first[name]) if isinstance(first.get(name), BaseModel) else Any for name in labels}
+    return dspy.make_signature(fields | {name: (kind, dspy.OutputField()) for name, kind in kinds.items()})
 
 
 def listed(problems: Problems) -> list[Any]:

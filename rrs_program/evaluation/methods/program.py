@@ -66,11 +66,13 @@ def _copied(part: Any, copies: dict[int, Any]) -> Any:
             twin = copies[id(part)] = copy.copy(part)
             vars(twin).update({name: _copied(value, copies) for name, value in vars(part).items()})
         return copies[id(part)]
-    if type(part) in (list, tuple):
-        members = [_copied(member, copies) for member in part]
-        return part if all(new is old for new, old in zip(members, part, strict=True)) else type(part)(members)
-    if type(part) is dict:
-        values = _copied(list(part.values()), copies)
-        same = all(new is old for new, old in zip(values, part.values(), strict=True))
-        return part if same else dict(zip(part, values, strict=True))
-    return part
+    if not isinstance(part, list | tuple | dict):
+        return part
+    members = part.items() if isinstance(part, dict) else enumerate(part)
+    changed = {place: new for place, old in members if (new := _copied(old, copies)) is not old}
+    if not changed:
+        return part
+    holder: Any = list(part) if isinstance(part, tuple) else copy.copy(part)
+    for place, new in changed.items():
+        holder[place] = new
+    return getattr(type(part), "_make", type(part))(holder) if isinstance(part, tuple) else holder

@@ -5,15 +5,19 @@ import inspect
 import json
 import re
 import sys
+import sysconfig
 from collections.abc import Iterator
 from functools import partial
 from hashlib import blake2b
-from types import CodeType, MethodType
+from itertools import pairwise
+from pathlib import Path
+from types import CodeType, MethodType, ModuleType
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 PYTHON = "python{}{}".format(*sys.version_info)
+_LIBRARIES = ("<", sysconfig.get_path("stdlib"), str(Path(__file__).parents[2]))
 _CONSTANTS = (str, bytes, int, float, type(None))
 
 
@@ -34,7 +38,7 @@ def of_function(function: Any) -> dict[str, str] | None:
 
 
 def _parts(value: Any, seen: set[CodeType], home: str | None = None) -> Iterator[Any]:
-    """`home` is the module whose functions are followed. A library's count by name alone."""
+    """Functions are followed in `home` and in the user's other modules. A library's count by name alone."""
     if isinstance(value, _CONSTANTS):
         yield repr(value)
     elif isinstance(value, re.Pattern):
@@ -46,14 +50,22 @@ def _parts(value: Any, seen: set[CodeType], home: str | None = None) -> Iterator
         yield [list(_parts(member, seen, home)) for member in members]
     elif isinstance(value, CodeType):
         yield value.co_code, value.co_names, list(_parts(value.co_consts, seen, home))
+    elif isinstance(value, type) and hasattr(value, "output_fields"):  # A signature, such as a judge's.
+        yield repr(value)
     elif callable(value):
+        if hasattr(type(value), "named_predictors"):
+            yield [repr(predictor.signature) for predictor in value.predictors()]
         inner = inspect.unwrap(value)
         function: Any = inner if inspect.isroutine(inner) else _body(inner)
         code = getattr(function, "__code__", None)
-        if code and code not in seen and home in (None, function.__module__):
+        if code and code not in seen and (home in (None, function.__module__) or _is_users(code)):
             seen.add(code)
             defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).items())
             yield from _parts((code, defaults, *_used(function)), seen, function.__module__)
+
+
+def _is_users(code: CodeType) -> bool:
+    return not code.co_filename.startswith(_LIBRARIES) and "-packages" not in code.co_filename
 
 
 def _body(instance: Any) -> Any:
@@ -68,9 +80,12 @@ def _used(function: Any) -> Iterator[Any]:
     steps = list(_instructions(function.__code__))
     assigned = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")}
     scope = function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
-    for step in steps:
+    for step, following in pairwise(steps):
         if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") and step.argval not in assigned:
-            yield scope.get(step.argval)
+            yield (value := scope.get(step.argval))
+            if isinstance(value, ModuleType) and following.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+                helper = vars(value).get(following.argval)
+                yield from [helper] if inspect.isfunction(helper) and _is_users(helper.__code__) else []
         elif step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval not in assigned and inspect.ismethod(function):
             yield getattr(function.__self__, step.argval, None)
 

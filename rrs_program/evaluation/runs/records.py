@@ -79,6 +79,8 @@ class Problem(Record):
     """For a task with a signature of its own: all that a method saw."""
     other_fields: dict[str, Any] | None = None
     """The rest of such an example, which only the metric saw."""
+    unkept: list[str] = []
+    """The fields that lost their type on the way into JSON, as a set does."""
 
 
 class Counted(Record):

@@ -105,7 +105,8 @@ class Sample:
             result.answer = as_text(prediction.answer if method.own else prediction.reflection.answer)
             return
         final: Values | None = task.predicted(prediction, self.example)
-        initial = task.values_of(prediction.reflection.initial_answer) if method.reflects else None
+        reflection = prediction.reflection if method.reflects else None
+        initial = reflection and task.values_of(reflection.initial_answer, reflection.draft_answered)
         self._outputs[result.arm] = final, initial
         result.outputs, result.initial_outputs = plain(final), plain(initial)
         result.answer, result.initial_answer = task.text(final), task.text(initial)

@@ -70,8 +70,9 @@ def open_run(
 
 def record(example: dspy.Example) -> Problem:
     fields = {name: example.get(name) for name in ("benchmark", "problem", "kind", "gold", "error", "unit")}
-    if isinstance(task_of(example), OwnTask):
+    if isinstance(task := task_of(example), OwnTask):
         fields |= {"input_fields": example.input_fields, "other_fields": example.other_fields}
+        fields["unkept"] = example.get("unkept") or task.unkept(example.given)
     return Problem(problem_id=example.id, fingerprint=fingerprint(example), **fields)
 
 
@@ -122,6 +123,11 @@ class Writer:
 
     def add(self, result: Result) -> None:
         self._results.add(result)
+        if self.max_cost is not None and result.untraced_tokens:
+            raise InputError(
+                f"{result.arm} calls a model that RRS cannot follow, so no limit of cost can hold: "
+                "give that model to its predictor with `set_lm`, in place of `dspy.context`"
+            )
 
     def reread(self) -> None:
         """Take in the requests that were stored since the folder was opened."""

@@ -3,9 +3,10 @@
 import itertools
 import re
 import threading
-from collections import Counter
+from collections import Counter, OrderedDict
 
 import dspy
+import pydantic
 import pytest
 
 from rrs_program import RRSError, RRSModule, connect, evaluate, regrade
@@ -173,3 +174,45 @@ def test_a_changed_program_is_another_experiment(scripted, tmp_path):
     Other.__name__ = "Pipeline"
     with pytest.raises(RRSError, match="another program"):
         evaluate(EXAMPLES[:1], tmp_path, program=Other(), **QUIET)
+
+
+def test_modules_in_any_kind_of_dict_are_copied(scripted, tmp_path):
+    scripted(script())
+    program = Pipeline()
+    program.steps = OrderedDict(program.steps)
+    summary = evaluate(EXAMPLES[:2], tmp_path, program=program, **QUIET)
+    assert [row.pass_at_1.value for row in summary.rows[:2]] == [0, 1] and program.steps["add"].settings.rounds == 1
+
+
+def test_a_limit_of_cost_refuses_a_model_that_it_cannot_follow(scripted, tmp_path):
+    other = scripted(script()).lm
+
+    class Elsewhere(Pipeline):
+        def forward(self, question):
+            with dspy.context(lm=other):
+                self.rewrite(question=question)
+            return super().forward(question)
+
+    scripted(script(), lm={"prices": (1, 2)})
+    with pytest.raises(RRSError, match="set_lm"):
+        evaluate(EXAMPLES[:2], tmp_path, program=Elsewhere(), max_cost=5, **QUIET)
+
+
+class Item(pydantic.BaseModel):
+    total: int
+
+
+def test_a_programs_typed_output_is_regraded_with_its_type(scripted, tmp_path):
+    class Typed(Pipeline):
+        def forward(self, question):
+            return dspy.Prediction(item=Item(total=super().forward(question).total))
+
+    scripted(script())
+    examples = [dspy.Example(question="Question", item=Item(total=3)).with_inputs("question")]
+    options = {"metric": lambda example, prediction: example.item == prediction.item, **QUIET}
+    before = evaluate(examples, tmp_path, program=Typed(), **options)
+    with pytest.raises(RRSError, match="types of your own"):
+        regrade(tmp_path, **options)
+    signature = dspy.make_signature("question -> item: Item", custom_types={"Item": Item})
+    after = regrade(tmp_path, signature=signature, **options)
+    assert [row.pass_at_1.value for row in after.rows] == [row.pass_at_1.value for row in before.rows] == [0, 1, 1, 0]

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from types import ModuleType
 
 import pytest
 
@@ -60,3 +61,24 @@ def test_it_is_the_same_in_another_process():
     env = os.environ | {"PYTHONHASHSEED": "7"}
     said = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, env=env, check=True)
     assert said.stdout.strip() == str(digest_of("plain"))
+
+
+def test_a_judges_instructions_count():
+    source = (
+        "import dspy\njudge = dspy.Predict(dspy.Signature('a -> b', 'Be kind.'))\ndef metric(e, p): return judge(a=p)"
+    )
+    assert digest_of("metric", source) == digest_of("metric", source)
+    assert digest_of("metric", source) != digest_of("metric", source.replace("kind", "strict"))
+
+
+@pytest.mark.parametrize("call", ["helpers.same(e)", "same(e)"])
+def test_a_helper_in_another_file_counts(tmp_path, call):
+    def with_helper(body):
+        helpers = ModuleType("helpers")
+        exec(compile(f"def same(e): return {body}", tmp_path / "helpers.py", "exec"), vars(helpers))
+        exec(
+            f"def metric(e, p): return {call}", scope := {"__name__": "users", "helpers": helpers, "same": helpers.same}
+        )
+        return of_function(scope["metric"])
+
+    assert with_helper("e") == with_helper("e") != with_helper("not e")
