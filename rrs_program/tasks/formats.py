@@ -216,13 +216,19 @@ def _named(text: Any, field: FieldInfo) -> list[Any]:
 
 def _validated(text: Any, field: FieldInfo) -> Any:
     choices = _named(text, field)
-    if not choices and isinstance(text, str) and annotation_allows_none(field.annotation):  # It was asked for JSON.
-        if text in ("null", "None"):
-            return None
-        with suppress(ValueError):
-            text = json.loads(text) if text.startswith('"') else text
-    value = choices[0] if len(choices) == 1 else parse_value(text, field.annotation)
+    if field.annotation == str | None and isinstance(text, str):
+        value = _text_or_null(text)
+    else:
+        value = choices[0] if len(choices) == 1 else parse_value(text, field.annotation)
     return TypeAdapter(field.rebuild_annotation()).validate_python(value) if field.metadata else value
+
+
+def _text_or_null(text: str) -> str | None:
+    """An optional text is asked for as JSON, and often given bare."""
+    with suppress(ValueError):
+        if text.startswith('"'):
+            return str(json.loads(text))
+    return None if text in ("null", "None") else text
 
 
 def _errors(found: Values, outputs: dict[str, FieldInfo]) -> list[str]:

@@ -175,7 +175,14 @@ class Review(dspy.Signature):
 
 def test_any_signature(scripted):
     reply = '<mood>Sad</mood>\n<where>{"x": 1, "y": 2}</where>\n<stars>%d</stars>'
-    server = scripted(by_phase(reply % 2, revise=reply % 9, forced=(reply % 4).removeprefix("<mood>")))
+    forced = {"mood": "sad", "where": '{"x": 1, "y": 2}', "stars": "4", "remark": "null"}
+
+    def script(ask):
+        if (name := ask.prompt.rpartition("<")[2].removesuffix(">")) in forced:
+            return f"{forced[name]}</{name}>"
+        return by_phase(reply % 2, revise=reply % 9)(ask)
+
+    server = scripted(script)
     result = RRSModule(Review)(text="Bof.", tags=["a", "b"])
     assert (result.mood, result.where, result.stars, result.remark) == (Mood.SAD, Point(x=1, y=2), 4, None)
     assert result.reflection.initial_answer["stars"] == 2 and result.reflection.changed

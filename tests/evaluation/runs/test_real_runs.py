@@ -57,7 +57,7 @@ def test_every_config_is_read_whole(config):
 
     flags = get_command(app).commands["eval"].make_context("eval", ["--config", str(config)]).params
     if config.stem.startswith("smollm3"):
-        assert (flags["precision"], flags["thinking"]) == ("int8", "no-thinking" not in config.stem)
+        assert (flags["precision"], flags["thinking"]) == ("int8", config.stem == "smollm3-thinking")
     else:
         assert flags["budget"] == (8192 if config.stem.endswith("-8k") else 32768)
     assert all(map(find_benchmark, flags["sources"])) and set(flags["methods"].split(",")) <= set(METHODS)
