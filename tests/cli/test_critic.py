@@ -49,7 +49,8 @@ def test_the_critic_samples_as_the_writer_does_but_keeps_its_own_template():
     sampling = {"temperature": 0.0, "top_p": 0.5, "timeout": 9, "seed": 0}
     made = ModelFlags(thinking=False, template_args=["a=1"], critic_url=CRITIC, **sampling).connect()
     assert made["lm"] == {"model": None, "thinking": False, "template_args": {"a": 1}, "prices": None, **sampling}
-    assert made["critic_lm"] == {"model": None, "engine": "sglang", "url": CRITIC, "api_key": "none", **sampling}
+    own = {"model": None, "engine": "sglang", "url": CRITIC, "api_key": "none", "prices": None}
+    assert made["critic_lm"] == own | sampling
 
 
 def test_the_writers_key_never_goes_to_another_server(monkeypatch):

@@ -65,7 +65,8 @@ def test_a_trace_has_the_cost_of_every_cycle_in_it(scripted, mlflow_client, all_
     assert spans[0].outputs["reflection"]["cost"] == first > 0
     if all_known:
         assert float(trace.info.tags["rrs.cost"]) == pytest.approx(first + second)
-        assert trace.info.cost["total_cost"] == pytest.approx(first + second)
+        # Not `trace.info.cost`: under load, MLflow's own sum of these can miss a span.
+        assert [span.get_attribute("mlflow.llm.cost")["total_cost"] for span in spans] == [first, second]
     else:
         assert trace.info.tags["rrs.cost"] == "unknown"
 
