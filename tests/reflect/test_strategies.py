@@ -201,7 +201,9 @@ def test_adaptive_aborts_the_rest_once_the_join_is_settled(scripted):
 
 
 START = Call(MATHEMATICS, Settings(), {"problem": "p"}, same=operator.eq).start()
-ballots = (st.none() | st.integers(0, 3)).map(lambda answer: replace(START, values=None if answer is None else {"answer": answer}))
+ballots = (st.none() | st.integers(0, 3)).map(
+    lambda answer: replace(START, values=None if answer is None else {"answer": answer})
+)
 
 
 @settings(derandomize=True, max_examples=300)
