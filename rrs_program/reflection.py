@@ -1,6 +1,5 @@
 """The record of one cycle, returned beside the answer."""
 
-import math
 from collections import Counter
 from dataclasses import dataclass
 from html import escape
@@ -8,7 +7,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from rrs_program.transcript import Step, as_text
+from rrs_program.transcript import Step, as_text, total_cost
 
 
 @dataclass(frozen=True)
@@ -76,8 +75,7 @@ class Reflection:
     @property
     def cost(self) -> float | None:
         """In US dollars, over all branches. None if the cost of any step is unknown."""
-        costs = [step.cost for step in self.steps if step.cost is not None]
-        return math.fsum(costs) if len(costs) == len(self.steps) else None
+        return total_cost(step.cost for step in self.steps)
 
     def toDict(self) -> dict[str, Any]:
         """As JSON's types. DSPy's `Prediction.toDict` looks for this name."""

@@ -1,6 +1,8 @@
 """The append-only transcript, and the record of each request that grew it."""
 
-from collections.abc import Mapping
+import json
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
 
@@ -75,6 +77,12 @@ class Step:
         return title(self.phase, self.fork, self.round) + (", forced" if self.forced else "")
 
 
+def total_cost(costs: Iterable[float | None]) -> float | None:
+    """None if any is unknown."""
+    costs = list(costs)
+    return None if None in costs else math.fsum(filter(None, costs))
+
+
 def title(phase: str, fork: int = 0, round: int = 0) -> str:
     name = {"initial": "Draft", "critique": "Critique", "revise": "Revision", "call": "Other call"}[phase]
     return name + (f", round {round + 1}" if round else "") + (f", fork {fork + 1}" if fork else "")
@@ -101,6 +109,17 @@ def split_thought(text: str, in_thought: bool = False) -> tuple[str, str, bool]:
 def as_text(answer: Any) -> str | None:
     """An answer of any type as text. For `dspy.Code` that is the program, which its own `str` is not."""
     return None if answer is None else str(getattr(answer, "code", answer))
+
+
+def text_or_json(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def inputs_text(inputs: Mapping[str, Any]) -> str:
+    """A problem's inputs, in JSON's types, to be read by people. A lone one needs no name."""
+    texts = {name: text_or_json(value) for name, value in inputs.items() if value is not None}
+    parts = texts.values() if len(inputs) == 1 else (f"{name}: {text}" for name, text in texts.items())
+    return "\n\n".join(filter(None, parts))
 
 
 def excerpt(text: str, limit: int = 1500) -> str:

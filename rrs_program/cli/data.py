@@ -9,6 +9,7 @@ from typer import Option
 from rrs_program.cli import task_options
 from rrs_program.cli.source_options import Limit, Source, SourceFlags
 from rrs_program.cli.terminal import plain
+from rrs_program.transcript import text_or_json
 
 
 def data(
@@ -34,8 +35,7 @@ def data(
 
 
 def _fields(problem: dict[str, Any]) -> str:
-    texts = {name: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for name, v in problem.items()}
-    lines = [f"{name}: {text}\n" for name, text in texts.items() if name not in ("id", "benchmark", "kind")]
+    lines = [f"{name}: {text_or_json(v)}\n" for name, v in problem.items() if name not in ("id", "benchmark", "kind")]
     return f"[{problem.get('id')}]\n{''.join(lines)}"
 
 

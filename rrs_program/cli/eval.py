@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from typer import Context, Option
 
-from rrs_program.cli.model_options import VARIANT_HELP, AsJson, ModelFlags, RunFlags, StrategyFlags, listed
+from rrs_program.cli.model_options import VARIANT_HELP, AsJson, ModelFlags, RunFlags, StrategyFlags, VoteOn, listed
 from rrs_program.cli.report import show
 from rrs_program.cli.source_options import Limit, SourceFlags, Sources
 from rrs_program.cli.task_options import TaskFlags, instance, require_signature
@@ -68,9 +68,7 @@ def evaluate(
         list[str] | None, Option("--variant", metavar="FILE", help=f"{VARIANT_HELP} May be repeated.")
     ] = None,
     strategy: StrategyFlags,
-    vote_on: Annotated[
-        str | None, Option(metavar="A,B", help="The outputs by which forks agree. Default: all of them.")
-    ] = None,
+    vote_on: VoteOn = None,
     public_tests: Annotated[
         bool, Option(help="Use a coding problem's as the verifier, and a built-in task's own verifier.")
     ] = True,

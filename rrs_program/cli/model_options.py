@@ -21,6 +21,7 @@ Temperature = Annotated[float, Option(min=0, max=2, metavar="T", help="For sampl
 Timeout = Annotated[float, Option(min=0.1, metavar="S", help="How long a server may stay silent.")]
 VARIANT_HELP = "A wording: a JSON file, or prompts:/name@alias in MLflow."
 Variant = Annotated[str | None, Option(metavar="FILE", help=VARIANT_HELP)]
+VoteOn = Annotated[str | None, Option(metavar="A,B", help="The outputs by which forks agree. Default: all of them.")]
 AsJson = Annotated[bool, Option("--json", help="Put only JSON on standard output.")]
 
 

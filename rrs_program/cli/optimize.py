@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from rrs_program.cli.model_options import AsJson, CycleFlags, ModelFlags, RunFlags, Variant, listed
+from rrs_program.cli.model_options import AsJson, CycleFlags, ModelFlags, RunFlags, Variant, VoteOn, listed
 from rrs_program.cli.source_options import Limit, Source, SourceFlags
 from rrs_program.cli.task_options import TaskFlags
 from rrs_program.cli.terminal import if_stopped, plain
@@ -47,9 +47,7 @@ def optimize(
     task: TaskFlags,
     models: ModelFlags,
     cycle: CycleFlags,
-    vote_on: Annotated[
-        str | None, Option(metavar="A,B", help="The outputs by which forks agree. Default: all of them.")
-    ] = None,
+    vote_on: VoteOn = None,
     run: RunFlags,
     reading: SourceFlags,
     as_json: AsJson = False,

@@ -55,7 +55,7 @@ def regrade(
         rules = Rules(run.info.settings.get("tolerance"), sandbox, metric_timeout=metric_timeout)
         require_graders(examples.values(), rules)
         graders = {key: Grader(example, rules) for key, example in examples.items()}
-        programs = {arm.name for arm in run.info.arms if "program" in arm.definition}
+        programs = run.info.programs
         context = copy_context()  # A metric may use DSPy's settings.
 
         def again(result: Result) -> str:

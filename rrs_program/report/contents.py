@@ -39,7 +39,7 @@ class Section:
     @property
     def programs(self) -> set[str]:
         """The arms that are a user's whole program."""
-        return {arm.name for arm in self.run.info.arms if "program" in arm.definition}
+        return self.run.info.programs
 
     def comparison(self, *, narrow: bool = False) -> list[Table]:
         # Format 1 had no costs, so none is missing from it.

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from rrs_program.evaluation.runs import Problem
+from rrs_program.transcript import inputs_text
 
 Fields = list[tuple[str, str]]
 _ONE_LINE = 80
@@ -34,10 +35,7 @@ def of_problem(problem: Problem, outputs: Collection[str]) -> dict[str, Any]:
 
 def _instructions(problem: Problem) -> str:
     """A problem's text is the signature's instructions and then its inputs."""
-    inputs = problem.input_fields or {}
-    texts = {name: v if isinstance(v, str) else _json(v) for name, v in inputs.items() if v is not None}
-    parts = texts.values() if len(inputs) == 1 else (f"{name}: {text}" for name, text in texts.items())
-    ending = "\n\n".join(filter(None, parts))
+    ending = inputs_text(problem.input_fields or {})
     return problem.problem.removesuffix(ending).strip() if problem.problem.endswith(ending) else ""
 
 

@@ -1,6 +1,5 @@
 """A task made of DSPy's own parts: a signature, a metric and a verifier."""
 
-import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from rrs_program.tasks.metric import Metric, measure, with_two_arguments
 from rrs_program.tasks.task import Example, Grade, Rules, Task
 from rrs_program.tasks.values import beyond_comparison, equal, is_a, is_json, plain, typed
 from rrs_program.tasks.verifier import Verifier
+from rrs_program.transcript import inputs_text, text_or_json
 
 OWN = "task"
 """The `kind` of a problem whose task is the user's."""
@@ -61,16 +61,14 @@ class OwnTask(Task):
 
     def shown(self, inputs: Values) -> str:
         """The problem, to be read by people. A whole program may take what no prompt could hold."""
-        texts = {name: _text(value) for name, value in inputs.items() if value is not None}
-        parts = texts.values() if len(inputs) == 1 else (f"{name}: {text}" for name, text in texts.items())
-        return "\n\n".join(filter(None, (self.instructions, *parts)))
+        return "\n\n".join(filter(None, (self.instructions, inputs_text(plain(inputs)))))
 
     def text(self, values: Values | None) -> str | None:
         """An answer or a gold answer, to be read by people."""
         if not values:
             return None
         values = {name: values[name] for name in self.outputs if name in values} or values
-        return _text(next(iter(values.values())) if len(values) == len(self.outputs) == 1 else values)
+        return text_or_json(plain(next(iter(values.values())) if len(values) == len(self.outputs) == 1 else values))
 
     def predicted(self, prediction: Any, example: Example) -> Values | None:
         """All that a program returned, since a metric may look at more than the outputs. None if it has no answer."""
@@ -116,13 +114,11 @@ class OwnTask(Task):
 
     def ungraded(self, given: Example) -> list[str]:
         """The outputs that the default grader passes over, for lack of a gold value."""
-        names = (name for name, field in self.outputs.items() if not is_a(field, dspy.Reasoning))
-        return [] if self.metric else [name for name in names if name not in given]
+        return [] if self.metric else [name for name in self._compared if name not in given]
 
     def gold(self, given: Example) -> Values:
         """The gold values to compare with, or `InputError` if comparing would fail right answers."""
-        names = [name for name, field in self.outputs.items() if not is_a(field, dspy.Reasoning)]
-        gold = {}
+        names, gold = self._compared, {}
         for name in filter(given.__contains__, names):
             field, value = self.outputs[name], given[name]
             if field.annotation is str and isinstance(value, list | tuple | set | dict):
@@ -153,6 +149,10 @@ class OwnTask(Task):
         verdict = {0: "wrong_answer", 1: "correct"}.get(score, "scored")  # type: ignore[call-overload]
         return Grade(score >= 1, verdict, score, feedback)
 
+    @property
+    def _compared(self) -> list[str]:
+        return [name for name, field in self.outputs.items() if not is_a(field, dspy.Reasoning)]
+
     def _matches(self, values: Values, gold: Values, rules: Rules) -> bool:
         if all(equal(plain(values.get(name)), value, rules.tolerance) for name, value in gold.items()):
             return True
@@ -160,8 +160,3 @@ class OwnTask(Task):
             return False
         ((name, value),) = gold.items()
         return equivalent(str(values[name]), value, tolerance=rules.tolerance or 0.0)
-
-
-def _text(value: Any) -> str:
-    shown = plain(value)
-    return shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)

@@ -1,6 +1,5 @@
 """One line of the comparison: an arm's figures on a benchmark, tallied from its results."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 from rrs_program.evaluation.analysis import statistics
 from rrs_program.evaluation.analysis.statistics import SHARES, Difference, Estimate, Scale
 from rrs_program.evaluation.runs import Result, arm_name
+from rrs_program.transcript import total_cost
 
 CUT_OFF = ("length", "loop")
 _PHASES = {"draft": "initial", "critique": "critique", "revision": "revise"}
@@ -70,7 +70,7 @@ class Score(NamedTuple):
             reusable=reusable,
             unstored_tokens=unstored,
             cost=result.cost,
-            unstored_cost=None if result.untraced_tokens else total(s.cost for s in result.steps if not s.key),
+            unstored_cost=None if result.untraced_tokens else total_cost(s.cost for s in result.steps if not s.key),
         )
 
     def on(self, scale: Scale) -> "Score":
@@ -78,12 +78,6 @@ class Score(NamedTuple):
         pairs = zip((self.value, self.initial), self.unanswered, strict=True)
         value, initial = (scale.low if none and score is not None else score for score, none in pairs)
         return self._replace(value=value, initial=initial)
-
-
-def total(costs: Iterable[float | None]) -> float | None:
-    """None if any is unknown."""
-    costs = list(costs)
-    return None if None in costs else math.fsum(filter(None, costs))
 
 
 Scores = dict[tuple[str, str], dict[int, Score]]
@@ -217,7 +211,7 @@ def tally(row: Row, scores: Scores, scale: Scale = SHARES) -> Row:
     shares = [fmean(score.value or 0.0 for score in samples) for samples in problems]
     row.pass_at_1 = statistics.accuracy(shares, row.independent_samples, scale)
     row.tokens = fmean(score.tokens for score in scored)
-    row.cost = (spent := total(score.cost for score in scored)) and spent / len(scored)
+    row.cost = (spent := total_cost(score.cost for score in scored)) and spent / len(scored)
     row.phase_tokens = _means([score.phase_tokens for score in scored])
     row.model_tokens = _means([score.model_tokens for score in scored])
     row.cut_off = _share(score.draft_cut_off for score in scored)

@@ -7,14 +7,15 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from rrs_program.evaluation.analysis import statistics
+from rrs_program.evaluation.analysis import cautions, statistics
 from rrs_program.evaluation.analysis.modules import ModuleVerdict, module_verdicts
-from rrs_program.evaluation.analysis.rows import Comparison, Row, Score, Scores, paired, tally, total
-from rrs_program.evaluation.analysis.statistics import SHARES, Difference, Scale
-from rrs_program.evaluation.analysis.verdict import CONTROL, Verdict, amount, count, decide, points
+from rrs_program.evaluation.analysis.rows import Comparison, Row, Score, Scores, paired, tally
+from rrs_program.evaluation.analysis.statistics import SHARES, Scale
+from rrs_program.evaluation.analysis.verdict import CONTROL, Verdict, decide, points
 from rrs_program.evaluation.methods import METHODS
 from rrs_program.evaluation.runs import Arm, Run, arm_name
 from rrs_program.evaluation.runs.records import top_score
+from rrs_program.transcript import total_cost
 
 ABLATIONS = ("critique-only", "direct-revision")
 _RIVALS = ("rrs", "rrs-adaptive", "vote")
@@ -150,8 +151,8 @@ def summarise(run: Run) -> Summary:
     rows: list[Row] = []
     for benchmark in benchmarks:
         rows += _compare(benchmark, arms, scores[benchmark], scale)
-    gaps = _gaps(rows)
-    warnings = _warnings(rows, gaps)
+    gaps = cautions.gaps_in(rows)
+    warnings = cautions.about_rows(rows, gaps)
     if errors and any(row.errors for row in rows):
         warnings.append("The commonest error ({1:,} of them): {0}".format(*errors.most_common(1)[0]))
     if gaps and run.info.stopped:
@@ -177,7 +178,7 @@ def summarise(run: Run) -> Summary:
 
     verdict = decide(cycle, primary.difference if primary else None, gaps)
     if last and primary and verdict.outcome != "cannot_tell":
-        warnings += _credit(last, primary.difference)
+        warnings += cautions.about_credit(last, primary.difference)
 
     every = [score for samples in groups for score in samples.values()]
     return Summary(
@@ -188,7 +189,7 @@ def summarise(run: Run) -> Summary:
         warnings=warnings,
         tokens_spent=run.generated_tokens + sum(score.unstored_tokens for score in every),
         tokens_alone=sum(score.tokens for score in every),
-        cost=total([*run.costs, *(score.unstored_cost for score in every)]) if run.costs else None,
+        cost=total_cost([*run.costs, *(score.unstored_cost for score in every)]) if run.costs else None,
         scores=not values <= {0.0, 1.0},
         scale=scale,
         modules=module_verdicts([row for row in rows if row.benchmark == rows[-1].benchmark]),
@@ -234,7 +235,7 @@ def _compare(benchmark: str | None, arms: list[Arm], scores: dict[str, Scores], 
 def _draft(arm: Arm) -> tuple[Any, ...] | None:
     """How a built-in method asks for its draft. Arms that ask alike share it. A user's method may ask in any way."""
     wording = arm.definition.get("wording", {})
-    if arm.method not in METHODS or not wording or "program" in arm.definition:
+    if arm.method not in METHODS or not wording or arm.is_program:
         return None
     return wording.get("initial", wording.get("draft")), arm.definition.get("demos", {}).get("initial")
 
@@ -251,55 +252,3 @@ def _references(arm: Arm, arms: list[Arm]) -> dict[str, str]:
         same_wording = arm_name("rrs", arm.variant)
         references["rrs"] = same_wording if arm.method != "rrs" and same_wording in cycles else cycles[0]
     return references
-
-
-def _credit(row: Row, seen: Difference) -> list[str]:
-    """The cycle also stops a long draft sooner than its control does, which alone can move the score."""
-    if row.revised_by is None or row.revised_by / seen.value >= 0.5:
-        return []
-    return [
-        f"Of the {amount(seen, seen.value)} between {row.arm} and {CONTROL}, "
-        f"revisions account for {points(row.revised_by, seen.factor)}. "
-        "The rest comes from the drafts: the cycle forces an answer out of a long draft sooner."
-    ]
-
-
-def _gaps(rows: list[Row]) -> str:
-    errors, missing = sum(row.errors for row in rows), sum(row.missing for row in rows)
-    parts = [count(errors, "error")] * bool(errors) + [f"{count(missing, 'result')} missing"] * bool(missing)
-    return " and ".join(parts)
-
-
-def _warnings(rows: list[Row], gaps: str) -> list[str]:
-    warnings = []
-    if gaps:
-        warnings.append(
-            f"Incomplete: {gaps}. They are left out, not scored as wrong, which biases the figures if they are the "
-            "harder problems. Run the same rrs eval command again to finish."
-        )
-    arms = dict.fromkeys(row.arm for row in rows)
-    for benchmark in dict.fromkeys(row.benchmark for row in rows):
-        group = [row for row in rows if row.benchmark == benchmark]
-        if repeated := max(row.repeated_problems for row in group):
-            warnings.append(
-                f"{benchmark}: for {count(repeated, 'problem')} every sample's draft is the same text, so they count "
-                "as one sample, not as independent ones. Check the temperature, and that the server honours seeds."
-            )
-        for row in group:
-            warnings += [
-                f"{benchmark}: {row.arm} and {other} should share each draft, and for {count(samples, 'sample')} they "
-                "do not: the prompt changed between two sittings of the run. Their difference leaves those out. "
-                "Run both again in a new folder."
-                for other, samples in row.unpaired.items()
-            ]
-        if absent := [name for name in arms if name not in {row.arm for row in group}]:
-            warnings.append(
-                f"{benchmark} was not run with {', '.join(absent)}, so the pooled Pass@1 figures cover different "
-                "problems. Compare the paired differences."
-            )
-        if len({row.scored + row.errors + row.missing for row in group}) > 1:
-            warnings.append(
-                f"{benchmark}: the methods were run on different numbers of problems or samples. "
-                "Compare the paired differences, which use only those in common."
-            )
-    return warnings

@@ -40,6 +40,11 @@ class Arm(Record):
     def name(self) -> str:
         return arm_name(self.method, self.variant)
 
+    @property
+    def is_program(self) -> bool:
+        """Whether it is a user's whole program."""
+        return "program" in self.definition
+
 
 class RunInfo(Record):
     """`run.json`."""
@@ -62,6 +67,10 @@ class RunInfo(Record):
     """Why the last sitting ended before its work was done, if it was asked to."""
     mlflow: dict[str, Any] = {}
     """`tracking_uri`, `experiment` and `run_id`."""
+
+    @property
+    def programs(self) -> set[str]:
+        return {arm.name for arm in self.arms if arm.is_program}
 
 
 class Problem(Record):

@@ -1,7 +1,6 @@
 """One sample of one problem: every method answers it from the same draft, and each answer is graded."""
 
 import asyncio
-import math
 from functools import partial
 from hashlib import blake2b
 from typing import Any
@@ -19,7 +18,7 @@ from rrs_program.evaluation.runs.records import Result, StepRecord
 from rrs_program.reflection import Reflection
 from rrs_program.tasks import MetricError, OwnTask, Rules, Values, task_of
 from rrs_program.tasks.values import plain
-from rrs_program.transcript import Step, as_text
+from rrs_program.transcript import Step, as_text, total_cost
 from rrs_program.writing.replay import Replay
 
 _LATER = ("critique", "revise")
@@ -149,8 +148,7 @@ def _count(result: Result, steps: list[Step]) -> None:
         for step in steps
     ]
     result.tokens = sum(step.completion_tokens for step in steps) + result.untraced_tokens
-    costs = [step.cost for step in steps if step.cost is not None]
-    result.cost = math.fsum(costs) if len(costs) == len(steps) > 0 and not result.untraced_tokens else None
+    result.cost = total_cost(step.cost for step in steps) if steps and not result.untraced_tokens else None
     ended = [step.finish_reason for step in steps if not step.forced and step.finish_reason != "aborted"]
     result.finish_reason = "error" if result.status == "error" else ended[-1] if ended else "stop"
     if drafts := [step.text for step in steps if step.phase in ("initial", "call") and not step.fork]:

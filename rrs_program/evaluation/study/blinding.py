@@ -14,7 +14,7 @@ from rrs_program.errors import InputError
 from rrs_program.evaluation.runs import Problem, Request, Result, Run, StepRecord, Unit
 from rrs_program.evaluation.study.paths import branches, cycles, draft_of, path_of
 from rrs_program.evaluation.study.standard import Standard
-from rrs_program.transcript import BREAK
+from rrs_program.transcript import BREAK, text_or_json
 
 REASONING, CRITIQUE, CORRECTION = "reasoning", "critique", "correction"
 NOTHING = "(none)"
@@ -45,7 +45,7 @@ class Item:
 def blinded(run: Run, results: Iterable[Result]) -> Iterator[tuple[Result, dict[str, Item]]]:
     """Each graded result with the questions that apply to it, holding one problem's transcripts at a time."""
     problems = {(problem.benchmark, problem.problem_id): problem for problem in run.problems()}
-    standard, programs = Standard.of(run), {arm.name for arm in run.info.arms if "program" in arm.definition}
+    standard, programs = Standard.of(run), run.info.programs
     units: defaultdict[Unit, list[Result]] = defaultdict(list)
     for result in results:
         if result.correct is not None:
@@ -116,8 +116,8 @@ def _reference(problem: Problem, standard: Standard) -> str:
         return " ".join(filter(None, (problem.gold, problem.unit)))
     if standard.outputs is not None:
         gold = {name: value for name, value in (problem.other_fields or {}).items() if name in standard.outputs}
-        if [*map(_text, gold.values())] != [problem.gold]:  # Then answers are written by name too.
-            return _text(gold) if gold else NO_GOLD
+        if [*map(text_or_json, gold.values())] != [problem.gold]:  # Then answers are written by name too.
+            return text_or_json(gold) if gold else NO_GOLD
     return problem.gold or NO_GOLD
 
 
@@ -125,11 +125,7 @@ def _gives(reply: str, name: str, value: Any) -> bool:
     """Whether a reply ends with this output. It compares text, since a run does not store the signature's types."""
     tagged = re.findall(f"(?s)<{re.escape(name)}>((?:(?!</?{re.escape(name)}>).)*)", reply)
     found = tagged[-1:] or filter(None, (extract_answer(reply, prose=False), extract_code(reply)))
-    return _SPELLING.sub("", _text(value)).casefold() in (_SPELLING.sub("", text).casefold() for text in found)
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return _SPELLING.sub("", text_or_json(value)).casefold() in (_SPELLING.sub("", text).casefold() for text in found)
 
 
 def _prose(steps: list[StepRecord], requests: dict[str, Request]) -> str:

@@ -10,7 +10,7 @@ from rrs_program.evaluation.runs.records import top_score
 def signature_is_inferred(run: Run) -> bool:
     """A whole program with no signature gets one in which every label is an output, even tests for the metric."""
     fields = re.split(", | -> ", run.info.settings.get("signature") or "")
-    return any("program" in arm.definition for arm in run.info.arms) and all(f.endswith(": Any") for f in fields)
+    return bool(run.info.programs) and all(f.endswith(": Any") for f in fields)
 
 
 @dataclass(frozen=True)
