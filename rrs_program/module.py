@@ -11,14 +11,18 @@ from typing import Any, Literal
 
 import dspy
 
+from rrs_program.reflect import auto
+from rrs_program.reflect.consult import consulted
+from rrs_program.reflect.race import first_draft
 from rrs_program.reflect.result import result
 from rrs_program.reflect.rounds import in_rounds
-from rrs_program.settings import Settings
+from rrs_program.settings import Evidence, Settings
 from rrs_program.tasks import Task, Verifier, task_for_signature
 from rrs_program.tasks.voting import voted_part
 from rrs_program.writing.candidate import Call, Candidate, Same
 from rrs_program.writing.phases import Critique, Draft, Revision
 from rrs_program.writing.streaming import wait
+from rrs_program.writing.tools import Tool, Toolbox
 
 
 class RRSModule(dspy.Module):
@@ -54,7 +58,18 @@ class RRSModule(dspy.Module):
         threshold: The score that is good enough: it passes, and ends the rounds and the adaptive vote. Without one,
             a score passes from 1.
         same: `same(a, b)` says whether two answers agree. With several outputs to compare, each is a dict of them.
+        when: `always` is the paper's cycle. `unsure` reflects only if the draft fails its verifier or, where there is
+            none, if its confidence is below `min_confidence`.
+        evidence: Steps to take in order, until the answer is settled: `program` (the critic solves the problem in
+            Python, in the sandbox), `critique` (and revision), `draft` (a fresh one) and `thinking` (a fresh draft
+            with a hybrid model's thinking on).
+        tools: What the critic may call: functions, `dspy.Tool`s, and `"python"` for the sandbox.
+        whole_draft: Whether a draft may go on past its share, to the end of the budget.
+        exit_at: A draft stops thinking once a probe's answer has this probability a token.
+        race: The drafts to write at once. The first that ends well is taken, and the others are aborted.
     """
+
+    tools: Toolbox | None = None
 
     def __init__(
         self,
@@ -76,6 +91,13 @@ class RRSModule(dspy.Module):
         verifier: Verifier | None = None,
         threshold: float | None = None,
         same: Same | None = None,
+        when: Literal["always", "unsure"] = "always",
+        min_confidence: float = 0.9,
+        evidence: Evidence | Sequence[Evidence] = (),
+        tools: Sequence[Tool] = (),
+        whole_draft: bool = False,
+        exit_at: float | None = None,
+        race: int = 1,
         callbacks: list[Any] | None = None,
     ):
         options = {
@@ -83,14 +105,43 @@ class RRSModule(dspy.Module):
         }
         super().__init__(callbacks)
         self.task, self.verifier, self.same = task_for_signature(signature), verifier, same
+        self.tools = Toolbox(tools) if tools else None
         self.initial = Draft(Settings().updated(**options))
         self.critique = Critique()
         self.revise = Revision()
         self._check_votes()
 
+    @classmethod
+    def auto(
+        cls,
+        signature: str | type[dspy.Signature] = "problem -> answer",
+        *,
+        critic_lm: dspy.BaseLM | None = None,
+        **options: Any,
+    ) -> "RRSModule":
+        """A module with the strategy that measured best for such a task. An option that you give replaces its choice.
+
+        rrs = RRSModule.auto("question -> answer: int", budget=2048)
+        print(rrs.plan)
+        """
+        module = cls(signature, **options)
+        module.critique.lm = critic_lm
+        return module.made_auto(**{name: value for name, value in options.items() if name in Settings.model_fields})
+
+    def made_auto(self, verified: bool = False, **options: Any) -> "RRSModule":
+        """A copy with the same wording and the strategy of `auto`. `verified` promises a verifier that is set later."""
+        verified, helped = verified or bool(self.verifier), bool(self.tools or self.critique.lm)
+        chosen = auto.choose(self.task, self.settings, verified=verified, compared=bool(self.same), helped=helped)
+        return self.with_options(**chosen | options)
+
+    @property
+    def plan(self) -> str:
+        """The strategy, in words."""
+        return auto.in_words(self.settings, bool(self.verifier))
+
     async def aforward(self, **inputs: Any) -> dspy.Prediction:
-        start = Call(self.task, self.settings, inputs, self.verifier, self.same).start()
-        draft = await self.initial.extend(start)  # P -> R0, A0
+        start = Call(self.task, self.settings, inputs, self.verifier, self.same, self.tools).start()
+        draft = await first_draft(self, start)  # P -> R0, A0. By default, `self.initial.extend(start)`.
         final = await in_rounds(self, draft)  # Runs `self.branch` for each fork and round: by default, once.
         return await result(draft, final)
 
@@ -99,6 +150,7 @@ class RRSModule(dspy.Module):
         if self.settings.cycle == "direct-revision":
             return await self.revise.extend(draft)
         critique = await self.critique.extend(draft)  # P R0 A0 [CRITIQUE] -> C
+        critique = await consulted(self.critique, critique)  # If it calls a tool.
         if self.settings.cycle == "critique-only" or critique.skipped or (critique.sound and critique.holds):
             return critique
         return await self.revise.extend(critique)  # P R0 A0 [CRITIQUE] C [REVISE] -> R1, A1
@@ -119,6 +171,8 @@ class RRSModule(dspy.Module):
         module: RRSModule = self.deepcopy()
         module.task = self.task if signature is None else task_for_signature(signature)
         module.verifier, module.same = options.pop("verifier", self.verifier), options.pop("same", self.same)
+        if "tools" in options:
+            module.tools = Toolbox(tools) if (tools := options.pop("tools")) else None
         module.initial.settings = self.settings.updated(**options)
         module._check_votes()
         return module
@@ -138,6 +192,7 @@ class RRSModule(dspy.Module):
         """Refuse a `vote_on` that names no output, and warn of outputs that will not agree."""
         voted = voted_part(self.task, self.settings.vote_on)
         votes = self.settings.forks > 1 or self.settings.rounds > 1 or self.settings.adaptive
+        votes = votes or len(self.settings.evidence) > 1
         if votes and voted.has_free_text and not (self.same or self.verifier):
             narrower = "`vote_on=`, " if len(self.task.outputs) > 1 and not self.settings.vote_on else ""
             warnings.warn(

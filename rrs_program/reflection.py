@@ -17,7 +17,7 @@ class Branch:
     round: int
     fork: int
     kind: str
-    """`revision`; `critique`, if it found nothing or no revision was made; or `draft`, for a fresh one."""
+    """`revision`; `critique`, if it found nothing or no revision was made; `draft`, for a fresh one; or `program`."""
     answer: Any = None
     critique: str = ""
     sound: bool | None = None
@@ -50,6 +50,10 @@ class Reflection:
     answered: bool = True
     """Whether any phase gave a readable answer. That tells an optional output's null from no answer."""
     draft_answered: bool = True
+    confidence: float | None = None
+    """An estimate of the chance that the final answer is right. If None, `notes` says why."""
+    initial_confidence: float | None = None
+    """The same for A0, before any reflection."""
 
     @property
     def steps(self) -> tuple[Step, ...]:

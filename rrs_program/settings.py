@@ -14,6 +14,7 @@ FOCUSES = {
     "constraints": "Look above all for a condition of the problem that was misread or not used.",
     "omissions": "Look above all for a case or a step that was left out.",
 }
+Evidence = Literal["program", "critique", "draft", "thinking"]
 
 
 class Settings(BaseModel):
@@ -40,6 +41,12 @@ class Settings(BaseModel):
     vote_on: tuple[str, ...] = ()
     """Empty for all outputs."""
     threshold: float | None = None
+    when: Literal["always", "unsure"] = "always"
+    min_confidence: float = Field(default=0.9, gt=0, le=1)
+    evidence: tuple[Evidence, ...] = Field(default=(), max_length=255)
+    whole_draft: bool = False
+    exit_at: float | None = Field(default=None, gt=0, le=1)
+    race: int = Field(default=1, ge=1, le=256)
 
     @field_validator("shares")
     @classmethod
@@ -51,7 +58,7 @@ class Settings(BaseModel):
     def _one_or_all(cls, focus: Any) -> Any:
         return tuple(FOCUSES) if focus is True else (focus,) if isinstance(focus, str) else focus or ()
 
-    @field_validator("vote_on", mode="before")
+    @field_validator("vote_on", "evidence", mode="before")
     @classmethod
     def _one_or_several(cls, names: Any) -> Any:
         return (names,) if isinstance(names, str) else () if names is None else names
@@ -77,7 +84,15 @@ class Settings(BaseModel):
             raise ValueError(f"total_budget ({self.total_budget}) is below the budget of one path ({self.budget})")
         if self.adaptive and self.cycle != "full":
             raise ValueError("adaptive needs the full cycle")
+        if self.evidence and (self.adaptive or self.forks > 1 or self.rounds > 1):
+            raise ValueError("evidence is gathered a step at a time, so it takes no forks, rounds or adaptive")
+        if self.race > 1 and self.adaptive:
+            raise ValueError("race and adaptive both start further drafts: choose one")
         return self
+
+    @property
+    def weighs_confidence(self) -> bool:
+        return self.when == "unsure" or bool(self.evidence) or self.exit_at is not None
 
     def updated(self, **changes: Any) -> "Settings":
         if not self.rounds and "rounds" not in changes:  # Reflection was switched off in a copy, and stays off.

@@ -33,6 +33,8 @@ class Transcript:
     inline: bool = False
     """Whether a cue continues the model's own reply, where the engine allows that. Otherwise it is a new turn."""
     reopen_thinking: bool = False
+    think: bool = False
+    """Whether a hybrid model thinks on this path, though it was connected with its thinking off."""
     prompts: Mapping[str, Any] = field(default_factory=dict)
     """A cache that only `engines` reads: for each model that has written here, the very tokens that it saw."""
 

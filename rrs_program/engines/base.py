@@ -11,6 +11,11 @@ from rrs_program.engines.template import Template
 if TYPE_CHECKING:
     from dspy import lm15
 
+Logprobs = tuple[tuple[str, float], ...]
+"""Tokens in their order: the text of each, and the logarithm of its probability."""
+TAIL = 128
+"""How many of a completion's last tokens keep their log-probabilities."""
+
 
 @dataclass(frozen=True)
 class Constraint:
@@ -54,6 +59,7 @@ class Job:
     """Whether someone reads the text as it comes."""
     constraint: Constraint | None = None
     """Only one that the engine `honours`."""
+    logprobs: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,13 @@ class Completion:
     """`stop`, `length` or `loop`; None while more is to come."""
     stopped_on: str = ""
     """The stop string that ended it, if `ids` holds it."""
+    logprobs: Logprobs = ()
+    """Of its last `TAIL` tokens, once it has ended. Empty if the engine gave none."""
+
+
+def rounded(logprob: float) -> float:
+    """Short and finite, so that a run folder can hold it."""
+    return round(min(logprob, 0.0), 5) if logprob > -100 else -100.0
 
 
 def steady(tokens: int) -> int:

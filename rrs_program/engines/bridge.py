@@ -12,7 +12,7 @@ from typing import Any, Self
 from dspy import lm15
 
 from rrs_program.engines import background, registry
-from rrs_program.engines.base import ChatEngine, Completion, Constraint, Engine, Job
+from rrs_program.engines.base import ChatEngine, Completion, Constraint, Engine, Job, rounded
 from rrs_program.engines.repetition import is_looping
 from rrs_program.engines.template import TEMPLATE_ARGS, Turn
 from rrs_program.transcript import END_THINK, THINK, split_thought
@@ -95,6 +95,7 @@ class _Bridge:
                 "ids": b64encode(completion.ids).decode(),
                 "finish_reason": completion.finish_reason,
                 "stopped_on": completion.stopped_on,
+                "logprobs": [[text, rounded(score)] for text, score in completion.logprobs],
             },
         )
 
@@ -178,6 +179,7 @@ def _job(engine: Engine, request: lm15.Request, transcript: Any, extra: dict[str
         route=route,
         live=live,
         constraint=constraint,
+        logprobs=bool(transcript) and config.logprobs is not None,
     )
 
 

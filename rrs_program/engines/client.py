@@ -11,7 +11,7 @@ import dspy
 from dspy import lm15
 from dspy.adapters.base import Prompt as Messages
 from dspy.clients.requests import build_request
-from dspy.utils.exceptions import ContextWindowExceededError, LMInvalidRequestError
+from dspy.utils.exceptions import ContextWindowExceededError, LMError, LMInvalidRequestError
 
 from rrs_program.engines import background
 from rrs_program.engines.base import Completion, Constraint, Engine
@@ -36,6 +36,8 @@ _PLUMBING = re.compile(
 _TOO_LONG = re.compile(
     r"context (length|window|size)|maximum (allowed|model) length|max_(completion_)?tokens.*too large"
 )
+_NO_LOGPROBS: set[tuple[str, Any]] = set()
+"""The models, each with its address, that have refused to give log-probabilities."""
 
 # A cut-off phase is normal here and is reported in the result, so DSPy's advice about it would only mislead.
 logging.getLogger("dspy.clients.lm").addFilter(lambda r: PROGRESS.get() is None or "truncated" not in r.getMessage())
@@ -124,6 +126,11 @@ class Client:
             model = self.describe()["model"]
             raise InputError(f"{method} needs a thinking model, and the template of {model} has no <think>")
 
+    @property
+    def can_switch_on(self) -> bool:
+        """Whether thinking is off, and a path may turn it on."""
+        return bool(self._template and self._template.switched_on)
+
     def honours(self, constraint: Constraint | None) -> bool:
         """Whether a request may carry this constraint."""
         return bool(constraint and self.engine and self.engine.honours(constraint))
@@ -143,7 +150,8 @@ class Client:
         other = next(iter(transcript.prompts.values()), None)
         route = other.route if other else f"{derive(turns, self.options.get('rollout_id'), *salt):08x}"
         if self.engine and self._template:
-            return RawPrompt.open(self.engine, self._template, turns, route, late=other is not None)
+            template = (transcript.think and self._template.switched_on) or self._template
+            return RawPrompt.open(self.engine, template, turns, route, late=other is not None)
         return Prompt.by_turns(turns, route, late=other is not None)
 
     def replied(self, transcript: Transcript, reply: Message, prompt: Prompt) -> Transcript:
@@ -175,13 +183,40 @@ class Client:
         tokens: int,
         stop: tuple[str, ...],
         constraint: Constraint | None = None,
+        *,
+        needs_logprobs: bool = False,
+        greedy: bool = False,
+    ) -> Completion:
+        """Log-probabilities come unasked where they cost little: not from a chat, nor in a cumulative stream."""
+        send = partial(self._complete, prompt, position, tokens, stop, constraint)
+        options: dict[str, Any] = {"temperature": 0.0} if greedy else {}
+        cheap = self._template and dspy.settings.send_stream is None
+        wanted = cheap or needs_logprobs or dspy.settings.get("rrs_logprobs")
+        model = self.lm.model, getattr(self.lm.engine, "options", {}).get("url") or self.options.get("api_base")
+        if wanted and model not in _NO_LOGPROBS and (self.engine or "logprobs" in self.lm.supported_params):
+            try:
+                return await send(options | {"logprobs": True})
+            except LMError as error:
+                if "logprob" not in str(error).lower():
+                    raise
+                _NO_LOGPROBS.add(model)
+        return await send(options)
+
+    async def _complete(
+        self,
+        prompt: Prompt,
+        position: Position,
+        tokens: int,
+        stop: tuple[str, ...],
+        constraint: Constraint | None,
+        options: dict[str, Any],
     ) -> Completion:
         turns, extensions = prompt.request()
         if constraint:
             extensions[EXTENSION]["constraint"] = vars(constraint) | {"choices": list(constraint.choices)}
         messages = [lm15.Message(role, (lm15.TextPart(text),)) for role, text in turns if role != "system"]
         system = turns[0].text if turns[0].role == "system" else None
-        options, rollout = self.config | {"max_tokens": tokens}, self.options.get("rollout_id")
+        options, rollout = self.config | options | {"max_tokens": tokens}, self.options.get("rollout_id")
         if (seed := self.options.get("seed")) is not None:
             options["seed"] = derive(seed, rollout, *position)
         request = build_request(self.lm, Messages(messages, system), options)

@@ -13,7 +13,7 @@ from dspy import lm15
 from dspy.clients.engines import AsyncLiteLLMEngine
 from dspy.clients.engines.litellm_errors import litellm_errors
 
-from rrs_program.engines.base import ChatEngine, Completion, Job
+from rrs_program.engines.base import TAIL, ChatEngine, Completion, Job, Logprobs
 from rrs_program.engines.http import Server
 from rrs_program.engines.template import SWITCHES, TEMPLATE_ARGS, Template
 from rrs_program.errors import EngineError, InputError
@@ -128,12 +128,13 @@ class LiteLLMEngine(ChatEngine):
                     top_p=job.top_p,
                     stop=list(job.stop) or None,
                     seed=job.seed,
+                    logprobs=1 if job.logprobs else None,
                     max_retries=0,
                     extra_body={"skip_special_tokens": False} | ({"top_k": job.top_k} if job.top_k else {}) | job.extra,
                     **{"api_key": "none"} | self._client,
                 )
             choice, usage = reply.choices[0], reply.usage
-            if is_aborted(json.loads(reply._hidden_params["original_response"])):
+            if is_aborted(sent := json.loads(reply._hidden_params["original_response"])):
                 raise lm15.ServerError(ABORTED)
             if not done.completion_tokens:
                 cached = getattr(usage.prompt_tokens_details, "cached_tokens", None)
@@ -144,6 +145,7 @@ class LiteLLMEngine(ChatEngine):
                 text=done.text + (choice.text or ""),
                 completion_tokens=done.completion_tokens + usage.completion_tokens,
                 finish_reason="stop" if not cut else None if left > usage.completion_tokens >= _LEG else "length",
+                logprobs=(done.logprobs + _logprobs(sent["choices"][0].get("logprobs") or {}))[-TAIL:],
             )
             yield done
 
@@ -177,6 +179,15 @@ class LiteLLMEngine(ChatEngine):
             emit(lm15.TextDelta(reply, part_index=1))
         parts = [lm15.ThinkingPart(thought), lm15.TextPart(reply), *others]
         return replace(response, message=lm15.Message.assistant(parts))
+
+
+def _logprobs(given: dict[str, Any]) -> Logprobs:
+    """llama.cpp gives a completion's in the shape of a chat's."""
+    if given.get("content"):
+        pairs = [(token["token"], token["logprob"]) for token in given["content"]]
+    else:
+        pairs = list(zip(given.get("tokens") or (), given.get("token_logprobs") or (), strict=False))
+    return tuple(pair for pair in pairs if pair[1] is not None)
 
 
 def _template(source: str, chat_template: str | None, **options: Any) -> Template | None:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 from dspy import lm15
 from dspy.utils.exceptions import LMServerError
 
-from rrs_program.engines.base import Completion
+from rrs_program.engines.base import TAIL, Completion, rounded
 from rrs_program.engines.litellm import ABORTED, is_aborted
 from rrs_program.engines.repetition import is_looping
 from rrs_program.engines.template import Turn, quote
@@ -103,6 +103,16 @@ class Prompt:
         """Whether a stop string inside the thinking would pass for the model's own end."""
         return self.thinks
 
+    @property
+    def shows_stops(self) -> bool:
+        """Whether `stopped_on` tells a stop string from the model's own end, and the text can go on after it."""
+        return False
+
+    @property
+    def can_be_probed(self) -> bool:
+        """Whether the model thinks, and can be asked for its answer in mid-thought and then think on."""
+        return False
+
     def forcing(self, lead: str, demand: str, stop: tuple[str, ...]) -> tuple[Self, tuple[str, ...]]:
         """The prompt that makes the model answer at once, and the stop strings for that request."""
         return self._asking(f"Stop here, and think no further. {demand} Write nothing else.")._afresh(), ()
@@ -118,6 +128,10 @@ class Prompt:
     def saying(self, text: str) -> Self:
         """With words put into the middle of the model's text. See `Client.require_editable_thinking`."""
         raise NotImplementedError
+
+    def begun(self, text: str) -> Self:
+        """With the reply's first words written for the model, and no thinking before them. A chat allows neither."""
+        return self
 
     def shortened(self, completion: Completion, characters: int) -> Completion:
         """A completion as if it had been stopped after so many characters. As `saying`."""
@@ -149,6 +163,7 @@ class Prompt:
             cached_tokens=usage.cache_read_tokens,
             completion_tokens=usage.output_tokens or _estimate(text),
             finish_reason=finish,
+            logprobs=tuple((token.token, rounded(token.logprob)) for token in (response.logprobs or ())[-TAIL:]),
         )
 
     def _cued(self, cue: Message, transcript: Transcript) -> Self:

@@ -44,6 +44,14 @@ class RawPrompt(Prompt):
     def hides_stops(self) -> bool:
         return (self.thinks or self.template.can_think) and not self.engine.reports_stops
 
+    @property
+    def shows_stops(self) -> bool:
+        return self.engine.reports_stops
+
+    @property
+    def can_be_probed(self) -> bool:
+        return self.template.can_think
+
     def forcing(self, lead: str, demand: str, stop: tuple[str, ...]) -> tuple[Self, tuple[str, ...]]:
         return self._plus(f"{self._close}\n\n{lead}")._afresh(), stop
 
@@ -57,6 +65,9 @@ class RawPrompt(Prompt):
         written = self.written + text
         return evolve(self._plus(text, split_thought(written, self.began_in_thought)[2]), written=written)
 
+    def begun(self, text: str) -> Self:
+        return self.saying(f"{CLOSE}\n\n{text}" if self.in_thought else text)
+
     def shortened(self, completion: Completion, characters: int) -> Completion:
         text, ids, decode = completion.text[:characters], unpack(completion.ids), self.template.decode
         keep = bisect_right(range(1, len(ids) + 1), characters, key=lambda n: len(decode(ids[:n])))
@@ -67,6 +78,7 @@ class RawPrompt(Prompt):
             ids=kept if self.engine.takes_ids else b"",
             completion_tokens=min(completion.completion_tokens, len(kept) // 4 + 1),
             stopped_on="",
+            logprobs=(),
         )
 
     def content(self) -> bytes:
@@ -89,6 +101,7 @@ class RawPrompt(Prompt):
             completion_tokens=usage.output_tokens,
             finish_reason=data["finish_reason"],
             stopped_on=data["stopped_on"],
+            logprobs=tuple(map(tuple, data.get("logprobs", ()))),  # DSPy's cache may hold an older reply.
         )
 
     def _cued(self, cue: Message, transcript: Transcript) -> Self:

@@ -11,7 +11,7 @@ from typing import Any
 import orjson
 from dspy import lm15
 
-from rrs_program.engines.base import Completion, Constraint, Engine, Job, steady
+from rrs_program.engines.base import TAIL, Completion, Constraint, Engine, Job, steady
 from rrs_program.engines.http import Server, refusal
 from rrs_program.engines.template import Template, pack, unpack
 from rrs_program.errors import EngineError
@@ -122,6 +122,7 @@ class SGLangEngine(Engine):
             completion_tokens=done.completion_tokens + part.completion_tokens,
             finish_reason=part.finish_reason,
             stopped_on=part.stopped_on,
+            logprobs=(done.logprobs + part.logprobs)[-TAIL:],
         )
 
     async def _leg(self, job: Job, ids: bytes, tokens: int, stream: bool) -> AsyncGenerator[Completion, None]:
@@ -142,6 +143,8 @@ class SGLangEngine(Engine):
             "sampling_params": {name: value for name, value in sampling.items() if value is not None},
             "stream": stream,
         }
+        if job.logprobs:  # With a `logprob_start_len`, the server would compute the cached prompt again.
+            body["return_logprob"] = True
         headers = {}
         if self.routed and job.route:
             # The router's `manual` policy reads the header. Its `cache_aware` policy reads `text`, which a worker
@@ -150,17 +153,22 @@ class SGLangEngine(Engine):
 
         text, completion = "", Completion()
         output: list[int] = []
+        scored: list[list[Any]] = []
         adds = self._incremental and stream
         async with self.server.request("/generate", orjson.dumps(body), headers) as response:
             async for event in self._events(response):
                 text = text + event["text"] if adds else event["text"]
                 output = output + event["output_ids"] if adds else event["output_ids"]
+                scores = event["meta_info"].get("output_token_logprobs") or []
+                scored = (scored + scores if adds else scores)[-TAIL:]
                 completion = completion_from(text, output, event["meta_info"])
                 if not completion.finish_reason:
                     yield completion
         if not completion.finish_reason:
             raise lm15.TransportError(f"the server at {self.server.url} broke off its reply")
-        yield completion
+        texts = self.template.pieces([token for _, token, *_ in scored])
+        logprobs = tuple((text, score[0]) for text, score in zip(texts, scored, strict=True) if score[0] is not None)
+        yield replace(completion, logprobs=logprobs)
 
     async def _events(self, response: Any) -> AsyncGenerator[dict[str, Any], None]:
         if response.content_type != "text/event-stream":

@@ -75,6 +75,7 @@ class Template:
         self._controls = re.compile("|".join(map(re.escape, sorted(controls | {THINK, END_THINK}, key=len)[::-1])))
         self._end_think = next((i for i, token in added.items() if token.content == END_THINK), None)
         self.encode = lru_cache(maxsize=256)(self._encode)  # Every cycle inserts the same few cues.
+        self._piece = lru_cache(maxsize=None)(lambda token: self.decode([token]))
         source = tokenizer.get_chat_template()
         self.digest = blake2b(source.encode(), digest_size=8).hexdigest()
         self.date_formats = [match[2] for match in _CLOCK.finditer(source)]
@@ -181,6 +182,10 @@ class Template:
     def decode(self, ids: Sequence[int]) -> str:
         return str(self.tokenizer.decode(ids, skip_special_tokens=False, clean_up_tokenization_spaces=False))
 
+    def pieces(self, ids: Sequence[int]) -> list[str]:
+        """The text of each token by itself."""
+        return list(map(self._piece, ids))
+
     def mark_quoted_tags(self, text: str, packed: bytes) -> str:
         """Where a model has a token for `</think>`, the tag spelt out in other tokens is only a quotation."""
         if self._end_think is None or END_THINK not in text:
@@ -211,6 +216,12 @@ class Template:
     def can_think(self) -> bool:
         switched_off = self.render([Turn("user", "RRS")]).rstrip().endswith(END_THINK)
         return self.opens_thought or (END_THINK in str(self.tokenizer.chat_template) and not switched_off)
+
+    @cached_property
+    def switched_on(self) -> "Template | None":
+        """The same template with thinking on, if its switch is set to off."""
+        off = {name: True for name in SWITCHES if self.args.get(name) is False}
+        return Template(self.tokenizer, self._adds_bos, template_args=self.args | off) if off else None
 
     def for_text_server(self, text: str) -> str:
         """The text for a server that tokenises it, and so adds the tokenizer's own BOS."""

@@ -80,6 +80,7 @@ class Branches:
             else:
                 record = Branch(self.round, fork, end.phase, end.answer, end.critique or "", end.sound, end.passed)
                 self.call.branches.append(record)
+                self.call.candidates.append(end)
                 fresh.append(end)
         return fresh
 

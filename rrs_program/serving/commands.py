@@ -60,6 +60,7 @@ class Commands:
     def environment(self, port: int, gpus: str | None = None) -> dict[str, str]:
         # Without this, SGLang answers SIGTERM by finishing every request first.
         defaults = {"SGLANG_FORCE_SHUTDOWN": "1", "PYTHONUNBUFFERED": "1"}
+        defaults["SGLANG_RETURN_ORIGINAL_LOGPROB"] = "1"  # Otherwise the temperature inflates a confidence.
         if not self.flags.networked:
             # Whatever --host says, SGLang would find its address through an outward socket, and torch's store, Gloo
             # and NCCL would listen on other interfaces.

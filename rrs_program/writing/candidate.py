@@ -12,6 +12,7 @@ from rrs_program.tasks.verifier import FULL_SCORE
 from rrs_program.tasks.voting import voted_part
 from rrs_program.transcript import Step, Transcript, evolve
 from rrs_program.writing.budget import Budget
+from rrs_program.writing.tools import Toolbox
 
 Same = Callable[[Any, Any], bool]
 
@@ -20,9 +21,15 @@ class Call:
     """One call of a module: what it was given, and the record that all its branches add to."""
 
     def __init__(
-        self, task: Task, settings: Settings, given: Values, verifier: Verifier | None = None, same: Same | None = None
+        self,
+        task: Task,
+        settings: Settings,
+        given: Values,
+        verifier: Verifier | None = None,
+        same: Same | None = None,
+        tools: Toolbox | None = None,
     ):
-        self.task, self.settings, self.verifier, self.same = task, settings, verifier, same
+        self.task, self.settings, self.verifier, self.same, self.tools = task, settings, verifier, same, tools
         self.voted = voted_part(task, settings.vote_on)
         """The task with only the outputs that the join compares."""
         self.inputs = task.bind(given)
@@ -32,6 +39,8 @@ class Call:
         self.log: list[list[Step]] = []
         """The steps of each phase, even if it failed or was aborted."""
         self.branches: list[Branch] = []
+        self.candidates: list[Candidate] = []
+        """Where each branch ended."""
         self.notes: list[str] = []
         self.stopped = ""
 
@@ -58,8 +67,10 @@ class Candidate:
     fork: int = 0
     remarks: tuple[str, ...] = ()
     """For the next phase's cue: a fork's focus, a verifier's findings."""
+    tool_reply: str = ""
+    """For the critic, in place of its cue."""
     phase: str = ""
-    """The last one: `draft`, `critique` or `revision`."""
+    """The last one: `draft`, `critique`, `revision` or `program`."""
     skipped: bool = False
     """Whether that phase had no room to write."""
     solution: str = ""
@@ -67,6 +78,8 @@ class Candidate:
     cut_off: bool = False
     values: Values | None = None
     """The outputs that the solution gives."""
+    probability: float | None = None
+    """What the model's log-probabilities say of them."""
     errors: tuple[str, ...] = ()
     """Why outputs that it gave failed validation. A forced answer may since have taken their place."""
     check: Check | None = None

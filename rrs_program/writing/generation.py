@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dspy.utils.exceptions import LMInvalidRequestError
 
-from rrs_program.engines.base import Completion, Constraint
+from rrs_program.engines.base import TAIL, Completion, Constraint, Logprobs
 from rrs_program.engines.bridge import PROGRESS
 from rrs_program.engines.client import Client, Position, is_too_long
 from rrs_program.engines.prices import cost_of
@@ -23,6 +23,7 @@ class Generation:
     def __init__(self, phase: str, client: Client, candidate: Candidate):
         self.phase, self.client, self.candidate = phase, client, candidate
         self.steps: list[Step] = []
+        self._logprobs: list[Logprobs] = []
         self.out_of_room = False
         """Whether the context shortened or prevented a request."""
         self._share = SHARE.get()
@@ -44,8 +45,22 @@ class Generation:
     def position(self) -> Position:
         return Position(self.phase, self.candidate.fork, self.candidate.round, len(self.steps))
 
+    @property
+    def logprobs(self) -> Logprobs:
+        """Of the phase's last tokens."""
+        return tuple(pair for request in self._logprobs for pair in request)[-TAIL:]
+
+    def forget_logprobs(self) -> None:
+        """For a last request whose text is no part of the solution."""
+        self._logprobs[-1] = ()
+
     async def write(
-        self, stop: tuple[str, ...] = (), limit: int = 0, forced: bool = False, constraint: Constraint | None = None
+        self,
+        stop: tuple[str, ...] = (),
+        limit: int = 0,
+        forced: bool = False,
+        constraint: Constraint | None = None,
+        greedy: bool = False,
     ) -> Completion | None:
         """Generate what the budget has left, or at most `limit`. None, and no request, if there is no room."""
         tokens = min([self.budget.left, *filter(None, (limit, self.client.options.get("max_tokens")))])
@@ -53,7 +68,7 @@ class Generation:
             tokens, self.out_of_room = room, True
         while tokens > 0:
             try:
-                step, completion = await self._request(tokens, stop, forced, constraint)
+                step, completion = await self._request(tokens, stop, forced, constraint, greedy)
             except LMInvalidRequestError as error:
                 if not is_too_long(error):
                     raise
@@ -117,17 +132,18 @@ class Generation:
         return True
 
     def _take_instead(self, kept: Completion) -> None:
-        step = self.steps.pop()
+        step, _ = self.steps.pop(), self._logprobs.pop()
         self.prompt, self.budget = self._last[0], self.budget.after(-step.completion_tokens)
         step = replace(step, text=kept.text, completion_tokens=kept.completion_tokens, finish_reason="stop")
         self._take(step, replace(kept, finish_reason="stop"))
 
     def _take(self, step: Step, completion: Completion) -> None:
         self.steps.append(step)
+        self._logprobs.append(completion.logprobs)
         self.prompt, self.budget = self.prompt.continued(completion), self.budget.after(completion.completion_tokens)
 
     async def _request(
-        self, tokens: int, stop: tuple[str, ...], forced: bool, constraint: Constraint | None
+        self, tokens: int, stop: tuple[str, ...], forced: bool, constraint: Constraint | None, greedy: bool
     ) -> tuple[Step, Completion]:
         prompt, position, lm = self.prompt, self.position, self.client.lm
         key = self.client.key(prompt, position, tokens, stop, constraint) if self._share else ""
@@ -153,7 +169,10 @@ class Generation:
         async def send() -> tuple[Step, Completion]:
             token = PROGRESS.set(progress := [Completion()])
             try:
-                completion = await self.client.complete(prompt, position, tokens, stop, constraint)
+                needed = self.candidate.call.settings.weighs_confidence
+                completion = await self.client.complete(
+                    prompt, position, tokens, stop, constraint, needs_logprobs=needed, greedy=greedy
+                )
             except asyncio.CancelledError:
                 self.steps.append(record(replace(progress[0], finish_reason=None))[0])
                 raise

@@ -13,6 +13,7 @@ from rrs_program.transcript import BREAK, Message, Transcript, as_text, evolve, 
 from rrs_program.writing.candidate import Call, Candidate
 from rrs_program.writing.generation import Generation
 from rrs_program.writing.hints import hint_for
+from rrs_program.writing.probability import of_solution
 from rrs_program.writing.streaming import relayed, wait
 
 
@@ -37,8 +38,7 @@ class Phase(dspy.Predict):
     async def aforward(self, candidate: Candidate | None = None, **inputs: Any) -> dspy.Prediction:
         before = candidate or self._standing_alone(inputs)
         given = before.call.overrides | {name: inputs.pop(name) for name in ("lm", "config") if name in inputs}
-        lm, config = given.get("lm") or self.lm or dspy.settings.lm, self.config | (given.get("config") or {})
-        client = await Client.ready(lm, config)
+        client = await self.client(given)
         generation = Generation(self.name, client, evolve(before, transcript=self.cued(before)))
         if candidate is None:
             generation.budget = generation.budget.whole()
@@ -50,8 +50,13 @@ class Phase(dspy.Predict):
         self._trace(inputs, outputs)
         prediction = dspy.Prediction(**outputs)
         if candidate:  # For `extend`. It holds the engine, so a prediction that the user gets has none.
-            prediction._candidate = evolve(after, phase=self.noun, remarks=(), skipped=not generation.steps)
+            prediction._candidate = evolve(after, phase=self.noun, remarks=(), tool_reply="", skipped=not generation.steps)
         return prediction
+
+    async def client(self, overrides: dict[str, Any]) -> Client:
+        """The LM that writes this phase, given a call's own `lm` and `config`."""
+        lm = overrides.get("lm") or self.lm or dspy.settings.lm
+        return await Client.ready(lm, self.config | (overrides.get("config") or {}))
 
     def format(self, call: Call) -> Format:
         return call.task.format
@@ -112,7 +117,11 @@ class Phase(dspy.Predict):
         text = f"{reply or thought}\n\n{forced}".strip().replace(BREAK, "")
         transcript = generation.client.replied(candidate.transcript, message, generation.prompt)
         candidate = evolve(candidate, transcript=transcript, budget=generation.budget)
-        return self.concluded(candidate, text, values, prompt.cut_off, tuple(errors)), text
+        candidate = self.concluded(candidate, text, values, prompt.cut_off, tuple(errors))
+        if self.name != "critique":
+            answer = as_text(candidate.answer) or ""
+            candidate = evolve(candidate, probability=of_solution(generation.logprobs, answer))
+        return candidate, text
 
     def _skip(self, candidate: Candidate, generation: Generation) -> Candidate:
         if generation.out_of_room and not candidate.transcript.prompts:

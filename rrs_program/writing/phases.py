@@ -10,9 +10,11 @@ from rrs_program.tasks import Format, Values
 from rrs_program.transcript import Message, Transcript, evolve
 from rrs_program.writing.candidate import Call, Candidate
 from rrs_program.writing.conversation import alternating, asking, demonstrated, earlier_turns
+from rrs_program.writing.early_exit import write_until_sure
 from rrs_program.writing.generation import Generation
 from rrs_program.writing.hints import hint_for
 from rrs_program.writing.phase import Phase
+from rrs_program.writing.tools import END_OF_CALL, OUTPUT
 
 CRITIQUE, REVISE = "[CRITIQUE]", "[REVISE]"
 
@@ -41,6 +43,25 @@ class Draft(Phase):
         opening += earlier_turns(task, inputs, ask)
         opening.append(asking(task, inputs, *candidate.remarks, hint_for(self.signature), ask))
         return evolve(candidate.transcript, opening=alternating(opening))
+
+    async def compose(self, generation: Generation) -> None:
+        call = generation.candidate.call
+        if call.settings.exit_at and generation.prompt.can_be_probed and generation.prompt.shows_stops:
+            budget = generation.budget.whole() if call.settings.whole_draft else generation.budget
+            generation.budget = budget.reserving(self.reserve(generation))
+            await write_until_sure(generation, self.format(call), call.settings.exit_at)
+            return
+        # A whole draft starts with the same request as any other, so that methods can share it.
+        await super().compose(generation)
+        if call.settings.whole_draft and generation.steps and generation.steps[-1].finish_reason == "length":
+            generation.budget = generation.budget.whole().reserving(self.reserve(generation))
+            await self.go_on(generation)
+
+    async def go_on(self, generation: Generation) -> None:
+        """Write past the draft's share."""
+        if generation.steps[-1].finish_reason == "length" and generation.budget.left > 0:
+            generation.prompt = generation.prompt.resumed()
+            await generation.write()
 
     def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
         saved = {"format_version": FORMAT_VERSION, "settings": self.settings.model_dump(mode="json")}
@@ -89,6 +110,31 @@ class Critique(Phase):
 
     def format(self, call: Call) -> Format:
         return FindingsWithVerdict() if call.settings.adaptive else Findings()
+
+    def cued(self, candidate: Candidate) -> Transcript:
+        if candidate.tool_reply:
+            parts = (candidate.tool_reply, "Go on with the review.", self.format(candidate.call).request)
+            return candidate.transcript.plus(Message("tool", "\n".join(filter(None, parts)), marker=OUTPUT))
+        tools = candidate.call.tools
+        return super().cued(evolve(candidate, remarks=(*candidate.remarks, tools.offer)) if tools else candidate)
+
+    async def compose(self, generation: Generation) -> None:
+        if not (tools := generation.candidate.call.tools) or not generation.prompt.shows_stops:
+            await super().compose(generation)
+            return
+        # It stops at the end of a call, or it would make up the reply.
+        generation.budget = generation.budget.reserving(self.reserve(generation))
+        while await generation.write((*self.stop, END_OF_CALL)) and (stop := generation.prompt.stopped_on):
+            if stop != END_OF_CALL and not generation.prompt.in_thought:
+                return
+            generation.prompt = generation.prompt.past_stop()
+            if tools.call_in(generation.prompt.reply) and not generation.prompt.in_thought:
+                return
+
+    def read(self, generation: Generation, form: Format) -> Values | None:
+        tools = generation.candidate.call.tools
+        waits = tools and tools.call_in(generation.prompt.reply)
+        return {"sound": None} if waits else super().read(generation, form)
 
     def reserve(self, generation: Generation) -> int:
         any_words_do = generation.prompt.replies_at_once and not generation.candidate.call.settings.adaptive

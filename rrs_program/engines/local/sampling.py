@@ -26,6 +26,12 @@ def sample(logits: torch.Tensor, sequences: Sequence[TokenSequence]) -> list[int
     return list(tokens.masked_fill_(~best.isfinite(), logits.shape[1]).tolist())
 
 
+def logprobs_of(logits: torch.Tensor, tokens: list[int]) -> list[float]:
+    """Of each row's token, before temperature and cuts. `sample` has applied penalties and choices to float32 rows."""
+    chosen = torch.tensor(tokens, device=logits.device).clamp_(max=logits.shape[1] - 1)
+    return list(logits.log_softmax(dim=-1).gather(1, chosen[:, None])[:, 0].tolist())
+
+
 def _penalise(logits: torch.Tensor, sequence: TokenSequence) -> None:
     frequency, presence = (sequence.job.extra.get(name, 0) for name in ("frequency_penalty", "presence_penalty"))
     if frequency or presence:

@@ -10,7 +10,7 @@ from rrs_program.engines.local.attention import Span
 from rrs_program.engines.local.model import Model
 from rrs_program.engines.local.openmp import dismiss_workers
 from rrs_program.engines.local.prefixes import Entry, PrefixCache
-from rrs_program.engines.local.sampling import sample
+from rrs_program.engines.local.sampling import logprobs_of, sample
 from rrs_program.engines.local.sequence import TokenSequence
 from rrs_program.engines.local.speculation import guess
 
@@ -123,15 +123,17 @@ class Scheduler:
             row += span.wanted
         # Each token is drawn as it would be without guesses. If it is the guess, the next one's logits are at hand.
         while ready:
-            drawn = zip(ready.items(), sample(logits[list(ready.values())], list(ready)), strict=True)
+            rows = logits[list(ready.values())].float()
+            tokens = sample(rows, list(ready))
+            drawn = zip(ready.items(), tokens, logprobs_of(rows, tokens), strict=True)
             ready = {}
-            for (sequence, row), token in drawn:
+            for (sequence, row), token, logprob in drawn:
                 if token >= logits.shape[1]:
                     self._fail([sequence], FloatingPointError(f"its logits overflowed in {self._model.precision}"))
                     continue
                 entry, span = self._running[sequence], spans[sequence]
                 entry.append(token)
-                sequence.add(token)
+                sequence.add(token, logprob)
                 was_guessed = entry.computed < span.end and span.tokens[entry.computed - span.start] == token
                 if was_guessed and not sequence.finished:
                     entry.computed += 1

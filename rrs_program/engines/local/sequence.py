@@ -1,12 +1,12 @@
 """One job in progress: its text so far, whether it has ended, and when its caller hears of it."""
 
 import random
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from rrs_program.engines.base import Completion, Job
+from rrs_program.engines.base import TAIL, Completion, Job
 from rrs_program.engines.template import pack
 
 EXTRAS = {"min_p": (0, 1), "frequency_penalty": (-2, 2), "presence_penalty": (-2, 2), "ignore_eos": (False, True)}
@@ -43,6 +43,7 @@ class TokenSequence:
         self._before: list[int] = prompt[-1:]
         self._held: list[int] = []
         self._generated = 0
+        self._scored: deque[tuple[int, float]] = deque(maxlen=TAIL if job.logprobs else 0)
         self._choices = choices
         """If the text must be one of a few: the tokens of those that it can still become."""
 
@@ -51,8 +52,9 @@ class TokenSequence:
         """The tokens that may come next. Empty if any may."""
         return sorted({choice[self._generated] for choice in self._choices})
 
-    def add(self, token: int) -> None:
+    def add(self, token: int, logprob: float = 0.0) -> None:
         """Take the next token."""
+        self._scored.append((token, logprob))
         self._choices = [choice for choice in self._choices if choice[self._generated] == token]
         self._generated += 1
         if token in self._end_tokens:
@@ -104,5 +106,6 @@ class TokenSequence:
                 completion_tokens=self._generated,
                 finish_reason=finish_reason,
                 stopped_on=stopped_on,
+                logprobs=tuple((self._decode([token]), score) for token, score in self._scored if finish_reason),
             )
         )

@@ -2,7 +2,7 @@
 
 METHODS = (
     *("base", "base-forced", "cod", "chain-of-draft", "s1", "alpha1"),
-    *("critique-only", "direct-revision", "rrs", "rrs-adaptive", "vote"),
+    *("critique-only", "direct-revision", "rrs", "rrs-adaptive", "rrs-auto", "vote", "resample"),
 )
 """The built-in ones. Any other name is a user's own."""
 ALONE = "rrs-only"

@@ -35,7 +35,8 @@ _REFLECTIVE: dict[str, dict[str, Any]] = {
     "critique-only": {"cycle": "critique-only", "adaptive": False},
     "direct-revision": {"cycle": "direct-revision", "adaptive": False},
     "rrs": {"cycle": "full"},
-    "rrs-adaptive": {"cycle": "full", "adaptive": True},
+    "rrs-adaptive": {"cycle": "full", "adaptive": True, "evidence": (), "race": 1},
+    "rrs-auto": {},
 }
 _WHOLE_PATH = 10 / 3  # In branches, at the default shares.
 
@@ -141,6 +142,8 @@ def _wordings(
 def _named(name: str, modules: dict[str | None, RRSModule], settings: Settings, checks: dict[str, Any]) -> list[Method]:
     if name in _REFLECTIVE:
         return [_reflective(name, variant, module) for variant, module in modules.items()]
+    if name == "resample":
+        return [_resample(next(iter(modules.values())))]
     if name not in METHODS:
         raise InputError(f"there is no method {name!r}: choose from {', '.join(METHODS)}")
     ceiling = Budget(settings, settings.budget).total if name == "vote" else 0
@@ -163,10 +166,25 @@ def _reflective(name: str, variant: str | None, module: RRSModule) -> Method:
 
     def program(task: Task, thinking_length: int) -> dspy.Module:
         with warnings.catch_warnings(action="ignore"):  # Of the missing verifier, which comes with each problem.
-            return module.with_options(task.signature)
+            posed = module.with_options(task.signature)
+            return posed.made_auto(task.has_verifier) if name == "rrs-auto" else posed
 
-    cache_need = module.settings.forks + (_WHOLE_PATH if module.settings.adaptive else 0)
+    fresh_paths = module.settings.adaptive or module.settings.evidence or name == "rrs-auto"
+    cache_need = module.settings.forks + (_WHOLE_PATH if fresh_paths else 0)
     return Method(name, program, variant, reflects=True, verifies=module.verifier is None, cache_need=cache_need)
+
+
+def _resample(module: RRSModule) -> Method:
+    """Fresh drafts in the default wording, until one passes the verifier; without one, until an answer leads by two."""
+    kept = module.settings.model_dump(include={"budget", "shares", "total_budget", "system", "vote_on", "threshold"})
+    steps = ("draft",) * (module.settings.max_votes - 1)
+    kept |= {"evidence": steps, "when": "unsure", "min_confidence": 1.0, "whole_draft": True}
+
+    def program(task: Task, thinking_length: int) -> dspy.Module:
+        with warnings.catch_warnings(action="ignore"):
+            return RRSModule(task.signature, verifier=module.verifier, same=module.same, **kept)
+
+    return Method("resample", program, verifies=module.verifier is None)
 
 
 def _own(name: str, program: dspy.Module, format_version: int) -> Method:

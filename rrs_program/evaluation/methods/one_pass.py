@@ -12,6 +12,7 @@ from rrs_program.tasks import Format, Task, Values, Verifier
 from rrs_program.transcript import END_THINK
 from rrs_program.writing.candidate import Call, Same
 from rrs_program.writing.generation import Generation
+from rrs_program.writing.phase import Phase
 from rrs_program.writing.phases import Draft
 
 MOST_VOTES = 16
@@ -27,7 +28,7 @@ class OnePass(Draft):
             self.signature: type[dspy.Signature] = self.signature.with_instructions(wording)
 
     async def compose(self, generation: Generation) -> None:
-        await super().compose(generation)
+        await Phase.compose(self, generation)  # A control never exits early.
         if generation.steps and self.goes_on(generation):  # If not, any forced answer is RRS's own request too.
             generation.budget = generation.budget.whole().reserving(self.reserve(generation))
             await self.go_on(generation)
@@ -37,12 +38,6 @@ class OnePass(Draft):
 
     def goes_on(self, generation: Generation) -> bool:
         return generation.steps[-1].finish_reason == "length"
-
-    async def go_on(self, generation: Generation) -> None:
-        """Take over from the shared draft."""
-        if generation.steps[-1].finish_reason == "length" and generation.budget.left > 0:
-            generation.prompt = generation.prompt.resumed()
-            await generation.write()
 
     def read(self, generation: Generation, form: Format) -> Values | None:
         # An answer announced at the end of the thinking stands when the write-up is cut off, as in `rrs grade`.
@@ -71,5 +66,6 @@ class Drafts(dspy.Module):
         while len(drafts) < MOST_VOTES and (left := self.ceiling - call.spent) >= call.spent / len(drafts) > 0:
             drafts.append(await self.draft.extend(call.start().forked(0, len(drafts), left)))
         winner = await background.in_thread(Join(drafts[0]).decide, drafts) if len(drafts) > 1 else drafts[0]
+        call.candidates += drafts[1:]
         call.stopped = f"a vote of {len(drafts)}" if self.ceiling else "one pass"
         return await result(drafts[0], winner)

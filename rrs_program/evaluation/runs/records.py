@@ -117,6 +117,8 @@ class Request(Counted):
     ids: str = ""
     """The generated token ids as 32-bit integers, in zlib and base64. For a `call`, the reply's parts as JSON."""
     stopped_on: str = ""
+    logprobs: tuple[tuple[str, float], ...] = ()
+    """The last tokens, each with its log-probability."""
 
 
 class StepRecord(Counted):
@@ -156,6 +158,8 @@ class Result(Record):
     """Whether the method's own first draft hit its limit, or looped."""
     draft_digest: str = ""
     """Equal for samples whose drafts are the same text."""
+    confidence: float | None = None
+    """The method's own, that its answer is right."""
     critique_sound: bool | None = None
     """The first critique's verdict on A0, if it gave one: True for "correct"."""
     untraced_tokens: int = 0

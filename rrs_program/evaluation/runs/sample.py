@@ -136,7 +136,7 @@ class Sample:
 
 def _describe(result: Result, reflection: Reflection, reflects: bool) -> None:
     result.stopped, result.notes = reflection.stopped, list(reflection.notes)
-    result.draft_cut_off = reflection.draft_cut_off
+    result.draft_cut_off, result.confidence = reflection.draft_cut_off, reflection.confidence
     if reflects:
         result.initial_answer = as_text(reflection.initial_answer)
         result.critique_sound = reflection.branches[0].sound if reflection.branches else None

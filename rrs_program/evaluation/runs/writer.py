@@ -113,6 +113,7 @@ class Writer:
                     sample=unit[2],
                     ids=b64encode(zlib.compress(completion.ids, 1)).decode() if completion.ids else "",
                     stopped_on=completion.stopped_on,
+                    logprobs=completion.logprobs,
                     **{name: value for name, value in vars(step).items() if name in Request.model_fields},
                 )
             )

@@ -1,0 +1,44 @@
+"""Run a model's Python in the sandbox, as a notebook would, and say what came of it."""
+
+import ast
+from typing import NamedTuple
+
+from rrs_program.transcript import excerpt
+
+SECONDS, OUTPUT = 10.0, 1 << 20
+
+
+class Outcome(NamedTuple):
+    ran: bool
+    """Whether it ended well, and printed something."""
+    text: str
+
+
+def interpret(code: str) -> Outcome:
+    """Raises `RRSError` if there is no sandbox: a model's code is never run without one."""
+    from rrs_program.answers.programs.sandbox import execute  # It needs POSIX.
+
+    done = execute(_showing_its_result(code), "", None, sandbox=True, timeout=SECONDS, output=OUTPUT)
+    if done.stopped:
+        limit = f"{SECONDS:g} s" if done.stopped == "time_limit" else f"{OUTPUT >> 20} MiB of output"
+        return Outcome(False, f"The program was stopped after {limit}.")
+    if done.exit_status:
+        cause = excerpt(done.stderr.strip(), 600) or f"exit status {done.exit_status}"
+        return Outcome(False, f"The program failed:\n{cause}")
+    return Outcome(bool(done.stdout.strip()), done.stdout.strip() or "The program printed nothing.")
+
+
+def _showing_its_result(code: str) -> str:
+    """Models often end on a bare value or an assignment, and expect to see it."""
+    try:
+        tree = ast.parse(code)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return code  # The interpreter explains the fault.
+    match tree.body[-1:]:
+        case [ast.Expr(value=value) as last]:
+            before = "\n".join(code.split("\n")[: last.lineno - 1])
+            if last.col_offset == 0:
+                return f"{before}\nif (_ := ({ast.get_source_segment(code, value)})) is not None: print(_)"
+        case [ast.Assign(targets=[ast.Name(id=name)])] if "print" not in code:
+            return f"{code}\nprint({name})"
+    return code

@@ -1,0 +1,45 @@
+"""How likely an answer is to be right, from log-probabilities, agreement and the verifier.
+
+Each answer has odds against "none of these": the product of the odds of the votes for it.
+"""
+
+import math
+from collections.abc import Sequence
+
+from rrs_program.reflect.join import Join
+from rrs_program.writing.candidate import Candidate
+
+UNKNOWN = "there is no confidence: the model gave no log-probabilities, and there is no verifier or second attempt"
+_UNSCORED, _MOST = 0.8, 0.97
+"""The probability of an attempt without log-probabilities, and the most that those can show."""
+_REVISION, _VERIFIER = 1.5, 20.0
+"""What a revision's agreement and a verifier's pass multiply the odds by."""
+
+
+def confidence(chosen: Candidate, votes: Sequence[Candidate]) -> float | None:
+    """`votes` start with the draft. Comparing answers may block."""
+    if not chosen.holds:
+        return 0.0
+    votes = [vote for vote in votes if vote.holds and vote.phase != "critique"]
+    if chosen.passed is None and sum(map(_is_independent, votes)) < 2 and all(v.probability is None for v in votes):
+        return None
+    join = Join(chosen)
+    for vote in votes:
+        join.add(vote)
+    ours = next((group for group in join.groups if chosen in group or join.alike(group[0], chosen)), [chosen])
+    own = _log_odds(ours)
+    others = [0.0, *(_log_odds(group) for group in join.groups if group is not ours)]
+    return 1 / (1 + math.fsum(math.exp(min(other - own, 50)) for other in others))
+
+
+def _is_independent(vote: Candidate) -> bool:
+    return vote.phase != "revision"
+
+
+def _log_odds(group: Sequence[Candidate]) -> float:
+    # A server that ignores seeds gives copies, and revisions of one draft mostly repeat it. Each lot counts once.
+    attempts = {vote.solution: vote.probability for vote in group if _is_independent(vote)}
+    chances = [_UNSCORED if p is None else min(max(p, 1 - _MOST), _MOST) for p in attempts.values()]
+    factors = [chance / (1 - chance) for chance in chances]
+    factors += [_REVISION] * any(not _is_independent(vote) for vote in group) + [_VERIFIER] * bool(group[0].passed)
+    return math.fsum(map(math.log, factors))

@@ -1,0 +1,41 @@
+"""Stop a draft's thinking as soon as a probe on the cached prefix is sure of the answer."""
+
+from rrs_program.tasks import Format
+from rrs_program.writing.generation import Generation
+from rrs_program.writing.probability import per_token
+
+PAUSE = "Wait"
+"""Where a thinking model turns to doubt what it has found."""
+MOST_PROBES, PROBE_TOKENS = 30, 20
+
+
+def is_sure(probability: float | None, exit_at: float) -> bool:
+    return probability is not None and probability >= exit_at
+
+
+async def write_until_sure(generation: Generation, form: Format, exit_at: float) -> None:
+    """At each pause, ask for the answer. A sure one ends the draft; after any other, the model thinks on."""
+    for _ in range(MOST_PROBES):
+        if not (completion := await generation.write((PAUSE,))) or completion.stopped_on != PAUSE:
+            return
+        paused = generation.prompt = generation.prompt.past_stop()
+        if paused.in_thought and await _probe(generation, form, exit_at):
+            generation.candidate.note(f"the draft stopped thinking early, after {generation.budget.spent} tokens")
+            return
+        generation.prompt = paused
+        if not paused.in_thought:
+            break
+    await generation.write()
+
+
+async def _probe(generation: Generation, form: Format, exit_at: float) -> bool:
+    generation.prompt = generation.prompt.begun(form.lead)
+    if not (probe := await generation.write(form.stop, PROBE_TOKENS, forced=True, greedy=True)):
+        return False
+    whole = probe.finish_reason == "stop" and form.read(form.lead + probe.text + form.close) is not None
+    if sure := whole and is_sure(per_token(probe.logprobs), exit_at):
+        if form.read(generation.prompt.reply) is None:  # The stop string was its closing.
+            generation.prompt = generation.prompt.past_stop()
+    else:
+        generation.forget_logprobs()
+    return sure
