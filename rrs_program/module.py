@@ -132,7 +132,8 @@ class RRSModule(dspy.Module):
         """A copy with the same wording and the strategy of `auto`. `verified` promises a verifier that is set later."""
         verified, helped = verified or bool(self.verifier), bool(self.tools or self.critique.lm)
         chosen = auto.choose(self.task, self.settings, verified=verified, compared=bool(self.same), helped=helped)
-        return self.with_options(**chosen | options)
+        thresholds = self.settings.model_dump(include={"min_confidence", "exit_at"}, exclude_defaults=True)
+        return self.with_options(**chosen | thresholds | options)
 
     @property
     def plan(self) -> str:

@@ -19,8 +19,8 @@ from rrs_program.errors import InputError, RRSError, require
 
 _CONFIG_NAMES = {"variant": "variants", "template_arg": "template_args", "json": "as_json"}
 _METHODS = (
-    "Any of base, base-forced, cod, chain-of-draft, s1, alpha1, critique-only, direct-revision, rrs, rrs-adaptive "
-    "and vote."
+    "Any of base, base-forced, cod, chain-of-draft, s1, alpha1, critique-only, direct-revision, rrs, rrs-adaptive, "
+    "rrs-auto, vote and resample."
 )
 
 
@@ -57,6 +57,7 @@ def evaluate(
         Option("--config", metavar="FILE", is_eager=True, callback=_read_config, help="Options, in TOML."),
     ] = None,
     methods: Annotated[str, Option(metavar="A,B", help=_METHODS)] = "base,base-forced,rrs",
+    auto: Annotated[bool, Option("--auto", help="Run rrs-auto in the place of rrs.")] = False,
     samples: Annotated[int, Option(min=1, metavar="N", help="For each problem.")] = 1,
     limit: Limit = None,
     task: TaskFlags,
@@ -93,6 +94,10 @@ def evaluate(
 
     # Whatever can be refused is refused before a model is loaded.
     own = task.options()
+    if auto and program:
+        raise InputError("a whole program brings its own strategy: build it with RRSModule.auto, and leave out --auto")
+    if auto:
+        methods = ",".join([*(name for name in listed(methods) if name.lower() != "rrs"), "rrs-auto"])
     cycle |= ({"vote_on": listed(vote_on)} if vote_on else {}) | {n: own.pop(n) for n in own.keys() & {"verifier"}}
     if program:
         own["program"] = instance(program)

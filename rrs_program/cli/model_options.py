@@ -106,9 +106,22 @@ class CycleFlags:
     reopen_thinking: Annotated[bool | None, Option(help="Whether each cue reopens the thinking. Default: no.")] = None
     rounds: Annotated[int | None, Option(metavar="N", help="The most rounds of reflection. Default: 1.")] = None
     forks: Annotated[int | None, Option(metavar="N", help="Branches on each draft. Default: 1.")] = None
+    when: Annotated[
+        str | None, Option("--when", metavar="WHEN", help="To reflect: always (the default), or unsure.")
+    ] = None
+    min_confidence: Annotated[
+        float | None, Option(metavar="P", help="A draft below this is unsure. Default: 0.9.")
+    ] = None
+    evidence: Annotated[
+        str | None, Option(metavar="A,B", help="Steps until the answer is settled: program, critique, draft, thinking.")
+    ] = None
+    tools: Annotated[str | None, Option(metavar="A,B", help="For the critic: python, or FILE:NAME.")] = None
+    whole_draft: Annotated[bool | None, Option(help="Whether a draft may take the whole budget. Default: no.")] = None
+    exit_at: Annotated[float | None, Option(metavar="P", help="Stop thinking at a probe this sure, as 0.999.")] = None
 
     def options(self) -> dict[str, Any]:
         """The options of `RRSModule` that were given. Those left out come from the variant, or are the defaults."""
+        from rrs_program.cli.task_options import named
         from rrs_program.settings import FOCUSES, Settings
 
         options = _given(self)
@@ -118,8 +131,13 @@ class CycleFlags:
             options["focus"] = list(FOCUSES) if options["focus"] == "all" else listed(options["focus"])
             if unknown := set(options["focus"]) - set(FOCUSES):
                 raise InputError(f"there is no focus {unknown.pop()!r}: choose from {', '.join(FOCUSES)}")
+        if "evidence" in options:
+            options["evidence"] = listed(options["evidence"].lower())
+        tools = listed(options.pop("tools", ""))
         Settings().updated(**{"budget": 16} | options)  # Refuse a bad value before a model is loaded.
-        return options
+        if unknown := {tool for tool in tools if tool != "python" and ":" not in tool}:
+            raise InputError(f"there is no tool {unknown.pop()!r}: give python, or a function as FILE:NAME")
+        return options | ({"tools": [tool if tool == "python" else named(tool, "--tools") for tool in tools]} if tools else {})
 
 
 @dataclass
@@ -128,6 +146,10 @@ class StrategyFlags(CycleFlags):
         str | None, Option(metavar="A,B", help="For the forks: logic, calculation, constraints, omissions; or all.")
     ] = None
     total_budget: Annotated[int | None, Option(metavar="N", help="The tokens that all branches may generate.")] = None
+    max_votes: Annotated[
+        int | None, Option(metavar="N", help="The most answers that adaptive mode or resample gathers. Default: 16.")
+    ] = None
+    race: Annotated[int | None, Option(metavar="N", help="Write N drafts at once, and take the first.")] = None
 
 
 @dataclass

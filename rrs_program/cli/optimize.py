@@ -17,7 +17,7 @@ from rrs_program.cli.terminal import if_stopped, plain
 class _SearchFlags:
     """Each is the `compile_wording` argument of the same name."""
 
-    optimizer: Annotated[str, Option(metavar="NAME", help="gepa, mipro or copro.")] = "gepa"
+    optimizer: Annotated[str, Option(metavar="NAME", help="gepa, mipro, copro or none.")] = "gepa"
     variant: Variant = None
     max_trials: Annotated[
         int | None,
@@ -25,6 +25,10 @@ class _SearchFlags:
     ] = None
     token_price: Annotated[float, Option(min=0, metavar="X", help="For 1,000 tokens; a right answer earns 1.")] = 0.0
     tune_draft: Annotated[bool, Option("--tune-draft", help="Tune the draft's wording too.")] = False
+    tune_strategy: Annotated[
+        bool, Option("--tune-strategy", help="First choose the evidence and the threshold of confidence.")
+    ] = False
+    auto: Annotated[bool, Option("--auto", help="Start from the strategy of RRSModule.auto.")] = False
     drafts: Annotated[Path | None, Option(metavar="DIR", help="Take the drafts from this run of rrs eval.")] = None
     name: Annotated[
         str | None, Option("--name", metavar="NAME", help="In MLflow's prompt registry. Default: the file's.")

@@ -25,6 +25,7 @@ def solve(
     problem: Annotated[str, Argument(metavar="PROBLEM", help="The problem; - reads standard input.")],
     models: ModelFlags,
     strategy: _SolveFlags,
+    auto: Annotated[bool, Option("--auto", help="Take the strategy that measured best, and say which.")] = False,
     variant: Variant = None,
     code: Annotated[bool, Option("--code", help="Ask for a Python program, not a boxed answer.")] = False,
     as_json: AsJson = False,
@@ -49,10 +50,14 @@ def solve(
     lms = models.connect()
     if "critic_lm" in lms:
         module.critique.lm = lms["critic_lm"]
+    if auto:
+        module = module.made_auto(**cycle)
+        if not as_json:
+            out.out(module.plan, style="dim")
     with dspy.context(lm=lms["lm"], send_stream=None if as_json else _Screen()):
         reflection = background.run(module.acall(problem=problem)).reflection
     if as_json:
-        print(json.dumps(reflection.toDict()))
+        print(json.dumps(reflection.toDict() | ({"plan": module.plan} if auto else {})))
     else:
         _summarise(reflection)
 
@@ -78,13 +83,19 @@ class _Screen:
 
 
 def _summarise(reflection: "Reflection") -> None:
+    from rrs_program.reflect.confidence import UNKNOWN
+
     def shown(answer: Any) -> str:
         text = as_text(answer) or "(none)"
         return f"\n{text}" if "\n" in text else text
 
     out.print()
+    for branch in reflection.branches:
+        if branch.kind == "program" and branch.critique:
+            out.rule("Program", align="left")
+            out.out(plain(branch.critique))
     out.rule("Result", align="left")
-    lines = [f"Note: {note}." for note in reflection.notes]
+    lines = [f"Note: {note}." for note in reflection.notes if note != UNKNOWN]
     if len(reflection.branches) > 1:
         for branch in reflection.branches:
             said = "failed" if branch.error else shown(branch.answer)
@@ -98,6 +109,7 @@ def _summarise(reflection: "Reflection") -> None:
         f"Initial answer (A0): {shown(reflection.initial_answer)}",
         f"Final answer (A1):   {shown(reflection.answer)}",
         f"{'Changed' if reflection.changed else 'Unchanged'}; {reflection.stopped}.",
+        *([] if reflection.confidence is None else [f"Confidence: {reflection.confidence:.2f}."]),
         f"Tokens: {reflection.tokens:,} generated, {cached}.",
     ]
     if len(reflection.tokens_by_model) > 1:

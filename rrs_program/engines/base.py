@@ -110,6 +110,8 @@ class Engine(ABC):
     """What that would be if none had been asked for."""
     reports_stops = True
     """Whether a completion says which stop string ended it."""
+    repeats_logprobs = False
+    """Whether each event of a stream holds all the log-probabilities so far, which costs the square of the length."""
 
     @property
     def template_args(self) -> dict[str, Any]:

@@ -190,7 +190,7 @@ class Client:
         """Log-probabilities come unasked where they cost little: not from a chat, nor in a cumulative stream."""
         send = partial(self._complete, prompt, position, tokens, stop, constraint)
         options: dict[str, Any] = {"temperature": 0.0} if greedy else {}
-        cheap = self._template and dspy.settings.send_stream is None
+        cheap = self.engine and self._template and not (self.engine.repeats_logprobs and dspy.settings.send_stream)
         wanted = cheap or needs_logprobs or dspy.settings.get("rrs_logprobs")
         model = self.lm.model, getattr(self.lm.engine, "options", {}).get("url") or self.options.get("api_base")
         if wanted and model not in _NO_LOGPROBS and (self.engine or "logprobs" in self.lm.supported_params):

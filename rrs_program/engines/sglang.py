@@ -30,6 +30,7 @@ _MARGIN = 8
 class SGLangEngine(Engine):
     name = "sglang"
     template: Template
+    repeats_logprobs = True
 
     def __init__(
         self,

@@ -25,6 +25,7 @@ from rrs_program.evaluation.runs.progress import Tally, progress_bar
 from rrs_program.evaluation.runs.runner import Runner, Work, default_concurrency
 from rrs_program.evaluation.runs.writer import open_run, record, save_info
 from rrs_program.integrations.tracking import Tracker
+from rrs_program.module import RRSModule
 from rrs_program.settings import FORMAT_VERSION
 from rrs_program.tasks import MATHEMATICS, Metric, OwnTask, Rules, require_graders, task_of
 from rrs_program.writing.replay import Refused
@@ -141,6 +142,8 @@ def evaluate(
 
         concurrency = concurrency or default_concurrency(engine, settings, sum(method.cache_need for method in chosen))
         runner = Runner(lm, writer, rules, seed, concurrency)
+        modules = (part for method in chosen for _, part in method.program(task, 1).named_sub_modules(RRSModule))
+        runner.needs_logprobs = any(module.settings.weighs_confidence for module in modules)
         try:
             with progress_bar(progress and bool(work)) as bar, tracker.tracing(traces):
                 tally = Tally(bar, sum(len(item.methods) for item in work), writer.run.results())

@@ -31,6 +31,8 @@ def export(module: Any, lm: dspy.BaseLM | None) -> Any:
 
     if module.settings.adaptive or module.settings.rounds > 1:
         raise InputError("to_sglang() exports one round of forks: the frontend cannot abort or regrow branches")
+    if module.tools or module.settings.weighs_confidence or module.settings.race > 1:
+        raise InputError('to_sglang() exports the plain cycle: no tools, evidence, race, exit_at or when="unsure"')
     lm = lm or module.initial.lm or dspy.settings.lm
     if any(phase.lm and not alike(phase.lm, module.initial.lm or lm) for phase in module.predictors()):
         raise InputError("to_sglang() cannot export a phase on another model: the frontend runs on one backend")

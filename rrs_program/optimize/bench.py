@@ -65,6 +65,7 @@ class Bench:
     tried: Callable[[Wording], None]
     candidates: dict[str, Wording] = field(default_factory=dict)
     generated: int = 0
+    tune_strategy: bool = False
 
     def __post_init__(self) -> None:
         self._lock = threading.Lock()
@@ -79,7 +80,7 @@ class Bench:
         return self
 
     def candidate(self, module: RRSModule) -> Wording:
-        key = repr(wording_of(module))
+        key = repr((wording_of(module), vars(module.settings)))
         with self._lock:
             if key not in self.candidates:
                 kept = module.with_options()
@@ -114,7 +115,8 @@ class Bench:
             raise self.halt(str(error)) from error
         except Exception as error:
             raise self.halt(f"{where}: the module or its verifier raised {type(error).__name__}: {error}") from error
-        tokens = sum(s.completion_tokens for s in reflection.steps if self.tune_draft or s.phase != "initial" or s.fork)
+        with_draft = self.tune_draft or self.tune_strategy
+        tokens = sum(s.completion_tokens for s in reflection.steps if with_draft or s.phase != "initial" or s.fork)
         trial = Trial(initial, final, tokens, self.price, self.scorer)
         with self._lock:
             self.generated += generated
@@ -154,7 +156,8 @@ class Bench:
         if not isinstance(task, OwnTask):
             inputs = dict.fromkeys(program.task.inputs, example.problem)
         lm = sampled(self.lm, example, 0, self.seed)
-        with dspy.context(lm=lm, disable_history=True), self._replays[example.problem].share() as share:
+        context = dspy.context(lm=lm, disable_history=True, rrs_logprobs=self.tune_strategy)
+        with context, self._replays[example.problem].share() as share:
             reflection = self._wait(program.acall(**sample_config(program) | inputs)).reflection
         if failed := [branch.error for branch in reflection.branches if branch.error]:
             raise RRSError(f"a branch failed: {failed[0]}")

@@ -21,6 +21,7 @@ from rrs_program.module import RRSModule
 from rrs_program.optimize.bench import Bench, Halt, Tunable, Wording
 from rrs_program.optimize.posing import asked_as, posed, starting_module
 from rrs_program.optimize.search import OPTIMIZERS, Proposals, Search
+from rrs_program.settings import Settings
 from rrs_program.tasks import Metric, OwnTask, Rules, Verifier, require_graders, task_of
 from rrs_program.writing.replay import Replay
 
@@ -51,6 +52,8 @@ def compile_wording(
     max_trials: int | None = None,
     token_price: float = 0.0,
     tune_draft: bool = False,
+    tune_strategy: bool = False,
+    auto: bool = False,
     drafts: str | Path | None = None,
     limit: int | None = None,
     seed: int | None = None,
@@ -76,25 +79,30 @@ def compile_wording(
         out: The variant's file. It is written whenever a wording takes the lead. The drafts are kept beside it.
         signature, metric, verifier, metric_timeout: Your own task, as for `evaluate`. GEPA's proposer reads the
             metric's feedback.
-        optimizer: `gepa`, `mipro` or `copro`.
+        optimizer: `gepa`, `mipro` or `copro`; or `none`, to tune only the strategy.
         critic_lm: Writes the critiques. By default, `lm`.
         reflection_lm: Proposes the wordings. By default, `lm` itself.
         variant: The wording to start from: a file, a `prompts:/` URI, or a module, which brings its signature.
         max_trials: The search's budget. A trial is one wording on one problem. By default 12 a validation problem.
         token_price: What 1,000 tokens cost, in the metric's units. Without a metric, a right answer earns 1.
         tune_draft: Tune the draft's wording too. Each wording of it needs drafts of its own.
+        tune_strategy: First choose the evidence to gather, and the confidence below which to gather it.
+        auto: Start from the strategy of `RRSModule.auto`.
         drafts: A folder of `rrs eval`, whose drafts are used.
         seed: For the split (0 by default) and the requests (none by default).
         name, alias: In MLflow's prompt registry. The name is by default the file's.
         options: For `RRSModule`: `budget`, `forks`, `vote_on` and so on.
     """
     check_installed(optimizer, track)
+    from rrs_program.optimize import strategies
     from rrs_program.optimize.ledger import Ledger
     from rrs_program.optimize.outcome import Compiled
 
     out = Path(out)
     if out.suffix != ".json" or out.is_dir():
         raise InputError(f"a variant is a file whose name ends in .json, not {out}")
+    if optimizer == "none" and not tune_strategy:
+        raise InputError("without an optimizer there is nothing to tune but the strategy: add --tune-strategy")
     if not metric_timeout > 0:
         raise InputError(f"metric_timeout must be above 0, not {metric_timeout}")
     asking, rules = Asking(signature, metric, sandbox), Rules(tolerance, sandbox, metric_timeout=metric_timeout)
@@ -103,6 +111,11 @@ def compile_wording(
     if (lm := lm or module.initial.lm or dspy.settings.lm) is None:
         raise InputError("no LM is set: pass lm=connect(...), or call dspy.configure(lm=...)")
     module = for_run(module, critic_lm)
+    verified = bool(module.verifier) or all(task_of(example).has_verifier for example in given)
+    if auto:
+        posing = module.with_options(asked_as(task_of(given[0]), module).signature)
+        given_options = {name: value for name, value in options.items() if name in Settings.model_fields}
+        module = posing.made_auto(verified, **given_options)
     seed = lm.kwargs.get("seed") if seed is None else seed
     examples = {example.problem: example for example in given}  # One text cannot be in two parts.
     train, validation, test = split(list(examples.values()), seed or 0)
@@ -133,6 +146,7 @@ def compile_wording(
             bar.update(task, advance=1, description=f"{len(bench.candidates)} wordings{shown}")
 
         bench = Bench(lm, examples, replay_for, rules, seed, token_price, tune_draft, max_trials, tried)
+        bench.tune_strategy = tune_strategy
         first, proposals, tracker = bench.candidate(module), Proposals(bench), Tracker(track)
         ledger = Ledger(out, bench, first, train, validation, tracker)
         params = {"optimizer": optimizer, "proposer": proposer.model, "max_trials": max_trials, "price": token_price}
@@ -142,8 +156,15 @@ def compile_wording(
         tracker.start(uuid.uuid4().hex, f"optimize {out.stem}", settings | params, experiment)
         try:
             bench.run_all([first], validation, threads)
-            plan = Search(optimizer, proposer, proposals, max_trials, threads, seed or 0)
-            stopped = plan.run(Tunable(module, bench), train, validation, folder / "optimizer.log")
+            if tune_strategy:
+                strategies.tune_strategy(ledger, verified, threads)
+            if optimizer == "none":
+                stopped = "only the strategy was tuned"
+            elif tune_draft or strategies.uses_wording(ledger.best.module):
+                plan = Search(optimizer, proposer, proposals, max_trials, threads, seed or 0)
+                stopped = plan.run(Tunable(ledger.best.module, bench), train, validation, folder / "optimizer.log")
+            else:
+                stopped = "the strategy has no critique, so no wording was tried"
             best, bench.allowed = ledger.best, None
             bar.update(task, completed=max_trials)
             bench.run_all([first, best] if best is not first else [], test, threads)
@@ -169,6 +190,8 @@ def compile_wording(
         stopped=stopped,
         unreadable_proposals=proposals.unreadable,
         generated_tokens=bench.generated,
+        strategy_before=first.module.plan,
+        strategy_after=best.module.plan,
     )
     if best is not first:
         compiled.compare(first.on(test), best.on(test))

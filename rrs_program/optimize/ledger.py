@@ -36,9 +36,13 @@ class Ledger:
         return self.best.score(self.validation)
 
     def consider(self, candidate: Wording) -> None:
-        """The best on the whole validation part wins. A tie leaves the earlier wording standing."""
+        """The best on the whole validation part wins. A tie goes to the earlier wording, or the cheaper strategy."""
         score, to_beat = candidate.score(self.validation), self.best_score
-        if score is not None and to_beat is not None and score > to_beat:
+        if score is None or to_beat is None:
+            return
+        tokens, to_undercut = (sum(trial.tokens for trial in one.on(self.validation)) for one in (candidate, self.best))
+        cheaper = candidate.module.settings != self.best.module.settings and tokens < to_undercut
+        if score > to_beat or (score == to_beat and cheaper):
             self.best = candidate
             self.save()
 
@@ -54,11 +58,11 @@ class Ledger:
             params = {f"wording.{phase}": text for phase, text in candidate.wording.items()}
             self.tracker.child(
                 f"candidate {candidate.number}",
-                params | {"winner": candidate is self.best},
+                params | {"strategy": candidate.module.plan, "winner": candidate is self.best},
                 figures,
                 {"variant.json": variant_text(candidate.module)},
             )
-            rows.append({"wording": candidate.wording, **figures})
+            rows.append({"wording": candidate.wording, "strategy": candidate.module.plan, **figures})
         return rows
 
     def publish(self, compiled: Compiled, name: str | None, alias: str) -> None:
@@ -87,7 +91,7 @@ class Ledger:
 def _can_be_pickled(program: RRSModule) -> bool:
     """A verifier may hold a connection or a lock."""
     try:
-        cloudpickle.dumps((program.signature, program.verifier, program.same))
+        cloudpickle.dumps((program.signature, program.verifier, program.same, program.tools))
     except Exception as error:
         _log.warning("MLflow gets the wording but no model, since the signature or verifier has no pickle: %s", error)
         return False

@@ -27,6 +27,9 @@ class Compiled:
     test_measures: dict[str, float] = field(default_factory=dict)
     prompt_uri: str | None = None
     model_uri: str | None = None
+    strategy_before: str = ""
+    strategy_after: str = ""
+    """Both in words, as `RRSModule.plan` gives them."""
 
     def compare(self, before: list[Trial], after: list[Trial]) -> None:
         """Take in the two wordings' trials on the test part."""
@@ -36,7 +39,7 @@ class Compiled:
 
     @property
     def changed(self) -> bool:
-        return self.before != self.after
+        return (self.before, self.strategy_before) != (self.after, self.strategy_after)
 
     @property
     def conclusion(self) -> str:
@@ -44,8 +47,9 @@ class Compiled:
             others = len(self.candidates) - 1
             why = f"none of {count(others, 'other wording')} beat it on validation"
             return f"Nothing changed: {why if others else 'no other wording was proposed'}."
+        what = "wording" if self.strategy_before == self.strategy_after else "variant"
         figures = (
-            f"On {count(self.test.problems, 'untouched test problem')} the new wording scores "
+            f"On {count(self.test.problems, 'untouched test problem')} the new {what} scores "
             f"{amount(self.test, self.test.value)} against the old ({interval(self.test)})"
         )
         if self.test.low > 0:
@@ -70,6 +74,8 @@ class Compiled:
                 "try a stronger --reflection-model."
             )
         lines += [f"{name}: {uri}" for name, uri in (("Prompt", self.prompt_uri), ("Model", self.model_uri)) if uri]
+        if self.strategy_before != self.strategy_after:
+            lines += [f"strategy, before: {self.strategy_before}", f"strategy, after:  {self.strategy_after}"]
         for name, before in self.before.items():
             if before != self.after[name]:
                 lines += [f"{name}, before: {before}", f"{name}, after:  {self.after[name]}"]

@@ -14,7 +14,7 @@ from dspy.utils.exceptions import AdapterParseError, LMError
 
 from rrs_program.optimize.bench import Bench, Halt, Tunable
 
-OPTIMIZERS = ("gepa", "mipro", "copro")
+OPTIMIZERS = ("gepa", "mipro", "copro", "none")
 Examples = list[dspy.Example]
 _UNREADABLE = "the proposer's replies could not be read"
 _PATIENCE = 4  # Unreadable proposals in a row after which a search ends.

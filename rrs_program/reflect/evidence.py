@@ -19,8 +19,8 @@ async def gather(branches: Branches) -> Candidate:
     standing, call = branches.standing, branches.call
     join, steps = Join(standing), call.settings.evidence
     join.add(standing)
-    # A fork's number sets its seed, so a fresh draft must not take that of an earlier one.
-    branches.opened = call.settings.race - (steps[0] == "critique" or steps[0] == "program") * (call.settings.race == 1)
+    if call.settings.race > 1 or steps[0] in ("draft", "thinking"):
+        branches.opened = call.settings.race  # A fork's number sets its seed, and the first drafts have had theirs.
     why = "the evidence ran out"
     for done, step in enumerate(steps, 1):
         if not await _open(step, branches, join):

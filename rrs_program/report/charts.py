@@ -10,6 +10,7 @@ from itertools import cycle
 from typing import Any, Literal
 
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
@@ -130,6 +131,25 @@ class Charts:
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
         _legend(axes, bars, phases)
         return [_finish(axes, "Tokens by phase")]
+
+    def confidence(self, summary: Summary) -> list[Chart]:
+        """Calibration, and accuracy against the share answered."""
+        sure = {row.arm: c for row in summary.overall if (c := row.confidence) and c.auroc is not None}
+        if not sure:
+            return []
+        height = 3 + 0.07 * len(sure)
+        bins, shares = _axes(height, "Confidence (%)", "both"), _axes(height, "Answered, surest first (%)", "both")
+        bins.plot([0, 100], [0, 100], color="#9aa3ad", linewidth=0.8, linestyle=":")
+        lines, charts = [], []
+        for arm, seen in sure.items():
+            at, accuracy, results = np.array(seen.bins).T
+            bins.scatter(100 * at, 100 * accuracy, 8 + 110 * results / seen.results, **self.looks[arm])
+            lines += shares.plot(*100 * np.array(seen.answering).T, **self.looks[arm], markersize=4, markevery=(1, 2))
+        for axes, title in ((bins, "Calibration"), (shares, "Accuracy against the share answered")):
+            axes.set_ylabel("Right (%)")
+            _legend(axes, lines, list(sure))
+            charts.append(_finish(axes, title))
+        return charts
 
     def models(self) -> list[Chart]:
         """For each benchmark, every run's methods."""

@@ -52,8 +52,8 @@ class Section:
 
     def tables(self, *, narrow: bool = False) -> list[Table]:
         """Those that have rows."""
-        builders = (tables.model_tokens, tables.flips, tables.critiques, tables.ablation)
-        details = [build(self.summary) for build in builders]
+        builders = (tables.model_tokens, tables.flips, tables.critiques, tables.ablation, tables.samplers)
+        details = [build(self.summary) for build in (*builders, tables.confidence)]
         every = [*self.comparison(narrow=narrow), *details, *self.study_tables]
         return [table for table in every if table.groups]
 
@@ -69,6 +69,9 @@ class Contents:
     @property
     def summaries(self) -> dict[str, Summary]:
         return {section.name: section.summary for section in self.sections}
+
+    def has(self, method: str) -> bool:
+        return any(row.method == method for section in self.sections for row in section.summary.rows)
 
     @property
     def models(self) -> list[Table]:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import groupby
 
+from rrs_program.evaluation.analysis.confidence import Confidence
 from rrs_program.evaluation.analysis.rows import Row
 from rrs_program.evaluation.analysis.statistics import SHARES
-from rrs_program.evaluation.analysis.summary import ABLATIONS, Summary, accuracy_text, difference_text, dollars, label
+from rrs_program.evaluation.analysis.summary import ABLATIONS, AUTO, Summary, accuracy_text, difference_text, dollars, label
 from rrs_program.evaluation.study.figures import StudyTable
 from rrs_program.report.outcomes import score_text
 
@@ -56,11 +57,22 @@ def _versus_cycle(row: Row) -> str:
     return difference_text(comparison) + against
 
 
+def _of_confidence(figure: Callable[[Confidence], float | None], style: str) -> Callable[[Row], str]:
+    return lambda row: "-" if not row.confidence or (value := figure(row.confidence)) is None else format(value, style)
+
+
 _CELLS: dict[str, Callable[[Row], str]] = {
     "Pass@1": lambda row: accuracy_text(row.pass_at_1),
     "vs base": lambda row: difference_text(row.comparisons.get("base")),
     "vs base-forced": lambda row: difference_text(row.comparisons.get("base_forced")),
     "vs the full cycle": _versus_cycle,
+    "vs rrs-auto": lambda row: difference_text(row.comparisons.get("auto")),
+    "AUROC": _of_confidence(lambda sure: sure.auroc, ".2f"),
+    "Mean": _of_confidence(lambda sure: sure.mean, ".1%"),
+    "Calibration error": _of_confidence(lambda sure: sure.calibration_error, ".1%"),
+    "Right: of all": _of_confidence(lambda sure: sure.accuracy, ".1%"),
+    "Right: surest 80%": _of_confidence(lambda sure: sure.accuracy_answering(0.8), ".1%"),
+    "Right: surest 50%": _of_confidence(lambda sure: sure.accuracy_answering(0.5), ".1%"),
     "#Tk": lambda row: "-" if row.tokens is None else f"{row.tokens:,.0f}",
     "Cost": lambda row: dollars(row.cost) if row.scored else "-",
     "Cut off": lambda row: _percent(row.cut_off),
@@ -173,6 +185,30 @@ def ablation(summary: Summary) -> Table:
         * any(row.method in ABLATIONS for row in summary.rows),
         [summary.measure, "vs the full cycle", "#Tk"],
         (r for r in summary.rows if r.benchmark in compared and (r.method == "rrs" or "rrs" in r.comparisons)),
+    )
+
+
+def samplers(summary: Summary) -> Table:
+    """Empty unless the run has both `rrs-auto` and a control that only draws more drafts."""
+    compared = {row.benchmark for row in summary.rows if "auto" in row.comparisons}
+    return _table(
+        "Against more drafts",
+        "What the tokens buy as fresh drafts, with the same verifier. A difference below zero favours rrs-auto. "
+        "It counts only if the control has spent at least as many tokens.",
+        [summary.measure, "vs rrs-auto", "#Tk"],
+        (r for r in summary.rows if r.benchmark in compared and (r.method == AUTO or "auto" in r.comparisons)),
+    )
+
+
+def confidence(summary: Summary) -> Table:
+    return _table(
+        "Confidence",
+        "AUROC is the chance that a right answer has more confidence than a wrong one: 0.5 is a guess. Calibration "
+        "error is the mean gap between confidence and accuracy. The last columns give the accuracy if only the surest "
+        "answers are kept."
+        + f" An answer counts as wrong if it scored under {score_text(summary.scale.high)}." * summary.scores,
+        ["AUROC", "Mean", "Calibration error", "Right: of all", "Right: surest 80%", "Right: surest 50%"],
+        (row for row in summary.rows if row.confidence and row.confidence.auroc is not None),
     )
 
 

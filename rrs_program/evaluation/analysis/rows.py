@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from rrs_program.evaluation.analysis import statistics
+from rrs_program.evaluation.analysis.confidence import Confidence, assess
 from rrs_program.evaluation.analysis.statistics import SHARES, Difference, Estimate, Scale
 from rrs_program.evaluation.runs import Result, arm_name
 from rrs_program.transcript import total_cost
@@ -24,6 +25,7 @@ class Score(NamedTuple):
     initial: float | None
     unanswered: tuple[bool, bool]
     """Whether there was no answer: at the end, and from the draft."""
+    confidence: float | None
     critique_sound: bool | None
     draft_cut_off: bool | None
     ended_cut_off: bool
@@ -58,6 +60,7 @@ class Score(NamedTuple):
             value=result.value,
             initial=result.initial_value,
             unanswered=(result.answer is None, result.initial_answer is None),
+            confidence=result.confidence,
             critique_sound=result.critique_sound,
             draft_cut_off=result.draft_cut_off,
             ended_cut_off=result.finish_reason in CUT_OFF,
@@ -144,7 +147,7 @@ class Row:
     pass_at_1: Estimate | None = None
     """With a metric that gives scores, their mean."""
     comparisons: dict[str, Comparison] = field(default_factory=dict)
-    """By `base`, `base_forced` and, for the ablations and rivals of the cycle, `rrs`."""
+    """By `base` and `base_forced`; for the cycle's ablations and rivals, `rrs`; for the rivals of auto, `auto`."""
     unpaired: dict[str, int] = field(default_factory=dict)
     """By the other arm: the samples left out of a comparison, because the two should share a draft and do not."""
     tokens: float | None = None
@@ -158,6 +161,7 @@ class Row:
     flips: dict[str, Flips] = field(default_factory=dict)
     """By `finished` and `cut_off` drafts."""
     critiques: Critiques | None = None
+    confidence: Confidence | None = None
     cut_off: float | None = None
     ended_cut_off: float | None = None
     cache_reuse: float | None = None
@@ -186,6 +190,8 @@ class Row:
             figures |= {f"fixed_{drafts}": flips.fixed, f"broke_{drafts}": flips.broke}
         if self.critiques:
             figures["critique_accuracy"] = self.critiques.accuracy
+        if sure := self.confidence:
+            figures |= {"confidence_auroc": sure.auroc, "calibration_error": sure.calibration_error}
         return {name: float(value) for name, value in figures.items() if value is not None}
 
     def to_dict(self) -> dict[str, Any]:
@@ -216,6 +222,7 @@ def tally(row: Row, scores: Scores, scale: Scale = SHARES) -> Row:
     row.model_tokens = _means([score.model_tokens for score in scored])
     row.cut_off = _share(score.draft_cut_off for score in scored)
     row.ended_cut_off = _share(score.ended_cut_off for score in scored)
+    row.confidence = assess([(s.confidence, s.value == scale.high) for s in scored if s.confidence is not None])
     if reusable := sum(score.reusable for score in scored):
         row.cache_reuse = sum(score.cached for score in scored) / reusable
     if reflected := [score for score in scored if score.initial is not None]:

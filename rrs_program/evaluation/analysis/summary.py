@@ -18,7 +18,8 @@ from rrs_program.evaluation.runs.records import top_score
 from rrs_program.transcript import total_cost
 
 ABLATIONS = ("critique-only", "direct-revision")
-_RIVALS = ("rrs", "rrs-adaptive", "vote")
+AUTO, _SAMPLERS = "rrs-auto", ("vote", "resample")
+_RIVALS = ("rrs", "rrs-adaptive", AUTO, *_SAMPLERS)
 
 
 @dataclass(frozen=True, repr=False)
@@ -167,7 +168,7 @@ def summarise(run: Run) -> Summary:
             row.missing = sum(part.missing for part in rows if part.arm == row.arm)
         rows += pooled_rows
 
-    cycle = next((arm.name for arm in arms if arm.method == "rrs"), None)
+    cycle = next((arm.name for method in ("rrs", AUTO) for arm in arms if arm.method == method), None)
     last = next((row for row in reversed(rows) if row.arm == cycle), None)
     primary = last.comparisons.get("base_forced") if last else None
     if primary:
@@ -235,7 +236,8 @@ def _compare(benchmark: str | None, arms: list[Arm], scores: dict[str, Scores], 
 def _draft(arm: Arm) -> tuple[Any, ...] | None:
     """How a built-in method asks for its draft. Arms that ask alike share it. A user's method may ask in any way."""
     wording = arm.definition.get("wording", {})
-    if arm.method not in METHODS or not wording or arm.is_program:
+    own_way = arm.definition.get("exit_at") or arm.definition.get("race")
+    if arm.method not in METHODS or not wording or arm.is_program or own_way:
         return None
     return wording.get("initial", wording.get("draft")), arm.definition.get("demos", {}).get("initial")
 
@@ -251,4 +253,6 @@ def _references(arm: Arm, arms: list[Arm]) -> dict[str, str]:
     if cycles and arm.method in ABLATIONS + _RIVALS and arm.name != cycles[0]:
         same_wording = arm_name("rrs", arm.variant)
         references["rrs"] = same_wording if arm.method != "rrs" and same_wording in cycles else cycles[0]
+    if arm.method in _SAMPLERS and (auto := next((other.name for other in arms if other.method == AUTO), None)):
+        references["auto"] = auto
     return references

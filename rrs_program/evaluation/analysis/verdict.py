@@ -12,7 +12,7 @@ CONTROL = "base-forced"
 
 @dataclass(frozen=True)
 class Verdict:
-    """The first `rrs` arm against `base-forced`, over all the benchmarks. Differences are shares, not points."""
+    """The first `rrs` arm, or else `rrs-auto`, against `base-forced`, over all benchmarks. Differences are shares."""
 
     outcome: Literal["helps", "hurts", "cannot_tell", "none"]
     sentence: str

@@ -23,7 +23,7 @@ def program_methods(
         raise InputError(f"the program must be an instance of dspy.Module, not {program!r:.80}")
     if not (names := list(_modules(program))):
         raise InputError("the program has no RRSModule among its attributes, so there is no reflection to switch off")
-    if own := sorted(options.keys() & {"verifier", "same", "vote_on"}):
+    if own := sorted(options.keys() & {"verifier", "same", "vote_on", "tools"}):
         raise InputError(f"in a whole program each RRSModule has its own `{own[0]}`: give it there")
 
     def method(name: str, variant: str | None, reflecting: Collection[str]) -> Method:

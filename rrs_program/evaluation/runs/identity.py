@@ -23,7 +23,9 @@ from rrs_program.variants import wording_of
 
 ELSEWHERE = "so this would mix two experiments: use another folder"
 # Too long to show, or stored as a digest.
-_OPAQUE = {"wording", "demos", "template", "signature", "verifier", "same", "other_options", "metric", "program"}
+_OPAQUE = {"wording", "demos", "template", "signature", "verifier", "same", "other_options", "metric", "program", "tool"}
+# Stored as null while they are off, which is also how a run from before them reads.
+_LATER = ("when", "min_confidence", "evidence", "whole_draft", "exit_at", "race")
 _DAYS = 3660  # How far back the date of a run is looked for.
 
 
@@ -74,6 +76,11 @@ def stored_settings(run: Run, lm: dspy.BaseLM) -> dict[str, Any]:
     unrecorded = {"system": None, "template_args": client.sent_template_args or None, "precision": precision}
     graded = {"grader": 1, "signature": None, "metric": None} if "tolerance" in run.info.settings else {}
     return unrecorded | graded | run.info.settings
+
+
+def stored_definition(arm: Arm) -> dict[str, Any]:
+    """With the options that an older release did not have, switched off."""
+    return (dict.fromkeys((*_LATER, "tool")) if "cycle" in arm.definition else {}) | arm.definition
 
 
 def difference(stored: dict[str, Any], given: dict[str, Any]) -> str | None:
@@ -131,7 +138,10 @@ def _phase(predictor: dspy.Predict, settings: Settings) -> dict[str, Any]:
 
 
 def _module(module: RRSModule) -> dict[str, Any]:
-    return module.settings.model_dump(mode="json") | {"signature": _asked(module.task)} | _checks(module)
+    changed = module.settings.model_dump(exclude_defaults=True)
+    settings = module.settings.model_dump(mode="json") | {name: None for name in _LATER if name not in changed}
+    tools = module.tools and {name: of_function(tool) or "built in" for name, tool in module.tools.functions.items()}
+    return settings | {"signature": _asked(module.task), "tool": tools} | _checks(module)
 
 
 def _asked(task: Task) -> str:

@@ -40,6 +40,8 @@ class Runner:
     def __init__(self, lm: dspy.BaseLM, writer: Writer, rules: Rules, seed: int | None, concurrency: int):
         self.lm, self.writer, self.rules, self.seed, self.concurrency = lm, writer, rules, seed, concurrency
         self._failed = self._unreachable = 0
+        self.needs_logprobs = False
+        """Whether any method does. Then all ask for them, since any may be the first to ask for the shared draft."""
         self.stopped = False
         """Whether the limit of cost has left work undone."""
 
@@ -54,7 +56,7 @@ class Runner:
             length = self.writer.run.info.thinking_lengths.get(item.example.benchmark, 0)
             # DSPy's history and trace would hold every transcript in memory.
             lm = sampled(self.lm, item.example, item.sample, self.seed)
-            with dspy.context(lm=lm, disable_history=True, trace=None):
+            with dspy.context(lm=lm, disable_history=True, trace=None, rrs_logprobs=self.needs_logprobs):
                 results = await sample.answer_all(item.methods, length)
             places.release()
             if sample.replay.refused:  # Its replies so far are stored, and it is finished on resuming.

@@ -1,0 +1,36 @@
+"""Choose the strategy and its threshold on the validation problems. All the trials share their drafts."""
+
+import warnings
+from collections.abc import Iterator
+
+from rrs_program.module import RRSModule
+from rrs_program.optimize.ledger import Ledger
+
+THRESHOLDS = (0.95, 0.9, 0.8, 0.7)
+
+
+def tune_strategy(ledger: Ledger, verified: bool, threads: int) -> None:
+    """Leaves the winner as the ledger's best. Its trials are not charged to the budget for wordings."""
+    bench, allowed = ledger.bench, ledger.bench.allowed
+    bench.allowed = None
+    with warnings.catch_warnings(action="ignore"):  # Of a vote on free text, which will simply lose.
+        strategies = list(_strategies(ledger.best.module, verified))
+    bench.run_all([*map(bench.candidate, strategies)], ledger.validation, threads)
+    if not verified:  # A verifier alone decides whether to reflect. These trials repeat requests, and cost no tokens.
+        gated = [ledger.best.module.with_options(when="unsure", min_confidence=least) for least in THRESHOLDS]
+        bench.run_all([*map(bench.candidate, gated)], ledger.validation, threads)
+    bench.allowed = allowed
+
+
+def uses_wording(module: RRSModule) -> bool:
+    return not module.settings.evidence or "critique" in module.settings.evidence
+
+
+def _strategies(start: RRSModule, verified: bool) -> Iterator[RRSModule]:
+    auto = start.made_auto(verified, exit_at=start.settings.exit_at)  # Another exit would mean other drafts.
+    yield auto
+    plans = [("critique",), ("draft", "draft"), ("critique", "draft") if verified else ("draft", "critique")]
+    if "program" in auto.settings.evidence:
+        plans += [("program",), ("program", "critique"), ("program", "draft")]
+    for evidence in plans:
+        yield auto.with_options(evidence=evidence)
