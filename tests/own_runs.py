@@ -101,3 +101,22 @@ def program_run(folder, problems=12, **options):
         for n in range(problems)
     ]
     return run_of(folder, script, examples, program=Pipeline(**options), metric=same_total)
+
+
+SUMS = [dspy.Example(problem=f"What follows No. {n}?", gold=str(n + 1)).with_inputs("problem") for n in range(12)]
+
+
+def sums_model(ask):
+    """Drafts are right for even numbers, and otherwise scatter. Programs are right unless the number is 3 modulo 4."""
+    number = number_in(ask)
+    if "[OUTPUT]" in ask.prompt:
+        printed = ask.prompt.rpartition("[OUTPUT]")[2].split()[0]
+        return f"{printed}}}" if ask.forced else f"\\boxed{{{printed}}}"
+    if "Python program" in ask.prompt:
+        return ("" if ask.forced else "```python\n") + f"print({number} + {1 if number % 4 < 3 else 2})\n```"
+    seed = ask.sampling.get("sampling_seed") or ask.body.get("seed") or 0
+    return f"Try {seed % 9000 + 1000}. \\boxed{{{number + 1 if number % 2 == 0 else seed % 9000 + 1000}}}"
+
+
+def auto_run(folder):
+    return run_of(folder, sums_model, SUMS, methods=["base-forced", "rrs-auto", "resample"], max_votes=3)

@@ -83,6 +83,8 @@ class Scripted:
         self.model, self.context, self.api_key, self.version = str(model), context, api_key, version
         self.tokenizer = tokenizer_of(self.model)
         self.capacity = 8 * context
+        self.logprob = lambda ask, token: -0.125
+        """Of a token, given as its text."""
         self.asks = []
         self.dropped = 0
         """Requests whose client went away."""
@@ -175,9 +177,14 @@ class Scripted:
         ask.output_ids = ids
         return text, ids, finish
 
+    def _scored(self, ask, ids):
+        return [(text := self.tokenizer.decode([token]), self.logprob(ask, text), token) for token in ids]
+
     async def _generate(self, request, ask, size, text, ids, finish):
         def event(text, ids, finish):
             meta = {"finish_reason": finish, "prompt_tokens": size, "completion_tokens": len(ids), "cached_tokens": 0}
+            if ask.body.get("return_logprob") and finish:
+                meta["output_token_logprobs"] = [[score, token, None] for _, score, token in self._scored(ask, ids)]
             return {"text": text, "output_ids": ids, "meta_info": meta}
 
         if not ask.body.get("stream"):
@@ -199,6 +206,13 @@ class Scripted:
             text, ids, ending = self._write(ask, reply, limit)
             message, finish, count = {"content": text}, ending["type"], len(ids)
         said = {"message": {"role": "assistant", **message}} if "messages" in ask.body else {"text": message["content"]}
+        scored = self._scored(ask, ask.output_ids) if ask.body.get("logprobs") else []
+        if scored and "messages" in ask.body:
+            tokens = [{"token": text, "logprob": score, "bytes": None, "top_logprobs": []} for text, score, _ in scored]
+            said["logprobs"] = {"content": tokens}
+        elif scored:
+            tokens, scores, _ = zip(*scored, strict=True)
+            said["logprobs"] = {"tokens": tokens, "token_logprobs": scores, "top_logprobs": None, "text_offset": None}
         return web.json_response(
             {
                 "id": "scripted",

@@ -109,9 +109,9 @@ class CycleFlags:
     when: Annotated[
         str | None, Option("--when", metavar="WHEN", help="To reflect: always (the default), or unsure.")
     ] = None
-    min_confidence: Annotated[
-        float | None, Option(metavar="P", help="A draft below this is unsure. Default: 0.9.")
-    ] = None
+    min_confidence: Annotated[float | None, Option(metavar="P", help="A draft below this is unsure. Default: 0.9.")] = (
+        None
+    )
     evidence: Annotated[
         str | None, Option(metavar="A,B", help="Steps until the answer is settled: program, critique, draft, thinking.")
     ] = None
@@ -137,7 +137,9 @@ class CycleFlags:
         Settings().updated(**{"budget": 16} | options)  # Refuse a bad value before a model is loaded.
         if unknown := {tool for tool in tools if tool != "python" and ":" not in tool}:
             raise InputError(f"there is no tool {unknown.pop()!r}: give python, or a function as FILE:NAME")
-        return options | ({"tools": [tool if tool == "python" else named(tool, "--tools") for tool in tools]} if tools else {})
+        return options | (
+            {"tools": [tool if tool == "python" else named(tool, "--tools") for tool in tools]} if tools else {}
+        )
 
 
 @dataclass

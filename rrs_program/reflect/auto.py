@@ -32,9 +32,7 @@ def choose(task: Task, settings: Settings, *, verified: bool, compared: bool, he
     steps: tuple[Evidence, ...]
     if verified:
         steps = ("critique", *programs, "draft") if helped else (*programs, "critique", "draft")
-    elif helped:
-        steps = ("critique",)
-    elif voted_part(task, settings.vote_on).has_free_text and not compared:
+    elif helped or (voted_part(task, settings.vote_on).has_free_text and not compared):
         steps = ("critique",)
     else:
         steps = (*programs, "draft", "draft")[:2]

@@ -18,7 +18,9 @@ async def consulted(critic: Phase, critique: Candidate) -> Candidate:
         reply = await tools.answer(call)
         texts.append(f"{OUTPUT} {reply}")
         room = critique.budget.phase_end - critique.budget.spent
-        after = await critic.extend(evolve(critique, tool_reply=reply)) if calls_left and room >= _FEWEST_TOKENS else None
+        after = (
+            await critic.extend(evolve(critique, tool_reply=reply)) if calls_left and room >= _FEWEST_TOKENS else None
+        )
         if after is None or after.skipped:
             critique = evolve(critique, remarks=(f"The review's last call gave this:\n{reply}",))
             break

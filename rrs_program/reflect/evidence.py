@@ -49,7 +49,9 @@ async def _open(step: Evidence, branches: Branches, join: Join) -> int:
     if step == "thinking":
         if (await module.initial.client(call.overrides)).can_switch_on:
             start = call.start()
-            return branches.open(module.initial.extend, evolve(start, transcript=evolve(start.transcript, think=True)), 1)
+            return branches.open(
+                module.initial.extend, evolve(start, transcript=evolve(start.transcript, think=True)), 1
+            )
         call.notes.append("thinking could not be switched on, so the fresh draft is a plain one")
     return branches.draft(1)
 
@@ -57,7 +59,7 @@ async def _open(step: Evidence, branches: Branches, join: Join) -> int:
 def _settled(join: Join, left: int) -> str:
     if join.verified or join.good_enough:
         return "an answer passed the verifier"
-    if join.standing.passed is False or not left and len(join.contenders) != 1:
+    if join.standing.passed is False or (not left and len(join.contenders) != 1):
         return ""
     first, second, *_ = [*sorted(map(len, join.contenders), reverse=True), 0, 0]
     return "" if join.needed(left) or first < 2 else f"one answer leads by {first} votes to {second}"

@@ -7,7 +7,15 @@ from itertools import groupby
 from rrs_program.evaluation.analysis.confidence import Confidence
 from rrs_program.evaluation.analysis.rows import Row
 from rrs_program.evaluation.analysis.statistics import SHARES
-from rrs_program.evaluation.analysis.summary import ABLATIONS, AUTO, Summary, accuracy_text, difference_text, dollars, label
+from rrs_program.evaluation.analysis.summary import (
+    ABLATIONS,
+    AUTO,
+    Summary,
+    accuracy_text,
+    difference_text,
+    dollars,
+    label,
+)
 from rrs_program.evaluation.study.figures import StudyTable
 from rrs_program.report.outcomes import score_text
 
@@ -206,7 +214,8 @@ def confidence(summary: Summary) -> Table:
         "AUROC is the chance that a right answer has more confidence than a wrong one: 0.5 is a guess. Calibration "
         "error is the mean gap between confidence and accuracy. The last columns give the accuracy if only the surest "
         "answers are kept."
-        + f" An answer counts as wrong if it scored under {score_text(summary.scale.high)}." * summary.scores,
+        + f" An answer counts as wrong if it scored under {score_text(summary.scale.high)}."
+        * summary.scores,
         ["AUROC", "Mean", "Calibration error", "Right: of all", "Right: surest 80%", "Right: surest 50%"],
         (row for row in summary.rows if row.confidence and row.confidence.auroc is not None),
     )

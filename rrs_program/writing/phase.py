@@ -50,7 +50,9 @@ class Phase(dspy.Predict):
         self._trace(inputs, outputs)
         prediction = dspy.Prediction(**outputs)
         if candidate:  # For `extend`. It holds the engine, so a prediction that the user gets has none.
-            prediction._candidate = evolve(after, phase=self.noun, remarks=(), tool_reply="", skipped=not generation.steps)
+            prediction._candidate = evolve(
+                after, phase=self.noun, remarks=(), tool_reply="", skipped=not generation.steps
+            )
         return prediction
 
     async def client(self, overrides: dict[str, Any]) -> Client:

@@ -36,6 +36,7 @@ from transformers import AutoTokenizer
 
 import rrs_program
 from rrs_program import Check, RRSError, RRSModule, connect, evaluate
+from rrs_program.reflect.confidence import UNKNOWN
 from tests.released.replies import LOOP, make_tokenizers, reply_to
 from tests.scripted import Scripted
 from tests.servers import MODEL
@@ -67,6 +68,10 @@ def module_with(signature="problem -> answer", **options):
     return RRSModule(signature, **{"budget": 240} | options)
 
 
+def noted(notes):
+    return sorted(note for note in notes if note != UNKNOWN)
+
+
 def solved(module, problems=PROBLEMS, **inputs):
     outcomes, steps = [], []
     for problem in problems:
@@ -77,7 +82,7 @@ def solved(module, problems=PROBLEMS, **inputs):
             continue
         names = ("answer", "initial_answer", "changed", "critique", "stopped", "draft_cut_off", "passed", "tokens")
         votes = [[b.round, b.fork, b.kind, b.answer, b.critique, b.sound, b.passed] for b in found.branches]
-        outcomes.append({name: getattr(found, name) for name in names} | {"notes": sorted(found.notes), "votes": votes})
+        outcomes.append({name: getattr(found, name) for name in names} | {"notes": noted(found.notes), "votes": votes})
         steps.append([{name: getattr(step, name) for name in ("round", "fork", *STEP)} for step in found.steps])
     return outcomes, steps
 
@@ -184,7 +189,7 @@ def evaluated(methods, **options):
                 for name in ("results.jsonl", "transcripts.jsonl")
             )
         results.sort(key=lambda result: [str(result[name]) for name in RESULT[:4]])
-        outcomes = [{name: result[name] for name in RESULT} | {"notes": sorted(result["notes"])} for result in results]
+        outcomes = [{name: result[name] for name in RESULT} | {"notes": noted(result["notes"])} for result in results]
         used = [[[s["key"], s["characters"], s["completion_tokens"]] for s in result["steps"]] for result in results]
         return outcomes, [sorted([r["problem_id"], r["sample"], r["key"], r["text"]] for r in requests), used]
 
@@ -288,6 +293,8 @@ def stage(jitter=False):
             server.asks.clear()
             with dspy.context(lm=lms[how]):
                 outcomes, steps = play(server)
+        for ask in server.asks:  # Asking for log-probabilities changes nothing that the model writes.
+            ask.body = {name: value for name, value in ask.body.items() if name not in ("return_logprob", "logprobs")}
         requests = [{"prompt": ask.prompt, "path": ask.path, "body": ask.body} for ask in server.asks]
         return json.loads(_text({"requests": sorted(requests, key=_text), "outcomes": outcomes, "steps": steps}))
 

@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from rrs_program.report.contents import Contents
 from rrs_program.report.page import write_page
-from tests.own_runs import SECRET, TABLES, program_run, query, scored_run, sql_run
+from tests.own_runs import SECRET, TABLES, auto_run, program_run, query, scored_run, sql_run
 from tests.report.runs import CRITIC, WRITER, critic_run, hostile_run, plain_run
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -41,6 +41,17 @@ def build(*runs, megabytes=150):
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
     return build(plain_run(tmp_path_factory.mktemp("run")))
+
+
+def test_it_shows_confidence_and_the_programs_of_auto(page, tmp_path):
+    page.goto(build(auto_run(tmp_path)).as_uri())
+    expect(page.locator(".verdict")).to_contain_text("rrs-auto scores +25.0 points")
+    titles = set(page.locator("figcaption").all_inner_texts())
+    assert {"Against rrs-auto", "Calibration", "Accuracy against the share answered"} < titles
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    page.select_option("#filter-arm", label="rrs-auto")
+    page.locator("#list > *").first.click()
+    expect(page.locator("#detail")).to_contain_text("[OUTPUT]")
 
 
 def test_it_opens_with_the_verdict_and_the_table(page, report):

@@ -23,7 +23,18 @@ from rrs_program.variants import wording_of
 
 ELSEWHERE = "so this would mix two experiments: use another folder"
 # Too long to show, or stored as a digest.
-_OPAQUE = {"wording", "demos", "template", "signature", "verifier", "same", "other_options", "metric", "program", "tool"}
+_OPAQUE = {
+    "wording",
+    "demos",
+    "template",
+    "signature",
+    "verifier",
+    "same",
+    "other_options",
+    "metric",
+    "program",
+    "tool",
+}
 # Stored as null while they are off, which is also how a run from before them reads.
 _LATER = ("when", "min_confidence", "evidence", "whole_draft", "exit_at", "race")
 _DAYS = 3660  # How far back the date of a run is looked for.
