@@ -65,8 +65,8 @@ async def _written(generation: Generation) -> str | None:
 
 
 async def _read_off(generation: Generation, form: Format) -> Values | None:
-    if not generation.prompt.replies_at_once and await generation.write():
-        if values := form.read(generation.prompt.reply, generation.prompt.cut_off):
-            return values
+    asked = not generation.prompt.replies_at_once and await generation.write()  # A chat cannot be started off.
+    if asked and (values := form.read(generation.prompt.reply, generation.prompt.cut_off)):
+        return values
     forced, closing = await generation.force(form)
     return form.read(forced + closing, generation.prompt.cut_off)

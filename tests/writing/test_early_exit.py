@@ -9,7 +9,7 @@ from rrs_program import RRSModule
 from rrs_program.reflect.auto import EXIT_AT
 
 THOUGHT = (
-    "It may be 5 or so, by a first guess. Wait, it is 6. Wait, is it? Wait, yes.\n</think>\nWait for it: \\boxed{8}"
+    "It may be 5, by a first guess. Wait, it is 6. Wait, is it? Wait, yes.\n</think>\nWait for it: \\boxed{8}"
 )
 ALONE = {"when": "unsure", "min_confidence": 0.01}
 

@@ -74,7 +74,8 @@ def load() -> ctypes.CDLL | str:
     """The kernels, or why this machine cannot have them."""
     if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
         return "this CPU has no AVX2"
-    flags = _FLAGS + (("-mavx512f", "-mavx512vnni") if torch.cpu._is_vnni_supported() else ())
+    flags = _FLAGS + ("-mavx512bw",) * (torch.backends.cpu.get_cpu_capability() == "AVX512")
+    flags += ("-mavx512vnni",) * ("-mavx512bw" in flags and torch.cpu._is_vnni_supported())
     digest = sha256(b"".join(map(Path.read_bytes, _SOURCES)) + repr(flags).encode()).hexdigest()[:16]
     path = user_cache_path("rrs") / f"kernels-{digest}.so"
     try:

@@ -1,4 +1,4 @@
-/* Matrix products of 8-bit weights and 8-bit activations, with AVX2 or with AVX-512 VNNI.
+/* Matrix products of 8-bit weights and 8-bit activations, with AVX2, with AVX-512, or with its VNNI.
  *
  * Both sides are cut into blocks of 256 inputs. Each block is rotated by the same orthogonal matrix, which leaves the
  * product as it is and spreads a large value over all 256, and is then rounded with a scale of its own.
@@ -6,14 +6,14 @@
  * AVX2 multiplies bytes into 16-bit sums, and widening those takes a second multiplication. Here 16 products are added
  * before each widening. That cannot overflow: the scales hold the norms of any such 16 weights and 16 activations to
  * 204 and 160, so their dot product is at most 32,640. Integer sums are exact, so a row's result is the same in any batch.
- * VNNI adds into 32 bits at once, and gets the same sums.
+ * Plain AVX-512 does the same at twice the width. VNNI adds into 32 bits at once, and gets the same sums.
  */
 #include <immintrin.h>
 #include <math.h>
 #include <stdint.h>
 #include <string.h>
 
-#ifdef __AVX512VNNI__
+#ifdef __AVX512BW__
 #define TILE 8
 #define PANEL 32
 #else
@@ -166,6 +166,47 @@ static inline void find_offsets(Activations *into) {
     }
 }
 
+#ifdef __AVX512BW__
+
+static inline __m512i repeat(const void *four_bytes) { return _mm512_set1_epi32(*(const int32_t *)four_bytes); }
+
+static inline __attribute__((always_inline)) void
+tile(const int rows, const Weights *w, const Activations *a, __m256 totals[][4], const char *next, int64_t stride) {
+    __m512i wide[TILE][2];
+    for (int row = 0; row < rows; row++) wide[row][0] = wide[row][1] = _mm512_setzero_si512();
+#pragma GCC unroll 1
+    for (int group = 0; group < BLOCK / GROUP; group++) {
+        __m512i sums[TILE][2];
+        for (int row = 0; row < rows; row++) sums[row][0] = sums[row][1] = repeat(a[row].offsets[group]);
+#pragma GCC unroll 2
+        for (int i = 0; i < GROUP / 4; i++, next += stride) {
+            const __m512i *weights = (const __m512i *)w->values[group * GROUP / 4 + i];
+            __m512i low = weights[0], high = weights[1];
+            __builtin_prefetch(next, 0, 2);
+            __builtin_prefetch(next + stride / 2, 0, 2);
+            for (int row = 0; row < rows; row++) {
+                __m512i four = repeat(a[row].values + group * GROUP + 4 * i);
+                sums[row][0] = _mm512_add_epi16(sums[row][0], _mm512_maddubs_epi16(low, four));
+                sums[row][1] = _mm512_add_epi16(sums[row][1], _mm512_maddubs_epi16(high, four));
+                __asm__("" : "+v"(sums[row][0]), "+v"(sums[row][1]));
+            }
+        }
+        for (int row = 0; row < rows; row++)
+            for (int half = 0; half < 2; half++) {
+                __m512i widened = _mm512_madd_epi16(sums[row][half], _mm512_set1_epi16(1));
+                wide[row][half] = _mm512_add_epi32(wide[row][half], widened);
+                if (rows > 4) __asm__("" : "+m"(wide[row][half]));
+            }
+    }
+    for (int row = 0; row < rows; row++)
+        for (int half = 0; half < 2; half++) {
+            __m512 *total = (__m512 *)totals[row] + half, scale = _mm512_load_ps(w->scales + 16 * half) * a[row].scale;
+            *total = _mm512_fmadd_ps(_mm512_cvtepi32_ps(wide[row][half]), scale, *total);
+        }
+}
+
+#else
+
 static inline __m256i repeat(const void *four_bytes) { return (__m256i)_mm256_broadcast_ss(four_bytes); }
 
 static inline __attribute__((always_inline)) void
@@ -202,6 +243,7 @@ tile(const int rows, const Weights *w, const Activations *a, __m256 totals[][2],
         }
 }
 
+#endif
 #endif
 
 static inline void prepare(const float *source, int64_t count, Activations *into) {
