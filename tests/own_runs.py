@@ -109,9 +109,6 @@ SUMS = [dspy.Example(problem=f"What follows No. {n}?", gold=str(n + 1)).with_inp
 def sums_model(ask):
     """Drafts are right for even numbers, and otherwise scatter. Programs are right unless the number is 3 modulo 4."""
     number = number_in(ask)
-    if "[OUTPUT]" in ask.prompt:
-        printed = ask.prompt.rpartition("[OUTPUT]")[2].split()[0]
-        return f"{printed}}}" if ask.forced else f"\\boxed{{{printed}}}"
     if "Python program" in ask.prompt:
         return ("" if ask.forced else "```python\n") + f"print({number} + {1 if number % 4 < 3 else 2})\n```"
     seed = ask.sampling.get("sampling_seed") or ask.body.get("seed") or 0

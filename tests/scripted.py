@@ -20,7 +20,7 @@ from aiohttp import web
 from tests.servers import MODEL
 
 MARKERS = {"[CRITIQUE]": "critique", "[REVISE]": "revise"}
-LEADS = ("\\boxed{", "In short,", "incorrect):", "```python\n", "Write nothing else.")
+LEADS = ("\\boxed{", "\\boxed", "In short,", "incorrect):", "```python\n", "Write nothing else.")
 
 
 @cache

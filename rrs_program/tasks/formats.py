@@ -43,6 +43,11 @@ class Format(ABC):
         return []
 
     @property
+    def open_lead(self) -> str:
+        """`lead` without a last brace. Tokenizers join `{-` into one token, so after `{` a model avoids the minus."""
+        return self.lead.removesuffix("{")
+
+    @property
     def demand(self) -> str:
         """Takes the place of `lead` where the model's reply cannot be started for it."""
         return self.request
@@ -50,6 +55,12 @@ class Format(ABC):
     def write(self, values: Values) -> str:
         """The answer as the model should give it, for demonstrations."""
         return "\n".join(f"<{name}>{_spelt(value)}</{name}>" for name, value in values.items())
+
+
+def described(outputs: dict[str, FieldInfo]) -> str:
+    """What the outputs are, without the form that they are asked for in. Empty if the signature does not say."""
+    about = {name: _describe(name, field) for name, field in outputs.items()}
+    return "; ".join(about.values() if len(about) == 1 else (f"{name} {text}".strip() for name, text in about.items()))
 
 
 def format_for(outputs: dict[str, FieldInfo]) -> Format:

@@ -29,10 +29,10 @@ async def write_until_sure(generation: Generation, form: Format, exit_at: float)
 
 
 async def _probe(generation: Generation, form: Format, exit_at: float) -> bool:
-    generation.prompt = generation.prompt.begun(form.lead)
+    generation.prompt = generation.prompt.begun(form.open_lead)
     if not (probe := await generation.write(form.stop, PROBE_TOKENS, forced=True, greedy=True)):
         return False
-    whole = probe.finish_reason == "stop" and form.read(form.lead + probe.text + form.close) is not None
+    whole = probe.finish_reason == "stop" and form.read(form.open_lead + probe.text + form.close) is not None
     if sure := whole and is_sure(per_token(probe.logprobs), exit_at):
         if form.read(generation.prompt.reply) is None:  # The stop string was its closing.
             generation.prompt = generation.prompt.past_stop()

@@ -41,7 +41,8 @@ def test_a_chat_is_not_asked_unless_the_strategy_needs_it(scripted):
     found = RRSModule()(problem=PROBLEM).reflection
     assert found.confidence is None and found.notes == (UNKNOWN,)
     assert not any("logprobs" in ask.body for ask in server.asks)
-    assert RRSModule(verifier=lambda inputs, prediction: True)(problem=PROBLEM).reflection.confidence > 0.9
+    verified = RRSModule(verifier=lambda inputs, prediction: prediction.answer == "2")
+    assert verified(problem=PROBLEM).reflection.confidence > 0.9
 
 
 @pytest.mark.parametrize("engine", ["sglang", "litellm", "litellm-chat"])

@@ -26,7 +26,7 @@ def model(drafts, program="print(6 * 7)", revision="\\boxed{42}"):
     def script(ask):
         if "[OUTPUT]" in ask.prompt:
             printed = ask.prompt.rpartition("[OUTPUT]")[2].split()[0]
-            return f"{printed}}}" if ask.forced else f"\\boxed{{{printed}}}"
+            return f"{{{printed}}}" if ask.forced else f"\\boxed{{{printed}}}"
         if ASK in ask.prompt:
             return ("" if ask.forced else "```python\n") + f"{program}\n```\nIt prints 999."
         if ask.phase == "initial":
@@ -42,16 +42,31 @@ def is_42(inputs, prediction):
 
 @pytest.mark.parametrize("engine", ["sglang", "litellm", "litellm-chat"])
 def test_a_program_mends_a_slip_without_seeing_the_draft(scripted, engine):
-    server = scripted(model([41]), lm={"engine": engine})
+    server = scripted(model([41], "print(6 * 7, 'in all')"), lm={"engine": engine})
     result = RRSModule(evidence="program")(problem=PROBLEM)
     assert (result.reflection.initial_answer, result.answer) == ("41", "42")
     assert [branch.kind for branch in result.reflection.branches] == ["program"]
-    assert result.reflection.critique == "```python\nprint(6 * 7)\n```\n[OUTPUT] 42"
+    assert result.reflection.critique == "```python\nprint(6 * 7, 'in all')\n```\n[OUTPUT] 42 in all"
     _, writing, reading = server.asks
     assert "41" not in writing.prompt and PROBLEM in writing.prompt
     if engine == "sglang":
         earlier = writing.body["input_ids"] + writing.output_ids
         assert reading.body["input_ids"][: len(earlier)] == earlier
+
+
+@pytest.mark.parametrize(
+    ("printed", "answer"),
+    [("-50", "-50"), ("36 / 2", "18"), ("0.1 + 0.2", "0.3"), ("1e15", "1000000000000000"), ("3**50", str(3**50))],
+)
+def test_a_bare_number_is_taken_as_printed(scripted, printed, answer):
+    server = scripted(model([41], f"print({printed})"))
+    assert RRSModule(evidence="program")(problem=PROBLEM).answer == answer and len(server.asks) == 2
+
+
+def test_a_text_that_the_verifier_passes_is_taken_as_printed(scripted):
+    server = scripted(lambda ask: "print(*sorted('bca'))" if ASK in ask.prompt else "<letters>b c a</letters>")
+    module = RRSModule("text -> letters", evidence="program", verifier=lambda _, found: found.letters == "a b c")
+    assert module(text="Sort bca.").letters == "a b c" and len(server.asks) == 2
 
 
 def test_an_agreeing_program_ends_the_call(scripted):

@@ -8,16 +8,14 @@ from experiments.early_exit import replay
 from rrs_program import RRSModule
 from rrs_program.reflect.auto import EXIT_AT
 
-THOUGHT = (
-    "It may be 5, by a first guess. Wait, it is 6. Wait, is it? Wait, yes.\n</think>\nWait for it: \\boxed{8}"
-)
+THOUGHT = "It may be 5, by a first guess. Wait, it is 6. Wait, is it? Wait, yes.\n</think>\nWait for it: \\boxed{8}"
 ALONE = {"when": "unsure", "min_confidence": 0.01}
 
 
 def thinking(scripted, model, sure_of, **options):
     def script(ask):
         if ask.forced:
-            return "6}\nMore." if "it is 6" in ask.prompt else "5}\nMore."
+            return "{" * ask.prompt.endswith("boxed") + ("6}\nMore." if "it is 6" in ask.prompt else "5}\nMore.")
         return ask.rest_of(THOUGHT) if ask.phase == "initial" else "\\boxed{6}"
 
     server = scripted(script, model=model, **options)
