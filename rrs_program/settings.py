@@ -42,7 +42,7 @@ class Settings(BaseModel):
     """Empty for all outputs."""
     threshold: float | None = None
     when: Literal["always", "unsure"] = "always"
-    min_confidence: float = Field(default=0.9, gt=0, le=1)
+    min_confidence: float = Field(default=0.9, ge=0, le=1)
     evidence: tuple[Evidence, ...] = Field(default=(), max_length=255)
     whole_draft: bool = False
     exit_at: float | None = Field(default=None, gt=0, le=1)

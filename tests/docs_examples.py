@@ -28,7 +28,8 @@ REPLACED = {
     r"http://127\.0\.0\.1:3000[01]": "{url}",
     r"HuggingFaceTB/SmolLM3-3B": MODEL,
     r"\bbudget=\d+": "budget=24",
-    r"\blimit=\d+": "limit=2",
+    r"\blimit=\d\b": "limit=2",
+    r"\blimit=\d\d+": "limit=6",
     r"\bmax_trials=\d+": "max_trials=4, limit=6",
     r"\bmax_tokens=\d+": "max_tokens=16",
 }

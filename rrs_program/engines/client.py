@@ -36,8 +36,8 @@ _PLUMBING = re.compile(
 _TOO_LONG = re.compile(
     r"context (length|window|size)|maximum (allowed|model) length|max_(completion_)?tokens.*too large"
 )
-_NO_LOGPROBS: set[tuple[str, Any]] = set()
-"""The models, each with its address, that have refused to give log-probabilities."""
+_NO_LOGPROBS: set[Engine | tuple[str, Any]] = set()
+"""Those that have refused to give log-probabilities: engines, and other models with their address."""
 
 # A cut-off phase is normal here and is reported in the result, so DSPy's advice about it would only mislead.
 logging.getLogger("dspy.clients.lm").addFilter(lambda r: PROGRESS.get() is None or "truncated" not in r.getMessage())
@@ -192,7 +192,7 @@ class Client:
         options: dict[str, Any] = {"temperature": 0.0} if greedy else {}
         cheap = self.engine and self._template and not (self.engine.repeats_logprobs and dspy.settings.send_stream)
         wanted = cheap or needs_logprobs or dspy.settings.get("rrs_logprobs")
-        model = self.lm.model, getattr(self.lm.engine, "options", {}).get("url") or self.options.get("api_base")
+        model = self.engine or (self.lm.model, self.options.get("api_base"))
         if wanted and model not in _NO_LOGPROBS and (self.engine or "logprobs" in self.lm.supported_params):
             try:
                 return await send(options | {"logprobs": True})

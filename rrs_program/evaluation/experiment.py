@@ -134,6 +134,7 @@ def evaluate(
         info = writer.run.info
         info.sources |= sources or {}
         work = _plan(writer.run, examples, samples, chosen)
+        _record_strategies(writer.run, examples, chosen, rules)
         tracker = Tracker(track, info.mlflow)
         tracker.start(info.id, writer.run.folder.resolve().name, described, experiment)
         info.mlflow, info.stopped = tracker.state, ""
@@ -173,6 +174,15 @@ def _require_prices(max_cost: float, lm: dspy.BaseLM, programs: list[dspy.Module
                 f"the price of {model.model} is unknown, so no limit of cost can hold: "
                 "give it with connect(prices=...), --prices or --critic-prices"
             )
+
+
+def _record_strategies(run: Run, examples: list[dspy.Example], methods: list[Method], rules: Rules) -> None:
+    automatic = {arm_name(method.name, method.variant): method for method in methods if method.name == "rrs-auto"}
+    for benchmark, example in {example.benchmark: example for example in examples}.items():
+        task = task_of(example)
+        for arm in run.info.arms:
+            if method := automatic.get(arm.name):
+                arm.strategies[benchmark] = method.prepared(task, 1, task.verifier(example, rules)).plan
 
 
 def _plan(run: Run, examples: list[dspy.Example], samples: int, methods: list[Method]) -> list[Work]:

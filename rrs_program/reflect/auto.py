@@ -11,6 +11,8 @@ from rrs_program.tasks.formats import Boxed, Fenced
 from rrs_program.tasks.voting import voted_part
 
 EXIT_AT = 0.999
+MIN_CONFIDENCE = 0.99
+"""More than a draft alone can reach: a slip in arithmetic looks as sure as any other token."""
 _STEPS: dict[Evidence, str] = {
     "program": "a Python program",
     "critique": "a critique and a revision",
@@ -30,6 +32,7 @@ def choose(task: Task, settings: Settings, *, verified: bool, compared: bool, he
     form = task.format
     programs: tuple[Evidence, ...] = ("program",) if not isinstance(form, Fenced) and _has_sandbox() else ()
     steps: tuple[Evidence, ...]
+    least = MIN_CONFIDENCE
     if verified:
         steps = ("critique", *programs, "draft") if helped else (*programs, "critique", "draft")
     elif helped or (voted_part(task, settings.vote_on).has_free_text and not compared):
@@ -38,7 +41,7 @@ def choose(task: Task, settings: Settings, *, verified: bool, compared: bool, he
         steps = (*programs, "draft", "draft")[:2]
     return {
         "when": "unsure",
-        "min_confidence": 0.99,
+        "min_confidence": least,
         "evidence": steps,
         "whole_draft": True,
         "exit_at": EXIT_AT if isinstance(form, Boxed) else None,
@@ -54,8 +57,11 @@ def in_words(settings: Settings, verified: bool) -> str:
     draft += " with the whole budget" if settings.whole_draft else ""
     draft += f", ending any thinking at a probe of {settings.exit_at:g}" if settings.exit_at else ""
     gate = "Then"
-    if settings.when == "unsure":
-        gate = "If the draft fails its verifier" if verified else f"Below a confidence of {settings.min_confidence:g}"
+    if settings.when == "unsure" and verified:
+        gate = "If the draft fails its verifier"
+    elif settings.when == "unsure":
+        least = settings.min_confidence
+        gate = f"Below a confidence of {least:g}" if least else "If the draft has no answer"
     steps = ", then ".join(_STEPS[step] for step in settings.evidence)
     until = "an answer passes" if verified else "the answer is settled"
     then = f"try {steps}" + f", until {until}" * (len(settings.evidence) > 1) if steps else "criticise and revise"

@@ -27,7 +27,7 @@ async def gather(branches: Branches) -> Candidate:
             why = "the total budget is spent"
             break
         for candidate in await branches.collect():
-            if candidate.phase != "critique" or candidate.sound:  # A critique without room has only kept the draft.
+            if candidate.phase != "critique":  # Without a revision it has only kept the draft, and has no vote.
                 await background.in_thread(join.add, candidate)
         if settled := _settled(join, len(steps) - done):
             why = settled

@@ -39,6 +39,8 @@ async def in_rounds(module: Any, standing: Candidate) -> Candidate:
 def _beyond_doubt(draft: Candidate) -> str:
     if draft.passed is not None:
         return "the draft passed the verifier" if draft.passed else ""
+    if not draft.answered:
+        return ""
     sure = confidence(draft, [draft]) or 0.0
     return f"the draft is sure enough, at {sure:.2f}" if sure >= draft.call.settings.min_confidence else ""
 

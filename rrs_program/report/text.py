@@ -30,6 +30,8 @@ def print_report(contents: Contents, console: Console) -> None:
     for section in contents.sections:
         say(section.name, "bold underline")
         console.print(Text(_settings(section), "dim"))
+        for strategy in section.summary.strategies:
+            say(label(strategy), "dim")
         print_tables(section.tables(narrow=True), console)
         say()
         for warning in section.summary.warnings:
@@ -88,6 +90,7 @@ def _blocks(contents: Contents) -> Iterator[str]:
             yield "\n".join(f"- {_escape(module.sentence)}" for module in section.summary.modules)
         yield from (f"> Warning: {_escape(warning)}" for warning in section.summary.warnings)
         yield f"Settings: {_escape(_settings(section))}."
+        yield from map(_escape, section.summary.strategies)
         for table in section.tables():
             yield from _markdown_table(table, "###")
     for table in contents.models:

@@ -242,6 +242,10 @@ class TestAuto:
     def test_it_chooses_by_the_task(self, signature, options, evidence):
         assert RRSModule.auto(signature, **options).settings.evidence == evidence
 
+    def test_where_nothing_could_check_an_answer_it_writes_one_draft(self, scripted):
+        server = scripted(lambda ask: "<summary>Short.</summary>")
+        assert RRSModule.auto("text -> summary")(text="Long.").summary == "Short." and len(server.asks) == 1
+
     def test_without_a_sandbox_it_runs_no_program(self, monkeypatch):
         monkeypatch.setattr(auto, "_has_sandbox", lambda: False)
         assert "program" not in RRSModule.auto().plan

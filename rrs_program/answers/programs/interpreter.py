@@ -3,6 +3,7 @@
 import ast
 from typing import NamedTuple
 
+from rrs_program.errors import RRSError
 from rrs_program.transcript import excerpt
 
 SECONDS, OUTPUT = 10.0, 1 << 20
@@ -16,9 +17,12 @@ class Outcome(NamedTuple):
 
 def interpret(code: str) -> Outcome:
     """Raises `RRSError` if there is no sandbox: a model's code is never run without one."""
-    from rrs_program.answers.programs.sandbox import execute  # It needs POSIX.
+    from rrs_program.answers.programs.sandbox import OR_UNCONFINED, execute  # It needs POSIX.
 
-    done = execute(_showing_its_result(code), "", None, sandbox=True, timeout=SECONDS, output=OUTPUT)
+    try:
+        done = execute(_showing_its_result(code), "", None, sandbox=True, timeout=SECONDS, output=OUTPUT)
+    except RRSError as error:
+        raise RRSError(str(error).replace(OR_UNCONFINED, ", or do without Python as evidence or tool")) from error
     if done.stopped:
         limit = f"{SECONDS:g} s" if done.stopped == "time_limit" else f"{OUTPUT >> 20} MiB of output"
         return Outcome(False, f"The program was stopped after {limit}.")

@@ -25,6 +25,7 @@ from rrs_program.errors import RRSError
 MEMORY = 2 << 30
 PROCESSES = 16  # Threads count too.
 PACKAGES = ("numpy", "sortedcontainers")  # Contest sites provide these, so models import them.
+OR_UNCONFINED = ", or pass --no-sandbox to run the code unconfined, with your own rights"
 _NOBODY = 65534
 _STARTUP = 60.0
 _LIBRARIES = ("/usr/lib", "/usr/lib64", "/usr/local/lib", "/lib", "/lib64", "/etc/ld.so.cache", "/etc/alternatives")
@@ -35,7 +36,7 @@ _CORES = threading.Semaphore(len(os.sched_getaffinity(0)) if sys.platform == "li
 
 def cannot_run(cause: str, sandbox: bool = True) -> RRSError:
     """A failure to start the program, which says nothing about the program."""
-    advice = "; mend bubblewrap, or pass --no-sandbox to run the code unconfined, with your own rights"
+    advice = f"; mend bubblewrap{OR_UNCONFINED}"
     return RRSError(f"cannot run generated code: {cause}{advice if sandbox else ''}")
 
 

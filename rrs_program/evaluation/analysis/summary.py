@@ -43,6 +43,8 @@ class Summary:
     """For a whole program with several `RRSModule`s."""
     stopped: str = ""
     """Why the run was left unfinished, if `max_cost` did that."""
+    strategies: list[str] = field(default_factory=list)
+    """What `rrs-auto` chose, a line for each benchmark."""
 
     @property
     def measure(self) -> str:
@@ -71,6 +73,7 @@ class Summary:
             "scale": list(self.scale),
             "modules": [asdict(module) for module in self.modules],
             "stopped": self.stopped,
+            "strategies": self.strategies,
             "rows": [row.to_dict() for row in self.rows],
         }
 
@@ -97,7 +100,7 @@ class Summary:
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         table = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
         warnings = [f"Warning: {warning}" for warning in self.warnings]
-        return "\n".join(map(label, [*self.sentences, self._setup(), *table, *warnings]))
+        return "\n".join(map(label, [*self.sentences, self._setup(), *self.strategies, *table, *warnings]))
 
     def _repr_html_(self) -> str:
         head, *body = (
@@ -195,6 +198,7 @@ def summarise(run: Run) -> Summary:
         scale=scale,
         modules=module_verdicts([row for row in rows if row.benchmark == rows[-1].benchmark]),
         stopped=run.info.stopped if gaps else "",
+        strategies=[f"{arm.name} on {name}: {plan}" for arm in arms for name, plan in arm.strategies.items()],
     )
 
 

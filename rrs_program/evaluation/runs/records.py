@@ -35,6 +35,8 @@ class Arm(Record):
     """Its wording and settings. The same name with another definition would be another experiment."""
     planned: dict[str, int] = {}
     """By benchmark, how many results have been asked for."""
+    strategies: dict[str, str] = {}
+    """For `rrs-auto`: by benchmark, what it chose, in words."""
 
     @property
     def name(self) -> str:

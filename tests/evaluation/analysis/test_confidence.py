@@ -41,6 +41,7 @@ def test_auto_is_set_against_controls_that_share_its_drafts(tmp_path):
     assert rows["resample"].comparisons["auto"].difference.value == -0.25
     assert rows["rrs-auto"].metrics()["confidence_auroc"] == rows["rrs-auto"].confidence.auroc
     assert summary.tokens_spent < summary.tokens_alone - 2 * len(SUMS) * rows["base-forced"].tokens
+    assert RRSModule.auto().plan in markdown(contents)
     assert all(title in markdown(contents) for title in ("### Against more drafts", "### Confidence"))
 
 
