@@ -35,8 +35,10 @@ def choose(task: Task, settings: Settings, *, verified: bool, compared: bool, he
     least = MIN_CONFIDENCE
     if verified:
         steps = ("critique", *programs, "draft") if helped else (*programs, "critique", "draft")
-    elif helped or (voted_part(task, settings.vote_on).has_free_text and not compared):
+    elif helped:
         steps = ("critique",)
+    elif voted_part(task, settings.vote_on).has_free_text and not compared:
+        steps, least = ("critique",), 0.0  # No attempt could confirm another, and a second look alone does not pay.
     else:
         steps = (*programs, "draft", "draft")[:2]
     return {
