@@ -4,7 +4,8 @@
     python -m experiments.auto test gsm8k
     python -m experiments.auto table
 
-A run resumes. `test` adds each result's outcome to experiments/results/auto.csv, and `table` sums that file up.
+A run resumes. `test` runs the problems that experiments/results/auto.csv lacks, and adds each result's outcome to it:
+delete the file to measure afresh. `table` sums it up.
 """
 
 import argparse
@@ -29,7 +30,8 @@ AUTO, CONTROL = "rrs-auto", "base-forced"
 def run(problems, folder, **options):
     lm = connect(THINKING_MODEL, precision="int8", thinking=False)
     evaluate(problems, folder, lm=lm, budget=768, seed=0, concurrency=32, track=False, **options)
-    results = list(Run(folder).results())
+    asked = {(problem.benchmark, problem.id) for problem in problems}
+    results = [result for result in Run(folder).results() if (result.benchmark, result.problem_id) in asked]
     if errors := [result.error for result in results if result.status != "ok"]:
         raise SystemExit(f"{len(errors)} results are errors, such as: {errors[0]}. Run the command again.")
     return [outcome(result) for result in results]
@@ -49,13 +51,16 @@ def tune(args):
 
 
 def test(args):
-    problems = load_problems(args.source)[TUNING : TUNING + TEST]
-    name = problems[0].benchmark
+    problems = load_problems(args.source)[TUNING : TUNING + min(args.limit, TEST)]
+    name, rows = problems[0].benchmark, stored()
+    done = {row["problem_id"] for row in rows if row["benchmark"] == name}
+    if not (problems := [problem for problem in problems if problem.id not in done]):
+        raise SystemExit(f"{OUTCOMES} has all these problems already.")
     # The fewest drafts with which resampling can change an answer.
     drafts = 2 if task_of(problems[0]).has_verifier else 3
     new = run(problems, args.out or f"runs/auto-{name}", methods=[CONTROL, AUTO, "resample"], max_votes=drafts)
-    rows = [row for row in stored() if row["benchmark"] != name]
-    rows += sorted(new, key=lambda row: (int(row["problem_id"]), row["method"]))
+    rows += new
+    rows.sort(key=lambda row: (row["benchmark"], int(row["problem_id"]), row["method"]))
     OUTCOMES.parent.mkdir(exist_ok=True)
     with OUTCOMES.open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, COLUMNS, lineterminator="\n")
@@ -104,6 +109,7 @@ if __name__ == "__main__":
     tuning.add_argument("--plans", nargs="+", required=True, help="Values of --evidence.")
     tuning.add_argument("--limit", type=int, default=TUNING)
     testing.add_argument("source")
+    testing.add_argument("--limit", type=int, default=TEST)
     for command, action in ((tuning, tune), (testing, test)):
         command.add_argument("--out")
         command.set_defaults(action=action)

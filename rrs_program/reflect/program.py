@@ -21,7 +21,8 @@ from rrs_program.writing.phase import Phase
 from rrs_program.writing.probability import per_token
 from rrs_program.writing.tools import LONGEST_REPLY, OUTPUT
 
-ASK = "Write a short Python program, without comments, that works out the answer and prints only that."
+ASK = "Write a short Python program that works out the answer and prints it."
+"""Asked for no comments and nothing but the answer, SmolLM3 often printed a guess."""
 _OPEN, _CLOSE = "```python\n", "\n```"
 _NUMBER = re.compile(r"-?\d{1,200}(\.\d+)?")
 
