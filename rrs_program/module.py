@@ -126,14 +126,14 @@ class RRSModule(dspy.Module):
         """
         module = cls(signature, **options)
         module.critique.lm = critic_lm
-        return module.made_auto(**{name: value for name, value in options.items() if name in Settings.model_fields})
+        given = module.settings.model_dump(include=options.keys() & Settings.model_fields.keys())
+        return module.made_auto(**given)
 
     def made_auto(self, verified: bool = False, **options: Any) -> "RRSModule":
         """A copy with the same wording and the strategy of `auto`. `verified` promises a verifier that is set later."""
         verified, helped = verified or bool(self.verifier), bool(self.tools or self.critique.lm)
         chosen = auto.choose(self.task, self.settings, verified=verified, compared=bool(self.same), helped=helped)
-        thresholds = self.settings.model_dump(include={"min_confidence", "exit_at"}, exclude_defaults=True)
-        return self.with_options(**chosen | thresholds | options)
+        return self.with_options(**chosen | options)
 
     @property
     def plan(self) -> str:
@@ -190,7 +190,10 @@ class RRSModule(dspy.Module):
             self.task = task_for_signature(self.signature)
 
     def _check_votes(self) -> None:
-        """Refuse a `vote_on` that names no output, and warn of outputs that will not agree."""
+        """Refuse a `vote_on` that names no output, and warn of idle tools and of outputs that will not agree."""
+        steps = self.settings.evidence
+        if self.tools and steps and "critique" not in steps:
+            warnings.warn("Only a critique calls tools, and `evidence` has none.", stacklevel=4)
         voted = voted_part(self.task, self.settings.vote_on)
         votes = self.settings.forks > 1 or self.settings.rounds > 1 or self.settings.adaptive
         votes = votes or len(self.settings.evidence) > 1

@@ -85,7 +85,7 @@ class Settings(BaseModel):
         if self.adaptive and self.cycle != "full":
             raise ValueError("adaptive needs the full cycle")
         if self.evidence and (self.adaptive or self.forks > 1 or self.rounds > 1):
-            raise ValueError("evidence is gathered a step at a time, so it takes no forks, rounds or adaptive")
+            raise ValueError("evidence, which auto also sets, takes no forks, rounds or adaptive: it goes step by step")
         if self.race > 1 and self.adaptive:
             raise ValueError("race and adaptive both start further drafts: choose one")
         return self

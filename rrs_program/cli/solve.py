@@ -54,7 +54,7 @@ def solve(
         module = module.made_auto(**cycle)
         if not as_json:
             out.out(module.plan, style="dim")
-    with dspy.context(lm=lms["lm"], send_stream=None if as_json else _Screen()):
+    with dspy.context(lm=lms["lm"], send_stream=None if as_json else _Screen(bool(module.settings.evidence))):
         reflection = background.run(module.acall(problem=problem)).reflection
     if as_json:
         print(json.dumps(reflection.toDict() | ({"plan": module.plan} if auto else {})))
@@ -65,11 +65,13 @@ def solve(
 class _Screen:
     """Shows the first branch as it is written. The others would interleave with it, and are summed up after."""
 
-    def __init__(self) -> None:
+    def __init__(self, in_turn: bool) -> None:
+        self.in_turn = in_turn
+        """Whether the branches run one after another."""
         self.at: tuple[Any, ...] = ()
 
     async def send(self, chunk: Any) -> None:
-        if not isinstance(chunk, dict) or chunk["fork"]:
+        if not isinstance(chunk, dict) or (chunk["fork"] and not (self.in_turn and chunk["phase"] != "initial")):
             return
         at = (chunk["round"], chunk["phase"], chunk["step"])
         if at[:2] != self.at[:2]:

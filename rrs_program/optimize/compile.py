@@ -111,7 +111,7 @@ def compile_wording(
     if (lm := lm or module.initial.lm or dspy.settings.lm) is None:
         raise InputError("no LM is set: pass lm=connect(...), or call dspy.configure(lm=...)")
     module = for_run(module, critic_lm)
-    verified = bool(module.verifier) or all(task_of(example).has_verifier for example in given)
+    verified = bool(module.verifier) or all(task_of(example).verifier(example, rules) for example in given)
     if auto:
         posing = module.with_options(asked_as(task_of(given[0]), module).signature)
         given_options = {name: value for name, value in options.items() if name in Settings.model_fields}

@@ -12,8 +12,8 @@ from rrs_program.writing.candidate import Candidate
 UNKNOWN = "there is no confidence: the model gave no log-probabilities, and there is no verifier or second attempt"
 _UNSCORED, _MOST = 0.8, 0.97
 """The probability of an attempt without log-probabilities, and the most that those can show."""
-_REVISION, _VERIFIER = 1.5, 20.0
-"""What a revision's agreement and a verifier's pass multiply the odds by."""
+_REVISION, _AGREEMENT, _VERIFIER = 1.5, 2.0, 20.0
+"""What multiplies the odds: a revision that agrees; at the least, another attempt that does; a verifier's pass."""
 
 
 def confidence(chosen: Candidate, votes: Sequence[Candidate]) -> float | None:
@@ -40,6 +40,7 @@ def _log_odds(group: Sequence[Candidate]) -> float:
     # A server that ignores seeds gives copies, and revisions of one draft mostly repeat it. Each lot counts once.
     attempts = {vote.solution: vote.probability for vote in group if _is_independent(vote)}
     chances = [_UNSCORED if p is None else min(max(p, 1 - _MOST), _MOST) for p in attempts.values()]
-    factors = [chance / (1 - chance) for chance in chances]
+    odds = sorted((chance / (1 - chance) for chance in chances), reverse=True)
+    factors = odds[:1] + [max(further, _AGREEMENT) for further in odds[1:]]
     factors += [_REVISION] * any(not _is_independent(vote) for vote in group) + [_VERIFIER] * bool(group[0].passed)
     return math.fsum(map(math.log, factors))

@@ -40,7 +40,7 @@ async def gather(branches: Branches) -> Candidate:
 async def _open(step: Evidence, branches: Branches, join: Join) -> int:
     module, standing, call = branches.module, branches.standing, branches.call
     if step == "program":
-        return branches.open(partial(by_program, module.critique), call.start(), 1)
+        return branches.open(partial(by_program, module.critique, standing), call.start(), 1)
     if step == "critique":
         rivals = [group[0] for group in join.contenders if standing not in group and group[0].holds]
         if rivals:

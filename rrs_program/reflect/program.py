@@ -11,6 +11,7 @@ import dspy
 from rrs_program.answers.extract import extract_code
 from rrs_program.answers.programs.interpreter import interpret
 from rrs_program.engines import background
+from rrs_program.errors import ContextError
 from rrs_program.tasks import Format, Values
 from rrs_program.tasks.formats import described
 from rrs_program.transcript import Message, evolve, excerpt
@@ -27,13 +28,17 @@ _OPEN, _CLOSE = "```python\n", "\n```"
 _NUMBER = re.compile(r"-?\d{1,200}(\.\d+)?")
 
 
-async def by_program(critic: Phase, start: Candidate) -> Candidate:
-    """A path of its own. If the program does not run, the candidate has no answer, and so no vote."""
+async def by_program(critic: Phase, draft: Candidate, start: Candidate) -> Candidate:
+    """A path of its own, from `start`. If the program does not run, the candidate has no answer, and so no vote."""
     client, form = await critic.client(start.call.overrides), start.call.task.format
     transcript = evolve(start.transcript, opening=_opening(start.call), reopen_thinking=False)
-    generation = Generation(critic.name, client, evolve(start, transcript=transcript))
-    generation.budget = generation.budget.whole().reserving(form.reserve)
     found = evolve(start, phase="program")
+    try:
+        generation = Generation(critic.name, client, evolve(start, transcript=transcript))
+    except ContextError:  # Another model's may be smaller than the draft's.
+        start.note("the program was skipped: the context is full")
+        return found
+    generation.budget = generation.budget.whole().reserving(form.reserve)
 
     with dspy.context(send_stream=None):  # It is no part of a phase's text.
         if not (code := await _written(generation)):
@@ -46,7 +51,7 @@ async def by_program(critic: Phase, start: Candidate) -> Candidate:
         if not ran:
             start.note(f"the program gave no result ({output.splitlines()[-1]:.200})")
             return found
-        if printed := await _as_printed(found, output):
+        if printed := await _as_printed(found, reply, draft):
             return printed
         transcript = client.replied(transcript, Message("assistant", block), generation.prompt)
         transcript = transcript.plus(Message("tool", f"{reply}\n\n{form.request}", marker=OUTPUT))
@@ -74,15 +79,22 @@ async def _written(generation: Generation) -> str | None:
     return completion.text
 
 
-async def _as_printed(found: Candidate, output: str) -> Candidate | None:
+async def _as_printed(found: Candidate, output: str, draft: Candidate) -> Candidate | None:
     """A bare number, or a text that the verifier passes, needs no model to copy it. A small one would garble it."""
-    task, number = found.call.task, _NUMBER.fullmatch(output)
+    # If the draft answers "(B)", a printed 3 is no answer, but a count or an index.
+    numeric = not draft.answered or re.search(r"\d", str(draft.answer))
+    task, number = found.call.task, _NUMBER.fullmatch(output) if numeric else None
     if len(task.outputs) > 1 or not (number or found.call.verifier):
         return None
     if number and number[1]:  # 18.0 and 17.999999999999996 both mean 18.
         output = f"{Decimal(f'{float(output):.15g}'):f}"
     values = task.format.read(task.format.write(dict.fromkeys(task.outputs, output)))
-    printed = await evolve(found, values=values).checked()
+    try:
+        printed = await evolve(found, values=values).checked()
+    except Exception:
+        if number:
+            raise
+        return None  # The verifier was written for answers, and this may be a sentence.
     return printed if printed.passed or (number and printed.answered) else None
 
 

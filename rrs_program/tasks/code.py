@@ -38,10 +38,6 @@ class Code(Task):
         if rules.sandbox:
             require_sandbox()
 
-    @property
-    def has_verifier(self) -> bool:
-        return True
-
     def verifier(self, example: Example, rules: Rules) -> Verifier | None:
         """It holds the public tests, and nothing else of the problem."""
         tests = tuple(example.get("public_tests") or ())

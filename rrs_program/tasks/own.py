@@ -52,10 +52,6 @@ class OwnTask(Task):
     def inputs_of(self, example: Example) -> Values:
         return self.bind({name: example.given[name] for name in self.inputs if name in example.given})
 
-    @property
-    def has_verifier(self) -> bool:
-        return self.check is not None
-
     def verifier(self, example: Example, rules: Rules) -> Verifier | None:
         return self.check if rules.public_tests or self.kind == OWN else None
 

@@ -135,11 +135,6 @@ class Task:
         """All of a problem that a method may see."""
         return {"problem": example.problem}
 
-    @property
-    def has_verifier(self) -> bool:
-        """Whether its problems come with one."""
-        return False
-
     def verifier(self, example: Example, rules: Rules) -> Verifier | None:
         """A check that methods may use on this problem. It must hold nothing of the gold answer."""
         return None

@@ -34,7 +34,7 @@ class Call:
         """The task with only the outputs that the join compares."""
         self.inputs = task.bind(given)
         self.problem = task.problem(self.inputs)
-        self.overrides = {name: given[name] for name in ("lm", "config") if name in given and name not in task.inputs}
+        self.overrides = {name: given[name] for name in given.keys() & {"lm", "config"} - task.inputs.keys()}
         """Passed on to every phase, as to any predictor."""
         self.log: list[list[Step]] = []
         """The steps of each phase, even if it failed or was aborted."""

@@ -1,5 +1,7 @@
 """Stop a draft's thinking as soon as a probe on the cached prefix is sure of the answer."""
 
+import dspy
+
 from rrs_program.tasks import Format
 from rrs_program.writing.generation import Generation
 from rrs_program.writing.probability import per_token
@@ -30,7 +32,9 @@ async def write_until_sure(generation: Generation, form: Format, exit_at: float)
 
 async def _probe(generation: Generation, form: Format, exit_at: float) -> bool:
     generation.prompt = generation.prompt.begun(form.open_lead)
-    if not (probe := await generation.write(form.stop, PROBE_TOKENS, forced=True, greedy=True)):
+    with dspy.context(send_stream=None):  # Most probes are dropped.
+        probe = await generation.write(form.stop, PROBE_TOKENS, forced=True, greedy=True)
+    if not probe:
         return False
     whole = probe.finish_reason == "stop" and form.read(form.open_lead + probe.text + form.close) is not None
     if sure := whole and is_sure(per_token(probe.logprobs), exit_at):

@@ -39,7 +39,9 @@ class Generation:
                     f"and the model's context holds {client.context}"
                 )
             budget = budget.within(client.context - prompt.length)
-        self.prompt, self.budget = prompt.up_to_date(transcript), budget.for_phase(phase, candidate.round)
+        self.prompt = prompt.up_to_date(transcript)
+        # After a tool's reply, it is still the same critique, with the same share.
+        self.budget = budget.reserving(0) if candidate.tool_reply else budget.for_phase(phase, candidate.round)
 
     @property
     def position(self) -> Position:

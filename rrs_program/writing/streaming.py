@@ -9,6 +9,7 @@ import dspy
 from dspy.streaming import StreamResponse
 
 from rrs_program.engines import background
+from rrs_program.writing.early_exit import PAUSE
 from rrs_program.writing.generation import Generation
 
 T = TypeVar("T")
@@ -29,6 +30,10 @@ class _Relay:
         self.listened = bool(dspy.settings.stream_listeners)
         self.listeners = [listener for listener in dspy.settings.stream_listeners if listener.predict is predictor]
         self.body = next(iter(predictor.signature.output_fields))
+        self._resumed = 0
+        # Evidence is gathered a step at a time, so its critiques do not interleave, whatever their forks.
+        in_turn = generation.candidate.call.settings.evidence and generation.phase != "initial"
+        self._is_heard = bool(in_turn) or generation.position.fork == 0
 
     async def send(self, item: Any) -> None:
         if not isinstance(item, dict):
@@ -37,12 +42,14 @@ class _Relay:
             item.update(self.generation.position._asdict(), cue=self.generation.prompt.added)
             await self.stream.send(item)
         elif text := item.choices[0].delta.get("content") or item.choices[0].delta.get("reasoning_content"):  # type: ignore[attr-defined]
+            if self.generation.prompt.added == PAUSE and self._resumed != self.generation.position.step:
+                self._resumed, text = self.generation.position.step, PAUSE + text  # A stop string is not streamed.
             await self.tell(self.body, text, last=False)
 
     async def tell(self, field: str, text: str, last: bool) -> None:
         # Listeners look for an adapter's field markers, which a transcript does not have. So they are told directly.
         for listener in self.listeners:
-            if listener.signature_field_name == field and self.generation.position.fork == 0:
+            if listener.signature_field_name == field and self._is_heard:
                 await self.stream.send(StreamResponse(listener.predict_name, field, text, last))
 
 

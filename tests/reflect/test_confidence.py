@@ -36,6 +36,12 @@ def test_agreement_raises_it_and_disagreement_lowers_it(scripted):
     assert confidence(1, forks=3) == confidence(1)  # Revisions that repeat the draft are one witness.
 
 
+def test_even_unlikely_attempts_gain_by_agreeing(scripted):
+    scripted(by_phase(["One. \\boxed{1}", "Two. \\boxed{1}"])).logprob = lambda ask, token: -0.6
+    found = RRSModule(evidence="draft")(problem=PROBLEM).reflection
+    assert found.initial_confidence < found.confidence < 0.5
+
+
 def test_a_chat_is_not_asked_unless_the_strategy_needs_it(scripted):
     server = scripted(lm={"engine": "litellm-chat"})
     found = RRSModule()(problem=PROBLEM).reflection

@@ -69,6 +69,33 @@ def test_a_text_that_the_verifier_passes_is_taken_as_printed(scripted):
     assert module(text="Sort bca.").letters == "a b c" and len(server.asks) == 2
 
 
+def test_a_verifier_need_not_understand_a_programs_sentence(scripted):
+    scripted(model([41], "print(42, 'in all')"))
+    assert RRSModule.auto(verifier=lambda _, found: int(found.answer) % 7 == 0)(problem=PROBLEM).answer == "42"
+
+
+def test_a_printed_index_is_not_taken_for_an_option(scripted):
+    scripted(lambda ask: "{(C)}" if "[OUTPUT]" in ask.prompt else "print(3)" if ASK in ask.prompt else "\\boxed{(B)}")
+    assert RRSModule(evidence="program")(problem=PROBLEM).answer == "(C)"
+
+
+def test_a_critic_with_too_small_a_context_leaves_the_draft(scripted):
+    critic, _ = scripted(context=60), scripted(model([41]))
+    module = RRSModule(evidence="program")
+    module.critique.lm = critic.lm
+    result = module(problem=PROBLEM * 9)
+    assert result.answer == "41" and "the context is full" in result.reflection.notes[0]
+
+
+def test_a_whole_draft_from_a_chat_keeps_its_first_part(scripted):
+    def script(ask):
+        return "<reason>Short.</reason>" if "Go on" in ask.prompt else "<label>a</label> " + str(list(range(999)))
+
+    scripted(script, lm={"engine": "litellm-chat"})
+    result = RRSModule.auto("text -> label, reason", budget=400)(text="Which?")
+    assert (result.label, result.reason, len(result.reflection.steps)) == ("a", "Short.", 2)
+
+
 def test_an_agreeing_program_ends_the_call(scripted):
     scripted(model([42]))
     found = RRSModule(evidence=["program", "draft"])(problem=PROBLEM).reflection
@@ -236,7 +263,7 @@ class TestAuto:
             ("problem -> answer", {"tools": [len]}, ("critique",)),
             ("problem -> answer: dspy.Code", {"verifier": is_42}, ("critique", "draft")),
             ("text -> summary", {}, ("critique",)),
-            ("problem -> answer", {"evidence": "draft"}, ("draft",)),
+            ("problem -> answer", {"evidence": "draft", "placement": None}, ("draft",)),
         ],
     )
     def test_it_chooses_by_the_task(self, signature, options, evidence):
@@ -271,6 +298,8 @@ class TestAuto:
         assert all(text in shown for text in (RRSModule.auto().plan, "print(6 * 7)", "(A1):   42", "Confidence: 0."))
         printed = json.loads(rrs("solve", PROBLEM, "--auto", "--json", "--url", server.url).stdout)
         assert printed["plan"] == RRSModule.auto().plan and 0 < printed["confidence"] < 1
+        server.script = model([41], "print(40)")
+        assert "They part" in rrs("solve", PROBLEM, "--evidence", "program,critique", "--url", server.url).stdout
         assert "no tool 'perl'" in refusal("solve", PROBLEM, "--tools", "perl")
 
     def test_the_frontend_refuses_it(self, scripted):

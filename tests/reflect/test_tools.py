@@ -56,6 +56,21 @@ def test_calls_are_limited_and_the_last_reply_goes_to_the_revision(scripted):
     assert len(server.phase("critique")) == 4 and "last call gave this:\n3" in server.phase("revise")[0].cue
 
 
+@pytest.mark.parametrize("whole_draft", [False, True])
+def test_calls_do_not_enlarge_the_critiques_share(scripted, whole_draft):
+    scripted(critic(*[f"{list(range(50))}\n{calling('price')}"] * 9))
+    steps = RRSModule(tools=[price], budget=1500, shares=(1, 1, 4), whole_draft=whole_draft)(
+        problem=PROBLEM
+    ).reflection.steps
+    spent = [step.completion_tokens for step in steps if step.phase == "critique"]
+    assert len(spent) > 1 and sum(spent) <= (300 if whole_draft else 500)
+
+
+def test_tools_that_nothing_would_call_are_pointed_out():
+    with pytest.warns(UserWarning, match="Only a critique calls tools"):
+        RRSModule(tools=[price], evidence="draft")
+
+
 def test_a_verdict_is_not_forced_before_the_reply(scripted):
     server = scripted(critic(calling("price"), "Verdict: correct"))
     found = RRSModule(tools=[price], adaptive=True)(problem=PROBLEM).reflection
@@ -118,6 +133,7 @@ def test_any_text_is_read_for_a_call():
         ("a = 2\na * 3  # six", True, "6"),
         ("total = 2 + 2", True, "4"),
         ("print('é')\nprint(\n  1\n)", True, "é\n1"),
+        ("sys.stdout.write('42')", True, "42"),
         ("a = 1; print(a)", True, "1"),
         ("def f(): pass", False, "printed nothing"),
         ("1 +", False, "SyntaxError"),

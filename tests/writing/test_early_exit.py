@@ -2,6 +2,7 @@
 
 import json
 
+import dspy
 import pytest
 
 from experiments.early_exit import replay
@@ -39,6 +40,14 @@ def test_without_a_sure_probe_the_draft_is_whole_and_its_reply_is_not_probed(scr
     found = RRSModule(exit_at=0.999)(problem="Which?").reflection
     assert found.initial_answer == "8" and len(server.phase("initial", forced=True)) == 3
     assert THOUGHT in server.phase("critique")[0].prompt
+
+
+def test_a_listener_hears_the_thinking_and_no_probe(scripted, thinking_model):
+    thinking(scripted, thinking_model, None)
+    module = RRSModule(exit_at=0.999, **ALONE)
+    listener = dspy.streaming.StreamListener("draft", module.initial, "initial")
+    stream = dspy.streamify(module, stream_listeners=[listener], async_streaming=False)(problem="Which?")
+    assert "".join(item.chunk for item in stream if isinstance(item, dspy.streaming.StreamResponse)) == THOUGHT
 
 
 def test_the_critic_reads_the_shortened_draft(scripted, thinking_model):

@@ -41,7 +41,7 @@ def _showing_its_result(code: str) -> str:
     match tree.body[-1:]:
         case [ast.Expr(value=value) as last]:
             before = "\n".join(code.split("\n")[: last.lineno - 1])
-            if last.col_offset == 0:
+            if last.col_offset == 0 and "stdout" not in ast.unparse(value):  # `write` returns a count.
                 return f"{before}\nif (_ := ({ast.get_source_segment(code, value)})) is not None: print(_)"
         case [ast.Assign(targets=[ast.Name(id=name)])] if "print" not in code:
             return f"{code}\nprint({name})"

@@ -31,7 +31,8 @@ class Confidence:
     """The share of problems answered, surest first, and the accuracy on those."""
 
     def accuracy_answering(self, share: float) -> float:
-        return float(np.interp(share, *zip(*self.answering, strict=True)))
+        shares, accuracies = zip(*self.answering, strict=True)
+        return float(np.interp(share, shares, accuracies))
 
 
 def assess(pairs: Sequence[tuple[float, bool]]) -> Confidence | None:

@@ -36,8 +36,9 @@ _REFLECTIVE: dict[str, dict[str, Any]] = {
     "direct-revision": {"cycle": "direct-revision", "adaptive": False},
     "rrs": {"cycle": "full"},
     "rrs-adaptive": {"cycle": "full", "adaptive": True, "evidence": (), "race": 1},
-    "rrs-auto": {},
 }
+_OF_AUTO = ("when", "min_confidence", "evidence", "whole_draft", "exit_at")
+"""The options that replace its choices if they are given. Forks and rounds are for the other methods."""
 _WHOLE_PATH = 10 / 3  # In branches, at the default shares.
 
 MethodSpec: TypeAlias = str | tuple[str, dspy.Module] | dspy.Module
@@ -61,6 +62,8 @@ class Method:
     """Whether it is the user's."""
     whole: bool = False
     """Whether it is the user's whole program, with reflection switched on or off."""
+    verified_program: Callable[[Task], dspy.Module] | None = None
+    """Takes the place of `program` for a problem that brings a verifier."""
 
     def __post_init__(self) -> None:
         self.program = cache(self.program)
@@ -68,7 +71,7 @@ class Method:
     def prepared(self, task: Task, thinking_length: int, verifier: Verifier | None) -> dspy.Module:
         program = self.program(task, thinking_length)
         if verifier and self.verifies:
-            program = copy.copy(program)
+            program = copy.copy(self.verified_program(task) if self.verified_program else program)
             program.verifier = verifier
         return program
 
@@ -105,8 +108,10 @@ def build_methods(
     checks = {name: options.get(name) for name in ("verifier", "same") if format_version > 1}
     built: dict[tuple[str, str | None], Method] = {}
     for spec in methods.items() if isinstance(methods, Mapping) else methods:
-        if isinstance(spec, str):
-            found = _named(spec.strip().lower().replace("_", "-"), modules, shared, checks)
+        if isinstance(spec, str) and (spec := spec.strip().lower().replace("_", "-")) == "rrs-auto":
+            found = [_auto(variant, module, options) for variant, module in modules.items()]
+        elif isinstance(spec, str):
+            found = _named(spec, modules, shared, checks)
         else:
             name, program = spec if isinstance(spec, tuple) else (type(spec).__name__, spec)
             if name in METHODS or (name, None) in built:
@@ -166,12 +171,24 @@ def _reflective(name: str, variant: str | None, module: RRSModule) -> Method:
 
     def program(task: Task, thinking_length: int) -> dspy.Module:
         with warnings.catch_warnings(action="ignore"):  # Of the missing verifier, which comes with each problem.
-            posed = module.with_options(task.signature)
-            return posed.made_auto(task.has_verifier) if name == "rrs-auto" else posed
+            return module.with_options(task.signature)
 
-    fresh_paths = module.settings.adaptive or module.settings.evidence or name == "rrs-auto"
+    fresh_paths = module.settings.adaptive or module.settings.evidence
     cache_need = module.settings.forks + (_WHOLE_PATH if fresh_paths else 0)
     return Method(name, program, variant, reflects=True, verifies=module.verifier is None, cache_need=cache_need)
+
+
+def _auto(variant: str | None, module: RRSModule, options: dict[str, Any]) -> Method:
+    given = {name: options[name] for name in _OF_AUTO if name in options}
+
+    @cache
+    def chosen(task: Task, verified: bool = True) -> dspy.Module:
+        with warnings.catch_warnings(action="ignore"):
+            return module.with_options(task.signature).made_auto(verified, **given)
+
+    method = Method("rrs-auto", lambda task, _: chosen(task, False), variant, reflects=True, verified_program=chosen)
+    method.verifies, method.cache_need = module.verifier is None, 1 + _WHOLE_PATH
+    return method
 
 
 def _resample(module: RRSModule) -> Method:

@@ -78,6 +78,20 @@ def test_a_run_from_before_an_option_does_not_resume_with_it(scripted, tmp_path,
     assert evaluate(SUMS[:2], tmp_path, **options).rows[0].scored == 2
 
 
+@pytest.mark.parametrize(
+    ("options", "plan"),
+    [
+        ({}, "If the draft fails its verifier, try a Python program"),
+        ({"public_tests": False}, "If the draft has no answer"),
+        ({"evidence": "draft", "when": "always"}, "Then, try a fresh draft."),
+    ],
+)
+def test_auto_chooses_by_what_the_run_gives_it(scripted, tmp_path, options, plan):
+    scripted(lambda ask: "<expression>1</expression>")
+    summary = evaluate("game24", tmp_path, limit=1, methods="rrs-auto", track=False, progress=False, **options)
+    assert plan in summary.strategies[0]
+
+
 def test_a_whole_program_is_switched_off_whatever_its_strategy(scripted, tmp_path):
     scripted(sums_model)
     summary = evaluate(SUMS, tmp_path, program=RRSModule.auto(), seed=0, track=False, progress=False)
