@@ -19,12 +19,17 @@ def make_tokenizers(folder):
         thinker(folder / name, template)
 
 
+def sampled_by(ask):
+    """A request's body. Asking for log-probabilities changes nothing that a model writes."""
+    return {name: value for name, value in ask.body.items() if name not in ("return_logprob", "logprobs")}
+
+
 def reply_to(ask, thinks, salt=""):
     """Finished, long, unreadable, empty, looping or with markers; in thought or after it.
 
     Each is under 512 tokens, so that it arrives in one piece and no timing decides where a loop is stopped.
     """
-    dice = random.Random(salt + json.dumps(ask.body, sort_keys=True))
+    dice = random.Random(salt + json.dumps(sampled_by(ask), sort_keys=True))
 
     def prose(most):
         words = (dice.choice(WORDS) + dice.choices([" ", ".\n\n", " Wait "], [30, 2, 1])[0] for _ in range(most))

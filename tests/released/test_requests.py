@@ -37,7 +37,7 @@ from transformers import AutoTokenizer
 import rrs_program
 from rrs_program import Check, RRSError, RRSModule, connect, evaluate
 from rrs_program.reflect.confidence import UNKNOWN
-from tests.released.replies import LOOP, make_tokenizers, reply_to
+from tests.released.replies import LOOP, make_tokenizers, reply_to, sampled_by
 from tests.scripted import Scripted
 from tests.servers import MODEL
 
@@ -293,9 +293,7 @@ def stage(jitter=False):
             server.asks.clear()
             with dspy.context(lm=lms[how]):
                 outcomes, steps = play(server)
-        for ask in server.asks:  # Asking for log-probabilities changes nothing that the model writes.
-            ask.body = {name: value for name, value in ask.body.items() if name not in ("return_logprob", "logprobs")}
-        requests = [{"prompt": ask.prompt, "path": ask.path, "body": ask.body} for ask in server.asks]
+        requests = [{"prompt": ask.prompt, "path": ask.path, "body": sampled_by(ask)} for ask in server.asks]
         return json.loads(_text({"requests": sorted(requests, key=_text), "outcomes": outcomes, "steps": steps}))
 
     with ExitStack() as stack:
