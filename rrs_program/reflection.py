@@ -43,7 +43,10 @@ class Reflection:
     stopped: str
     """Why the cycle ended."""
     notes: tuple[str, ...]
-    """Whatever did not go plainly: phases that were cut off, empty, forced, skipped or failed."""
+    """Whatever did not go plainly: phases that were cut off, empty, forced, skipped or failed.
+
+    Also what a program printed, and why there is no confidence.
+    """
     draft_cut_off: bool
     passed: bool | None = None
     """The verifier's result for the final answer."""

@@ -52,6 +52,7 @@ async def by_program(critic: Phase, draft: Candidate, start: Candidate) -> Candi
             start.note(f"the program gave no result ({output.splitlines()[-1]:.200})")
             return found
         if printed := await _as_printed(found, reply, draft):
+            start.note(f"the program printed {reply:.200}")  # No request holds it.
             return printed
         transcript = client.replied(transcript, Message("assistant", block), generation.prompt)
         transcript = transcript.plus(Message("tool", f"{reply}\n\n{form.request}", marker=OUTPUT))

@@ -12,6 +12,7 @@ from dspy.utils.exceptions import LMServerError, LMTimeoutError
 
 from rrs_program import RRSError, RRSModule, connect
 from rrs_program.engines.bridge import engine_of
+from rrs_program.reflect.confidence import UNKNOWN
 from tests.command import COMMAND
 from tests.scripted import Scripted, by_phase, eventually
 
@@ -160,7 +161,7 @@ def test_a_finished_answer_filed_as_reasoning(scripted, plain):
     server = scripted(by_phase({"content": "", "reasoning_content": "It is \\boxed{5}."}), lm=CHAT)
     with dspy.context(lm=plain_lm(server) if plain else server.lm):
         reflection = RRSModule()(problem="p").reflection
-    assert reflection.initial_answer == "5" and not reflection.draft_cut_off and not reflection.notes
+    assert reflection.initial_answer == "5" and not reflection.draft_cut_off and reflection.notes == (UNKNOWN,)
 
 
 @pytest.mark.parametrize("plain", [False, True])

@@ -10,6 +10,7 @@ from dspy.utils.exceptions import LMError
 from rrs_program import RRSError, RRSModule, connect
 from rrs_program.answers.extract import extract_answer
 from rrs_program.engines.template import NOW
+from rrs_program.reflect.confidence import UNKNOWN
 from tests.command import refusal, rrs
 from tests.scripted import by_phase
 from tests.thinkers import HYBRID, thinker
@@ -48,7 +49,7 @@ def test_a_marker_inside_thinking_is_only_text(scripted, thinking_model, engine,
 
     server = scripted(script, model=thinking_model, lm={"engine": engine})
     reflection = RRSModule(placement=placement, reopen_thinking=True)(problem="p").reflection
-    assert (reflection.critique, reflection.answer, reflection.notes) == ("Step 2 is wrong.", "2", ())
+    assert (reflection.critique, reflection.answer) == ("Step 2 is wrong.", "2") and set(reflection.notes) <= {UNKNOWN}
     assert "nor [REVISE] twice." in server.asks[-1].prompt and "boxed{9}" not in server.asks[-1].prompt
     assert "nor [REVISE] twice." in "".join(step.cue + step.text for step in reflection.steps)
 

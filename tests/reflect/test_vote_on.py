@@ -8,7 +8,7 @@ import dspy
 import pytest
 
 from rrs_program import RRSError, RRSModule, load_variant
-from rrs_program.evaluation.runs.identity import difference
+from rrs_program.evaluation.runs.identity import _module, difference
 from rrs_program.variants import variant_text
 from tests.scripted import by_phase
 
@@ -115,5 +115,5 @@ def test_what_was_stored_before_the_option_existed_means_the_same():
         assert module.settings.vote_on == given
     # A run compares the settings of a module inside a program name by name, even those that it did not record.
     stored = {"modules": {"rrs": json.loads(path.read_text())["initial"]["rrs"]["settings"]}}
-    assert difference(stored, {"modules": {"rrs": RRSModule().settings.model_dump(mode="json")}}) is None
-    assert "vote_on" in difference(stored, {"modules": {"rrs": module.settings.model_dump(mode="json")}})
+    assert difference(stored, {"modules": {"rrs": _module(RRSModule()) | {"signature": None}}}) is None
+    assert "vote_on" in difference(stored, {"modules": {"rrs": _module(module)}})

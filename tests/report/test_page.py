@@ -51,7 +51,7 @@ def test_it_shows_confidence_and_the_programs_of_auto(page, tmp_path):
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     page.select_option("#filter-arm", label="rrs-auto")
     page.locator("#list > *").first.click()
-    expect(page.locator("#detail")).to_contain_text("Python program")
+    expect(page.locator("#detail")).to_contain_text("the program printed")
 
 
 def test_it_opens_with_the_verdict_and_the_table(page, report):

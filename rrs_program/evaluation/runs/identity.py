@@ -151,7 +151,8 @@ def _phase(predictor: dspy.Predict, settings: Settings) -> dict[str, Any]:
 def _module(module: RRSModule) -> dict[str, Any]:
     changed = module.settings.model_dump(exclude_defaults=True)
     settings = module.settings.model_dump(mode="json") | {name: None for name in _LATER if name not in changed}
-    tools = module.tools and {name: of_function(tool) or "built in" for name, tool in module.tools.functions.items()}
+    functions = module.tools.functions if module.tools else {}
+    tools = {f"`{name}`": of_function(tool) or "built in" for name, tool in functions.items()} or None
     return settings | {"signature": _asked(module.task), "tool": tools} | _checks(module)
 
 

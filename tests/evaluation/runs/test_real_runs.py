@@ -18,7 +18,8 @@ CONFIGS = sorted((Path(__file__).parents[3] / "experiments").glob("*.toml"))
 def test_every_method_that_suits_the_model(sglang_url, shared, tmp_path):
     source = f"gsm8k={shared / 'benchmarks' / 'gsm8k.jsonl'}" if shared.is_dir() else "practice"
     methods = [name for name in METHODS if name not in THINKING]
-    evaluate(source, tmp_path, lm=connect(url=sglang_url), methods=methods, limit=2, budget=64, seed=0, track=False)
+    options = {"limit": 2, "budget": 64, "max_votes": 3, "seed": 0, "track": False}
+    evaluate(source, tmp_path, lm=connect(url=sglang_url), methods=methods, **options)
     results = list(Run(tmp_path).results())
     assert len(results) == 2 * len(methods) and all(result.status == "ok" and result.tokens for result in results)
     paper = [r for r in results if r.method in ("base", "critique-only", "direct-revision", "rrs")]
