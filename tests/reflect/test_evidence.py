@@ -24,7 +24,7 @@ def model(drafts, program="print(6 * 7)", revision="\\boxed{42}"):
     drafts = enumerate(drafts)
 
     def script(ask):
-        if "[OUTPUT]" in ask.prompt:
+        if "[OUTPUT]" in ask.prompt and ask.phase == "initial":
             printed = ask.prompt.rpartition("[OUTPUT]")[2].split()[0]
             return f"{{{printed}}}" if ask.forced else f"\\boxed{{{printed}}}"
         if ASK in ask.prompt:
