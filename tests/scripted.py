@@ -85,6 +85,8 @@ class Scripted:
         self.capacity = 8 * context
         self.logprob = lambda ask, token: -0.125
         """Of a token, given as its text."""
+        self.is_sglang, self.card = True, {}
+        """The card has more fields for the model's entry in `/v1/models`."""
         self.asks = []
         self.dropped = 0
         """Requests whose client went away."""
@@ -126,8 +128,9 @@ class Scripted:
                 "context_length": self.context,
                 "max_total_num_tokens": self.capacity,
             },
-            "/v1/models": {"data": [{"id": self.model, "max_model_len": self.context}]},
+            "/v1/models": {"data": [{"id": self.model, "max_model_len": self.context} | self.card]},
         }
+        pages = pages if self.is_sglang else {"/v1/models": pages["/v1/models"]}
         if request.method == "GET":
             return web.json_response(pages.get(request.path, {}), status=200 if request.path in pages else 404)
         body = await request.json()

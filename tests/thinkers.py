@@ -34,3 +34,12 @@ def thinker(folder, template):
     tokenizer.chat_template = template
     tokenizer.save_pretrained(folder)
     return str(folder)
+
+
+def speaker(folder, template, tokens):
+    """SmolLM2's vocabulary, with another family's template and special tokens."""
+    tokenizer = AutoTokenizer.from_pretrained(MODEL)
+    tokenizer.add_tokens(tokens, special_tokens=True)
+    tokenizer.chat_template = template
+    tokenizer.save_pretrained(folder)
+    return str(folder)

@@ -11,9 +11,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from rrs_program.answers.maths.prose import corrected_answer, is_finished, stated_answer
+from rrs_program.engines.dialects import ANY_CLOSING, ANY_OPENING
 
-_THINKING_OPENS = re.compile(r"<think(?:ing)?>|<\|begin_of_thought\|>|\[THINK\]")
-_THINKING_CLOSES = re.compile(r"</think(?:ing)?>|<\|end_of_thought\|>|\[/THINK\]")
 _BRACES = re.compile(r"(\\\\?(?:boxed|fbox|framebox)\s*+\{)|\\[\\{}]|[{}]")
 _BRACELESS_BOX = re.compile(r"\\boxed ++(-?\d++(?:\.\d++)?)")
 _MARKUP = re.compile(r"<[|｜][\w▁]{1,30}[|｜]>|</s>|</?answer>")
@@ -37,8 +36,8 @@ class _Box(NamedTuple):
 
 def after_thinking(text: str) -> str:
     """The reply that follows the thinking: all of an untagged text, and nothing when the thinking never ends."""
-    reply = _THINKING_CLOSES.split(text)[-1]
-    return "" if _THINKING_OPENS.search(reply) else reply
+    reply = ANY_CLOSING.split(text)[-1]
+    return "" if ANY_OPENING.search(reply) else reply
 
 
 def last_box(text: str) -> str | None:
@@ -59,12 +58,12 @@ def extract_answer(text: str, *, cut_off: bool = False, prose: bool = True) -> s
         if corrected := corrected_answer(reply[boxes[-1].end :]):
             return corrected if prose else None
         return _joined(reply, boxes)
-    *thoughts, rest = _THINKING_CLOSES.split(text)
+    *thoughts, rest = ANY_CLOSING.split(text)
     answer = stated_answer(reply, cut_off=cut_off, written_up=bool(thoughts)) if prose else None
     if answer and "\\boxed" not in answer:  # A box that is empty, or was never closed, states nothing.
         return answer
     # Reasoning models announce the answer as they stop thinking. That stands when the write-up is then cut short.
-    if thoughts and not _THINKING_OPENS.search(rest) and (cut_off or not is_finished(reply)):
+    if thoughts and not ANY_OPENING.search(rest) and (cut_off or not is_finished(reply)):
         ending = thoughts[-1][-400:]
         start = ending.lower().rfind("final answer")
         if start >= 0 and (boxes := _boxes(ending[start:])):

@@ -9,6 +9,8 @@ import sys
 
 import typer
 
+from rrs_program.cli.api import api
+from rrs_program.cli.check import check
 from rrs_program.cli.data import data
 from rrs_program.cli.eval import evaluate
 from rrs_program.cli.grade import grade
@@ -31,7 +33,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command(context_settings=PASS_FLAGS_ON)(serve)
-for command in (solve, data, grade, judge, evaluate, report, regrade, optimize):
+for command in (check, solve, api, data, grade, judge, evaluate, report, regrade, optimize):
     app.command("eval" if command is evaluate else None)(expand_groups(command))
 app.add_typer(ratings, name="ratings")
 

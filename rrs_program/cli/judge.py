@@ -3,7 +3,7 @@
 import json
 import logging
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -27,7 +27,9 @@ def judge(
     context: Annotated[
         int | None, Option(min=1, metavar="N", help="The judge's context in tokens, if its server does not say.")
     ] = None,
-    temperature: options.Temperature = 0.0,
+    temperature: Annotated[
+        float | None, Option(min=0, max=2, metavar="T", help="Default: 0, if the model takes one.")
+    ] = None,
     timeout: options.Timeout = 3600.0,
     again: Annotated[
         bool, Option("--again", help="Ask again where the verdict was unreadable or the text too long.")
@@ -51,7 +53,10 @@ def judge(
     # Verdicts that were cut off are counted, so a warning for each would only bury the count.
     logging.getLogger("dspy.clients.lm").addFilter(lambda record: "truncated" not in record.getMessage())
     # Some providers refuse a temperature and a top-p together.
-    lm = connect(model, url=url, engine=engine, timeout=timeout, temperature=temperature, top_p=None)
+    sampling: dict[str, Any] = {"top_p": None} | ({} if temperature is None else {"temperature": temperature})
+    lm = connect(model, url=url, engine=engine, timeout=timeout, **sampling)
+    if temperature is None and lm.kwargs.get("temperature") is not None:
+        lm = lm.copy(temperature=0.0)
     rater = Judge(lm, max_tokens=max_tokens, context=context)
     with progress_bar() as progress:
         bar = progress.add_task("Judging", total=None)

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from rrs_program.engines.registry import NAMES, provider_in
 from rrs_program.errors import InputError
 
 _SHARED_WITH_CRITIC = ("temperature", "top_p", "timeout", "seed")
@@ -15,9 +16,8 @@ _SHARED_WITH_CRITIC = ("temperature", "top_p", "timeout", "seed")
 Folder = Annotated[Path, Argument(metavar="DIR", help="A folder that `rrs eval` wrote.")]
 Url = Annotated[str | None, Option("--url", metavar="URL", help="The server. Without it the model runs here.")]
 EngineName = Annotated[
-    str | None, Option(metavar="NAME", help="sglang (with --url), local (without), litellm or litellm-chat.")
+    str | None, Option(metavar="NAME", help=f"{', '.join(NAMES)}. Default: the one for --url, else local.")
 ]
-Temperature = Annotated[float, Option(min=0, max=2, metavar="T", help="For sampling.")]
 Timeout = Annotated[float, Option(min=0.1, metavar="S", help="How long a server may stay silent.")]
 VARIANT_HELP = "A wording: a JSON file, or prompts:/name@alias in MLflow."
 Variant = Annotated[str | None, Option(metavar="FILE", help=VARIANT_HELP)]
@@ -26,7 +26,7 @@ AsJson = Annotated[bool, Option("--json", help="Put only JSON on standard output
 
 
 @dataclass
-class ModelFlags:
+class ServerFlags:
     model: Annotated[
         str | None,
         Option(
@@ -44,10 +44,28 @@ class ModelFlags:
         list[str] | None,
         Option("--template-arg", metavar="NAME=VALUE", help="A variable of the chat template. May be repeated."),
     ] = None
-    seed: Annotated[int | None, Option(metavar="N", help="Derive each request's seed from this.")] = None
-    temperature: Temperature = 0.6
-    top_p: Annotated[float, Option(min=0.001, max=1, metavar="P", help="For sampling.")] = 0.95
+    tokenizer: Annotated[
+        str | None,
+        Option(metavar="NAME", help="A Hugging Face id or a folder, for the template. Default: the model's."),
+    ] = None
+    num_ctx: Annotated[int | None, Option(metavar="N", help="The context to ask Ollama for. Default: 16384.")] = None
     timeout: Timeout = 3600
+
+    def arguments(self) -> dict[str, Any]:
+        """For `connect`."""
+        given = {name: value for name, value in _given(self).items() if not name.startswith("critic_")}
+        return given | {"template_args": dict(map(_template_arg, self.template_args or ()))}
+
+
+@dataclass
+class ModelFlags(ServerFlags):
+    seed: Annotated[int | None, Option(metavar="N", help="Derive each request's seed from this.")] = None
+    temperature: Annotated[
+        float | None, Option(min=0, max=2, metavar="T", help="Default: 0.6, if the model takes one.")
+    ] = None
+    top_p: Annotated[
+        float | None, Option(min=0.001, max=1, metavar="P", help="Default: 0.95, if the model takes one.")
+    ] = None
     prices: Annotated[
         str | None, Option(metavar="IN,OUT[,CACHED]", help="Dollars for a million tokens. Default: litellm's, if any.")
     ] = None
@@ -62,8 +80,7 @@ class ModelFlags:
         """The keywords `lm` and, if a critic was asked for, `critic_lm`."""
         from rrs_program.engines.connect import connect
 
-        writer = {name: value for name, value in _given(self).items() if not name.startswith("critic_")}
-        writer["template_args"] = dict(map(_template_arg, self.template_args or ()))
+        writer = self.arguments()
         writer["prices"], critic_prices = _prices(self.prices), _prices(self.critic_prices)
         if not (self.critic_model or self.critic_url or self.critic_engine):
             return {"lm": connect(**writer)}
@@ -72,25 +89,25 @@ class ModelFlags:
         critic["engine"], critic["url"] = self._critic_server()
         if critic["url"] and critic["url"] != self.url:  # RRS_API_KEY is for the writer's server alone.
             keys = (
-                os.environ.get(f"{owner}_API_KEY".upper()) for owner in ("RRS_CRITIC", _provider(self.critic_model))
+                os.environ.get(f"{owner}_API_KEY".upper()) for owner in ("RRS_CRITIC", provider_in(self.critic_model))
             )
             critic["api_key"] = next(filter(None, keys), "none")
-        elif not critic["url"] and critic["engine"] != "local":  # Many hosted models refuse our defaults.
-            critic |= {name: None for name in ("temperature", "top_p") if critic[name] == getattr(ModelFlags, name)}
+        elif not critic["url"] and critic["engine"] != "local":  # A hosted critic keeps its own defaults.
+            critic = dict.fromkeys(("temperature", "top_p")) | critic
         if critic["engine"] != "local":  # First, so that a wrong server is refused before a model is loaded.
             return {"critic_lm": connect(self.critic_model, **critic), "lm": connect(**writer)}
-        if (self.engine or _default_engine(self.url)) != "local":
+        if self.url or self.engine not in (None, "local"):
             writer.pop("precision", None)
         return {"lm": connect(**writer), "critic_lm": connect(self.critic_model, precision=self.precision, **critic)}
 
-    def _critic_server(self) -> tuple[str, str | None]:
+    def _critic_server(self) -> tuple[str | None, str | None]:
         """The critic's engine and URL."""
         if self.critic_engine:
             return self.critic_engine, self.critic_url
-        provider = _provider(self.critic_model)
-        if self.engine in ("litellm", "litellm-chat") and provider == _provider(self.model):
+        provider = provider_in(self.critic_model)
+        if self.engine in ("litellm", "litellm-chat") and provider == provider_in(self.model):
             return self.engine, self.critic_url or self.url
-        return "litellm" if provider else _default_engine(self.critic_url), self.critic_url
+        return "litellm" if provider else None if self.critic_url else "local", self.critic_url
 
 
 @dataclass
@@ -171,7 +188,7 @@ class RunFlags(GradingFlags):
     ] = None
 
 
-def _given(flags: ModelFlags | CycleFlags) -> dict[str, Any]:
+def _given(flags: ServerFlags | CycleFlags) -> dict[str, Any]:
     return {name: value for name, value in asdict(flags).items() if value is not None}
 
 
@@ -180,18 +197,6 @@ def _prices(text: str | None) -> list[float] | None:
         return None if text is None else [float(price.removeprefix("$")) for price in listed(text)]
     except ValueError:
         raise InputError(f"prices are dollars for a million tokens, as 0.15,0.60, not {text!r}") from None
-
-
-def _default_engine(url: str | None) -> str:
-    return "sglang" if url else "local"
-
-
-def _provider(model: str | None) -> str | None:
-    """The `openai` of `openai/gpt-5`. The `Qwen` of `Qwen/Qwen3-4B` is not one of litellm's providers."""
-    import litellm
-
-    prefix, slash, _ = (model or "").partition("/")
-    return prefix if slash and prefix in litellm.provider_list else None
 
 
 def _template_arg(text: str) -> tuple[str, Any]:

@@ -17,14 +17,14 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class _SolveFlags(StrategyFlags):
+class SolveFlags(StrategyFlags):
     adaptive: Annotated[bool | None, Option(help="Spend tokens only while the answer is in doubt.")] = None
 
 
 def solve(
     problem: Annotated[str, Argument(metavar="PROBLEM", help="The problem; - reads standard input.")],
     models: ModelFlags,
-    strategy: _SolveFlags,
+    strategy: SolveFlags,
     auto: Annotated[bool, Option("--auto", help="Take the strategy that measured best, and say which.")] = False,
     variant: Variant = None,
     code: Annotated[bool, Option("--code", help="Ask for a Python program, not a boxed answer.")] = False,

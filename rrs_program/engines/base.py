@@ -11,6 +11,8 @@ from rrs_program.engines.template import Template
 if TYPE_CHECKING:
     from dspy import lm15
 
+    from rrs_program.engines.providers import Provider
+
 Logprobs = tuple[tuple[str, float], ...]
 """Tokens in their order: the text of each, and the logarithm of its probability."""
 TAIL = 128
@@ -57,6 +59,8 @@ class Job:
     route: str = ""
     live: bool = False
     """Whether someone reads the text as it comes."""
+    interval: int | None = None
+    """For a live job, how many tokens its reader is content to get at once."""
     constraint: Constraint | None = None
     """Only one that the engine `honours`."""
     logprobs: bool = False
@@ -104,6 +108,8 @@ class Engine(ABC):
     """The most tokens that a prompt and its continuation may have together."""
     capacity: int | None = None
     """The tokens that the KV cache holds over all requests."""
+    slots: int | None = None
+    """How many transcripts the server keeps at once, if that is a fixed number."""
     precision: str | None = None
     """Of a model in this process."""
     default_precision: str | None = None
@@ -123,6 +129,10 @@ class Engine(ABC):
         precision = {"precision": self.precision} if self.precision != self.default_precision else {}
         return "".join(f" {name}={value!r}" for name, value in sorted((self.template_args | precision).items()))
 
+    def defaults(self, given: dict[str, Any]) -> dict[str, Any]:
+        """The sampling options for a user who has `given` these."""
+        return {"temperature": 0.6, "top_p": 0.95}
+
     def honours(self, constraint: Constraint) -> bool:
         """Whether a job may carry it. Requests' keys depend on the answer, so it must not vary from call to call."""
         return False
@@ -138,6 +148,8 @@ class Engine(ABC):
 
 class ChatEngine(Engine):
     """An engine whose server takes chat messages itself. With no `template`, the phases go that way too."""
+
+    provider: "Provider"
 
     @abstractmethod
     async def chat(self, request: "lm15.Request", emit: Callable[[Any], None] | None) -> "lm15.Response":

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 from dspy import lm15
@@ -15,14 +16,16 @@ from rrs_program.engines import background, registry
 from rrs_program.engines.base import ChatEngine, Completion, Constraint, Engine, Job, rounded
 from rrs_program.engines.repetition import is_looping
 from rrs_program.engines.template import TEMPLATE_ARGS, Turn
-from rrs_program.transcript import END_THINK, THINK, split_thought
+from rrs_program.transcript import split_thought
 
 EXTENSION = "rrs_transcript"
 """The request extension that holds a transcript to continue. Requests without it are ordinary chat."""
 PROGRESS: ContextVar[list[Completion] | None] = ContextVar("rrs_progress", default=None)
 """Receives the latest completion, so that a caller who aborts a request can count what it had cost."""
+WATCH: ContextVar[Callable[[str], None] | None] = ContextVar("rrs_watch", default=None)
+"""Is told all the text so far, every few tokens. It costs far less than DSPy's stream."""
 
-_CHAT_TOKENS = 32768
+_CHAT_TOKENS, _WATCHED_TOKENS = 32768, 16
 _Emit = Callable[[Any], None]
 
 
@@ -64,9 +67,12 @@ class _Bridge:
         assert engine.template is not None
         if TEMPLATE_ARGS in extensions or TEMPLATE_ARGS in (extensions.get("extra_body") or {}):
             raise lm15.UnsupportedFeatureError(f"{TEMPLATE_ARGS} cannot be set here: use connect(template_args=...)")
-        job = _job(engine, request, transcript, extensions, live=emit is not None)
+        make = partial(_job, engine, request, transcript, extensions, emit is not None)
+        job = make() if transcript else await background.in_thread(make)  # A chat is yet to be tokenised.
+        if (watch := WATCH.get()) and not emit:
+            job = replace(job, live=True, interval=_WATCHED_TOKENS)
         # A phase reads the raw text. Other predictors must not find a draft answer in the thinking.
-        opens = engine.template.opens_thought
+        opens, dialect = engine.template.opens_thought, engine.template.dialect
         deltas = _Deltas(emit)
         progress = PROGRESS.get() or [Completion()]
         async with aclosing(engine.generate(job)) as completions:
@@ -75,12 +81,16 @@ class _Bridge:
                 if completion.finish_reason != "stop" and is_looping(completion.text):
                     completion = replace(completion, finish_reason="loop")
                     break
-                if emit and not completion.finish_reason:
-                    text = completion.text.rstrip("\ufffd")  # Half a character.
-                    deltas.show(*(("", text) if transcript else _separate(_whole_tags(text), opens, finished=False)))
-        finished = completion.finish_reason == "stop"
-        thought, reply = ("", completion.text) if transcript else _separate(completion.text, opens, finished)
+                if job.live and not completion.finish_reason:
+                    # Without half a character, or half a mark.
+                    text = dialect.from_model(dialect.settled(completion.text.rstrip("\ufffd")))
+                    deltas.show(*(("", text) if transcript else _separate(text, opens, finished=False)))
+                    if watch:
+                        watch(text)
+        finished, text = completion.finish_reason == "stop", dialect.from_model(completion.text)
+        thought, reply = ("", text) if transcript else _separate(text, opens, finished)
         deltas.show(thought, reply)
+        reply = completion.text if transcript else reply  # A phase reads the dialect itself, with the ids beside it.
         return lm15.Response(
             id=None,
             model=request.model,
@@ -158,6 +168,10 @@ def _job(engine: Engine, request: lm15.Request, transcript: Any, extra: dict[str
             constraint = Constraint(tuple(given["choices"]), given["pattern"], given["schema"])
     else:
         text, route = engine.template.render(_turns(request)), ""
+        if engine.context and engine.template.outgrows(text, engine.context):
+            raise lm15.ContextLengthError(
+                f"the prompt's {len(text):,} characters exceed the context of {engine.context}"
+            )
         ids = engine.template.encode(text)
         if engine.context:
             max_tokens = min(max_tokens, engine.context - len(ids) // 4)
@@ -173,7 +187,7 @@ def _job(engine: Engine, request: lm15.Request, transcript: Any, extra: dict[str
         temperature=1.0 if config.temperature is None else config.temperature,
         top_p=config.top_p or 1.0,
         top_k=config.top_k,
-        stop=config.stop,
+        stop=tuple(map(engine.template.dialect.to_model, config.stop)),
         seed=config.seed,
         extra=extra | {name: value for name, value in penalties.items() if value is not None},
         route=route,
@@ -196,13 +210,6 @@ def _separate(text: str, opens: bool, finished: bool) -> tuple[str, str]:
     thought, reply, in_thought = split_thought(text, opens)
     # A model that ends without closing its thought has answered inside it.
     return thought, (thought if in_thought and finished else reply).lstrip()
-
-
-def _whole_tags(text: str) -> str:
-    """The text without the start of a thinking tag that is still being written."""
-    start = text.rfind("<", -len(END_THINK))
-    partial = start >= 0 and any(tag.startswith(text[start:]) and tag != text[start:] for tag in (THINK, END_THINK))
-    return text[:start] if partial else text
 
 
 class _Deltas:

@@ -11,12 +11,14 @@ import dspy
 from dspy import lm15
 from dspy.adapters.base import Prompt as Messages
 from dspy.clients.requests import build_request
-from dspy.utils.exceptions import ContextWindowExceededError, LMError, LMInvalidRequestError
+from dspy.utils.exceptions import ContextWindowExceededError, LMError, LMInvalidRequestError, LMUnsupportedModelError
 
 from rrs_program.engines import background
-from rrs_program.engines.base import Completion, Constraint, Engine
+from rrs_program.engines.base import ChatEngine, Completion, Constraint, Engine
 from rrs_program.engines.bridge import EXTENSION, PROGRESS, AsyncBridge, engine_of
+from rrs_program.engines.http import TOO_LONG
 from rrs_program.engines.prompt import Prompt
+from rrs_program.engines.providers import THINKING, Provider, provider_of
 from rrs_program.engines.raw_prompt import RawPrompt
 from rrs_program.engines.template import TEMPLATE_ARGS, Turn
 from rrs_program.errors import InputError
@@ -33,9 +35,8 @@ _PLUMBING = re.compile(
     rf"{SECRETS}|client$|base$|url$|endpoint$|region|location|project|organization|^api_|timeout|retries"
     r"|^(seed|cache|user|metadata)$"
 )
-_TOO_LONG = re.compile(
-    r"context (length|window|size)|maximum (allowed|model) length|max_(completion_)?tokens.*too large"
-)
+_GROWING = lm15.CacheConfig(prefix="history")
+"""Claude caches a prompt only if it is asked to."""
 _NO_LOGPROBS: set[Engine | tuple[str, Any]] = set()
 """Those that have refused to give log-probabilities: engines, and other models with their address."""
 
@@ -53,7 +54,7 @@ class Position(NamedTuple):
 
 
 def is_too_long(error: LMInvalidRequestError) -> bool:
-    return isinstance(error, ContextWindowExceededError) or bool(_TOO_LONG.search(str(error)))
+    return isinstance(error, ContextWindowExceededError) or bool(TOO_LONG.search(str(error)))
 
 
 def other_options(options: dict[str, Any]) -> dict[str, Any]:
@@ -94,6 +95,21 @@ class Client:
     @property
     def context(self) -> int | None:
         return self.engine.context if self.engine else None
+
+    @property
+    def _provider(self) -> Provider | None:
+        if self._template or not (self.engine or isinstance(self.lm.engine, str)):
+            return None
+        return self.engine.provider if isinstance(self.engine, ChatEngine) else provider_of(self.lm.model)
+
+    @property
+    def least_tokens(self) -> int:
+        """The fewest that a request may ask for."""
+        return self._provider.least_tokens if self._provider else 1
+
+    def was_refused(self, error: LMInvalidRequestError) -> bool:
+        """Whether a provider has turned down this request alone, as its content filter may."""
+        return not self._template and not isinstance(error, LMUnsupportedModelError)
 
     @property
     def sampling(self) -> dict[str, Any]:
@@ -219,8 +235,15 @@ class Client:
         options, rollout = self.config | options | {"max_tokens": tokens}, self.options.get("rollout_id")
         if (seed := self.options.get("seed")) is not None:
             options["seed"] = derive(seed, rollout, *position)
+        if provider := self._provider:
+            options |= provider.changes(self.options | options, brief=prompt.brief, forced=prompt.is_forcing)
+            if self.engine and "thinking" in options:
+                options[THINKING] = options.pop("thinking")
+            if provider.is_claude and not self.engine:
+                options |= {"seed": None, "prompt_cache": self.options.get("prompt_cache") or _GROWING}
         request = build_request(self.lm, Messages(messages, system), options)
-        sends_stop = extensions or (stop and "stop" in self.lm.supported_params)
+        takes_stop = stop and "stop" in self.lm.supported_params and not (provider and provider.hides_thinking)
+        sends_stop = extensions or takes_stop
         config = replace(
             request.config,
             stop=(*request.config.stop, *(stop if sends_stop else ())),

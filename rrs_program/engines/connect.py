@@ -1,6 +1,7 @@
 """Make a `dspy.LM` that can continue a transcript."""
 
 import json
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,9 +9,12 @@ import dspy
 
 from rrs_program.engines.bridge import AsyncBridge, SyncBridge
 from rrs_program.engines.prices import checked, priced
-from rrs_program.engines.registry import open_engine
+from rrs_program.engines.providers import THINKING
+from rrs_program.engines.registry import open_engine, recognise
 from rrs_program.engines.template import TEMPLATE_ARGS
 from rrs_program.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 
 def connect(
@@ -21,6 +25,7 @@ def connect(
     api_key: str | None = None,
     timeout: float = 3600.0,
     chat_template: str | None = None,
+    tokenizer: str | None = None,
     thinking: bool | dict[str, Any] | None = None,
     template_args: Mapping[str, Any] | None = None,
     precision: str | None = None,
@@ -34,10 +39,12 @@ def connect(
     Args:
         model: A Hugging Face id or a folder; for `litellm`, also `provider/name`. With a URL the server is asked.
         url: The server.
-        engine: `sglang` (the default with a URL), `local` (without), `litellm` or `litellm-chat`.
+        engine: `sglang`, `llama.cpp`, `ollama`, `local`, `litellm` or `litellm-chat`. By default the one that suits
+            the server, or `local` without a URL.
         api_key: By default `RRS_API_KEY`, or the provider's own variable, from the environment. It is never saved.
         timeout: The seconds that a server may stay silent during a request.
         chat_template: Jinja source that replaces the model's own template.
+        tokenizer: A Hugging Face id or a folder whose tokenizer and template to use, in place of the server's.
         thinking: Turns a hybrid model's thinking on or off. By default the model's template decides.
             A dict is litellm's parameter of that name, and is passed on.
         template_args: Any other variables of the chat template.
@@ -45,12 +52,13 @@ def connect(
             or `float32` on a device that is slow at 16 bits.
         prices: `(input, output)` or `(input, output, cached)`, in US dollars per million tokens, for the costs in a
             result. By default a hosted model has the prices in litellm's table, and any other has none.
-        lm_options: For `dspy.LM`. The defaults are `temperature=0.6`, `top_p=0.95`, `cache=False`, `num_retries=4`.
-            With `seed`, each request of a cycle gets a seed derived from it.
+        lm_options: For `dspy.LM`. The defaults are `cache=False`, `num_retries=4` and, if the model takes them,
+            `temperature=0.6` and `top_p=0.95`. With `seed`, each request of a cycle gets a seed derived from it.
+            `num_ctx` is the context that Ollama is asked for.
     """
     prices = checked(prices)  # Before a model takes minutes to load.
     options: dict[str, Any] = {
-        "engine": engine or ("sglang" if url else "local"),
+        "engine": engine or (recognise(url, api_key) if url else "local"),
         "model": model,
         "url": url,
         "api_key": api_key,
@@ -64,7 +72,7 @@ def connect(
         args = (lm_options.pop(TEMPLATE_ARGS, None) or {}) | (body.pop(TEMPLATE_ARGS, None) or {}) | args
         lm_options |= {"extra_body": body} if body else {}
     if isinstance(thinking, dict) and options["engine"].startswith("litellm"):
-        lm_options["thinking"], thinking = thinking, None
+        lm_options[THINKING], thinking = thinking, None
     if "system" in lm_options:
         raise InputError("the system message belongs to the module: use RRSModule(system=...)")
     if not isinstance(thinking, bool | None):
@@ -73,11 +81,18 @@ def connect(
         args = json.loads(json.dumps(args))  # As a run folder or a saved program gives them back.
     except (TypeError, ValueError) as error:
         raise InputError(f"template_args must be JSON values: {error}") from None
-    given = {"thinking": thinking, "template_args": args or None, "precision": precision}
+    given: dict[str, Any]
+    given = {"thinking": thinking, "template_args": args or None, "precision": precision, "tokenizer": tokenizer}
+    if options["engine"] == "ollama":
+        given["num_ctx"] = lm_options.pop("num_ctx", None)
+    elif "num_ctx" in lm_options and not options["engine"].startswith("litellm"):
+        raise InputError("only Ollama takes num_ctx: another server's context is set when it starts")
     options |= {name: value for name, value in given.items() if value is not None}
     opened = open_engine(**options)
+    if opened.template and opened.template.waits_to_be_asked:
+        logger.warning("%s thinks only when asked to: give --thinking, or thinking=True.", opened.model)
     # DSPy's cache would hand back one sample as many, so it is off unless asked for.
-    defaults: dict[str, Any] = {"temperature": 0.6, "top_p": 0.95, "cache": False, "num_retries": 4}
+    defaults: dict[str, Any] = opened.defaults(lm_options) | {"cache": False, "num_retries": 4}
     lm = dspy.LM(
         f"{opened.name}/{opened.model.lstrip('/')}",
         model_type="chat",

@@ -3,7 +3,9 @@
 import json
 import logging
 import os
-from collections.abc import AsyncGenerator, Callable
+import re
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,8 +15,12 @@ from dspy import lm15
 from dspy.clients.engines import AsyncLiteLLMEngine
 from dspy.clients.engines.litellm_errors import litellm_errors
 
+from rrs_program.engines import dialects
 from rrs_program.engines.base import TAIL, ChatEngine, Completion, Job, Logprobs
-from rrs_program.engines.http import Server
+from rrs_program.engines.http import TOO_LONG, Server
+from rrs_program.engines.names import choose, hub_id
+from rrs_program.engines.ollama import CONTEXT, UNCUT
+from rrs_program.engines.providers import THINKING, provider_of
 from rrs_program.engines.template import SWITCHES, TEMPLATE_ARGS, Template
 from rrs_program.errors import EngineError, InputError
 from rrs_program.transcript import split_thought
@@ -23,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 # Providers whose servers take a prompt as it stands at /v1/completions.
 _RAW = ("hosted_vllm", "openai", "text-completion-openai", "llamafile", "lm_studio")
+_SAMPLING = ("temperature", "top_p")
 _LEG = 2048  # Tokens a request, so that a loop is noticed early.
 ABORTED = "the server aborted the request"
 
@@ -47,6 +54,7 @@ class LiteLLMEngine(ChatEngine):
         api_key: str | None = None,
         timeout: float = 3600.0,
         chat_template: str | None = None,
+        tokenizer: str | None = None,
         thinking: bool | None = None,
         template_args: dict[str, Any] | None = None,
     ):
@@ -63,26 +71,64 @@ class LiteLLMEngine(ChatEngine):
         self._client: dict[str, Any] = {"timeout": timeout, "api_key": api_key}
         self.template, self._args = None, dict(template_args or {})
         self._chat_options: dict[str, Any] = {}
+        self._owner, source, route = "", "", provider
         if url and provider in _RAW:
             url = Server(url, api_key, timeout).url
             url = url if urlsplit(url).path else url + "/v1"
             name, source = self._find(name, Server(url, api_key, timeout))
-            known = None
+            root = Server(url.removesuffix("/v1"), api_key, timeout)
+            if ":" in name and root.describe("/api/version").get("version"):
+                url, route = root.url, "ollama_chat"  # Its `/v1` cuts prompts, and takes no setting against that.
+        if url and route in _RAW:
+            known, source = None, tokenizer or source
             if not chat or self._args or thinking is not None:
-                known = _template(source, chat_template, thinking=thinking, template_args=self._args)
+                load = Template.load if tokenizer else _template
+                known = load(source, chat_template, thinking=thinking, template_args=self._args)
             self.template = None if chat else known
             self._args = known.args if known else self._unchecked(source, thinking)
             self._chat_options = {TEMPLATE_ARGS: self._args} if self._args else {}
         elif self._args:
             raise InputError(f"{provider} takes no template arguments: they need a server of your own, by its URL")
         elif thinking is not None:
-            if provider != "ollama_chat":
+            if route != "ollama_chat":
                 raise InputError(f"{provider} has no thinking switch that RRS can set: try its `reasoning_effort`")
             self._args = self._chat_options = {"think": thinking}
         self._client["api_base"] = url
         self._client = {key: value for key, value in self._client.items() if value}
         self._name, self.model = name, f"{provider}/{name}"
-        self._chat = AsyncLiteLLMEngine(wire_model=self.model, **self._client)
+        self.provider = provider_of(f"{route}/{name}")
+        self._chat = AsyncLiteLLMEngine(wire_model=self.provider.model, **self._client)
+        # Elsewhere `max_completion_tokens` may be ignored. litellm renames `max_tokens` for those that refuse it.
+        self._says_max_tokens = route not in _RAW or self._owner not in ("", "vllm", "sglang", "openai", "system")
+        self._takes_seed = self._takes({"seed": 1})
+
+    def defaults(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Only those that the model takes."""
+        import litellm
+
+        options = {name: given[name] for name in ("reasoning_effort", *_SAMPLING) if given.get(name) is not None}
+        for name in () if given.get("drop_params") or litellm.drop_params else options.keys() & _SAMPLING:
+            if not self._takes({key: options[key] for key in options.keys() & {name, "reasoning_effort"}}):
+                raise InputError(f"{self.model} does not take {name}={options[name]}: leave it out")
+        if given.get("seed") is not None and not self._takes_seed:
+            logger.warning("%s takes no seed, so its replies cannot be repeated.", self.model)
+        return {
+            name: value
+            for name, value in super().defaults(given).items()
+            if self._takes(options | {name: value}) and not self.provider.rules_out(name, given)
+        }
+
+    def _takes(self, options: dict[str, Any]) -> bool:
+        import litellm
+
+        provider, _, name = self.provider.model.partition("/")
+        if provider == "hosted_vllm":
+            return True
+        try:
+            litellm.get_optional_params(model=name, custom_llm_provider=provider, drop_params=False, **options)
+        except litellm.UnsupportedParamsError:
+            return False
+        return True
 
     @property
     def template_args(self) -> dict[str, Any]:
@@ -102,27 +148,33 @@ class LiteLLMEngine(ChatEngine):
         cards = server.describe("/models").get("data") or []
         if not cards and not name:
             raise EngineError(f"the server at {server.url} lists no model: name one")
-        # A server may list the folder in Hugging Face's cache that a model's id stands for.
-        folder = f"models--{name.replace('/', '--')}/"
-        card = next((card for card in cards if not name or name == card["id"] or folder in card["id"]), None)
-        if card is None:
-            if cards and not Path(name).is_dir():
-                raise EngineError(f"the server runs {', '.join(card['id'] for card in cards[:5])}, not {name}")
+        listed = {card["id"]: card for card in cards}
+        if name and name not in listed and (not cards or Path(name).is_dir()):
             card = {**cards[0], "root": name} if cards else {"id": name}
-        self.context = card.get("max_model_len") and card["max_model_len"] - 16  # Its count may differ from ours.
-        return card["id"], name if folder in card["id"] else card.get("root") or card["id"]
+        else:
+            card = listed[choose(name, list(listed), first=True)]
+        context = card.get("max_model_len") or (card.get("meta") or {}).get("n_ctx")
+        self.context = context and context - 16  # Its count may differ from ours.
+        self._owner = card.get("owned_by", "")
+        source = card.get("root") or card["id"]
+        # What the server calls its model may mean nothing here, and then the user's name for it is the better guess.
+        unknown = not Path(source).is_dir() and not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source)
+        return card["id"], name if name and (unknown or hub_id(source) == name) else source
 
     async def generate(self, job: Job) -> AsyncGenerator[Completion, None]:
         import litellm
 
         assert self.template is not None
-        done = Completion()
+        done, extra = Completion(), {"skip_special_tokens": False} | ({"top_k": job.top_k} if job.top_k else {})
+        if is_vllm := self._owner == "vllm":  # Whether it would add a BOS varies with its version of transformers.
+            extra["add_special_tokens"] = False
+        prompt = self.template.for_text_server(job.text, False if is_vllm else None)
         while not done.finish_reason:
             left = job.max_tokens - done.completion_tokens
-            with litellm_errors(model=self.model):
+            with _overflow(), litellm_errors(model=self.model):
                 reply = await litellm.atext_completion(
                     model=f"text-completion-openai/{self._name}",
-                    prompt=self.template.for_text_server(job.text) + done.text,
+                    prompt=prompt + done.text,
                     max_tokens=min(left, _LEG),
                     temperature=job.temperature,
                     top_p=job.top_p,
@@ -130,7 +182,7 @@ class LiteLLMEngine(ChatEngine):
                     seed=job.seed,
                     logprobs=1 if job.logprobs else None,
                     max_retries=0,
-                    extra_body={"skip_special_tokens": False} | ({"top_k": job.top_k} if job.top_k else {}) | job.extra,
+                    extra_body=extra | job.extra,
                     **{"api_key": "none"} | self._client,
                 )
             choice, usage = reply.choices[0], reply.usage
@@ -149,15 +201,25 @@ class LiteLLMEngine(ChatEngine):
             )
             yield done
 
+    def _adapted(self, config: lm15.Config) -> lm15.Config:
+        extensions = (given := config.extensions or {}) | self._chat_options
+        body = dict(given.get("extra_body") or {})
+        if TEMPLATE_ARGS in self._chat_options:
+            extensions[TEMPLATE_ARGS] = body.pop(TEMPLATE_ARGS, {}) | given.get(TEMPLATE_ARGS, {}) | self._args
+            extensions["extra_body"] = body
+        if THINKING in extensions:
+            extensions["thinking"] = extensions.pop(THINKING)
+        if self.provider.is_ollama:
+            extensions = {"num_ctx": CONTEXT} | extensions | {"extra_body": body | UNCUT}
+        if self.provider.is_claude and self.provider.listed.get("supports_prompt_caching"):
+            extensions.setdefault("cache_control_injection_points", [{"location": "message", "index": -1}])
+        if self._says_max_tokens and config.max_tokens:
+            extensions["max_tokens"], config = config.max_tokens, replace(config, max_tokens=None)
+        return replace(config, extensions=extensions or None, seed=config.seed if self._takes_seed else None)
+
     async def chat(self, request: lm15.Request, emit: Callable[[Any], None] | None) -> lm15.Response:
-        if self._chat_options:
-            extensions = (given := request.config.extensions or {}) | self._chat_options
-            if TEMPLATE_ARGS in self._chat_options:
-                body = dict(given.get("extra_body") or {})
-                extensions[TEMPLATE_ARGS] = body.pop(TEMPLATE_ARGS, {}) | given.get(TEMPLATE_ARGS, {}) | self._args
-                extensions["extra_body"] = body
-            request = replace(request, config=replace(request.config, extensions=extensions))
-        response = await self._chat.complete(request)
+        with _overflow():
+            response = await self._chat.complete(replace(request, config=self._adapted(request.config)))
         if is_aborted(response.provider_data):
             raise lm15.ServerError(ABORTED)
         thought = "".join(part.text for part in response.message.parts if part.type == "thinking")
@@ -165,10 +227,9 @@ class LiteLLMEngine(ChatEngine):
         finished = response.finish_reason != "length"
         others = [part for part in response.message.parts if part.type not in ("text", "thinking")]
         if not thought:
-            thought, reply, _ = split_thought(
-                reply, not finished and bool(self.template and self.template.opens_thought)
-            )
-            if not thought and not emit:
+            given, opens = reply, not finished and bool(self.template and self.template.opens_thought)
+            thought, reply, _ = split_thought(dialects.of_reply(reply).from_model(reply), opens)
+            if not thought and not emit and (reply == given or dialects.of_reply(given) is dialects.PLAIN):
                 return response
         elif reply and not emit:
             return response  # As it came, with any signature that the provider wants back.
@@ -179,6 +240,17 @@ class LiteLLMEngine(ChatEngine):
             emit(lm15.TextDelta(reply, part_index=1))
         parts = [lm15.ThinkingPart(thought), lm15.TextPart(reply), *others]
         return replace(response, message=lm15.Message.assistant(parts))
+
+
+@contextmanager
+def _overflow() -> Iterator[None]:
+    """llama.cpp reports a full context as its own fault, and litellm takes Ollama's report for a lost connection."""
+    try:
+        yield
+    except (lm15.ServerError, lm15.TransportError) as error:
+        if TOO_LONG.search(error.message):
+            raise lm15.ContextLengthError(error.message) from error
+        raise
 
 
 def _logprobs(given: dict[str, Any]) -> Logprobs:

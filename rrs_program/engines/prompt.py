@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 from dspy import lm15
 from dspy.utils.exceptions import LMServerError
 
+from rrs_program.engines import dialects
 from rrs_program.engines.base import TAIL, Completion, rounded
 from rrs_program.engines.litellm import ABORTED, is_aborted
 from rrs_program.engines.repetition import is_looping
@@ -42,6 +43,9 @@ class Prompt:
     """Whether the model is known to think."""
     began_in_thought: bool = False
     in_thought: bool = False
+    brief: bool = False
+    """Whether the model is to reply without thinking again."""
+    is_forcing: bool = False
 
     thinking_allowance: ClassVar[int] = 256
     """The tokens of thinking that may come before a forced answer."""
@@ -115,7 +119,8 @@ class Prompt:
 
     def forcing(self, lead: str, demand: str, stop: tuple[str, ...]) -> tuple[Self, tuple[str, ...]]:
         """The prompt that makes the model answer at once, and the stop strings for that request."""
-        return self._asking(f"Stop here, and think no further. {demand} Write nothing else.")._afresh(), ()
+        asked = self._asking(f"Stop here, and think no further. {demand} Write nothing else.")
+        return evolve(asked._afresh(), is_forcing=True), ()
 
     def forced(self, lead: str, close: str) -> tuple[str, str]:
         """The answer that it then gave, and any closing that a stop string took from it."""
@@ -148,6 +153,7 @@ class Prompt:
         if is_aborted(response.provider_data):  # From a plain `dspy.LM`, whose retries are past.
             raise LMServerError(ABORTED)
         thought, reply = text_of(response, "thinking"), text_of(response, "text")
+        reply = dialects.of_reply(reply).from_model(reply)
         if thought and reply.strip() in ("", thought.strip()):
             text = f"{OPEN}{quote(thought)}"
         else:
@@ -167,7 +173,8 @@ class Prompt:
         )
 
     def _cued(self, cue: Message, transcript: Transcript) -> Self:
-        return self._asking(f"{cue.marker} {quote(cue.text)}".strip())
+        asked = self._asking(f"{cue.marker} {quote(cue.text)}".strip())
+        return evolve(asked, brief=not transcript.reopen_thinking, is_forcing=False)
 
     def _quoting(self, reply: Message) -> Self:
         """With another model's reply, as if this one had written it."""

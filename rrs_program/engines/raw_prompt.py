@@ -9,9 +9,11 @@ from dspy import lm15
 
 from rrs_program.engines.base import Completion, Engine
 from rrs_program.engines.bridge import EXTENSION
+from rrs_program.engines.dialects import PLAIN
 from rrs_program.engines.prompt import CLOSE, OPEN, Prompt, in_the_open, text_of
 from rrs_program.engines.template import Template, Turn, pack, unpack
-from rrs_program.transcript import THINK, Message, Transcript, evolve, split_thought
+from rrs_program.errors import ContextError
+from rrs_program.transcript import END_THINK, THINK, Message, Transcript, evolve, split_thought
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -31,6 +33,11 @@ class RawPrompt(Prompt):
     def open(cls, engine: Engine, template: Template, turns: list[Turn], route: str, late: bool) -> Self:
         """A model that comes `late` has no draft of its own to show that it thinks, so its template must tell."""
         text = template.open(turns)
+        if engine.context and not late and template.outgrows(text, engine.context):
+            raise ContextError(
+                f"the problem is too long: its prompt has {len(text):,} characters, "
+                f"and the model's context holds {engine.context:,} tokens"
+            )
         opens = text.rstrip().endswith(THINK)
         thinks = opens or (late and template.can_think)
         empty = cls(engine=engine, template=template, turns=tuple(turns), route=route, opening=len(text), thinks=thinks)
@@ -53,7 +60,7 @@ class RawPrompt(Prompt):
         return self.template.can_think
 
     def forcing(self, lead: str, demand: str, stop: tuple[str, ...]) -> tuple[Self, tuple[str, ...]]:
-        return self._plus(f"{self._close}\n\n{lead}")._afresh(), stop
+        return self._plus(f"{self._close or self._start}\n\n{lead}")._afresh(), stop
 
     def forced(self, lead: str, close: str) -> tuple[str, str]:
         return lead + self.written, "" if self.cut_off else close
@@ -66,12 +73,13 @@ class RawPrompt(Prompt):
         return evolve(self._plus(text, split_thought(written, self.began_in_thought)[2]), written=written)
 
     def begun(self, text: str) -> Self:
-        return self.saying(f"{CLOSE}\n\n{text}" if self.in_thought else text)
+        return self.saying(f"{CLOSE}\n\n{text}" if self.in_thought else self._start + text)
 
     def shortened(self, completion: Completion, characters: int) -> Completion:
         text, ids, decode = completion.text[:characters], unpack(completion.ids), self.template.decode
-        keep = bisect_right(range(1, len(ids) + 1), characters, key=lambda n: len(decode(ids[:n])))
-        kept = pack(ids[:keep]) + self.template.encode(text[len(decode(ids[:keep])) :])
+        own = self.template.dialect.to_model(text)
+        keep = bisect_right(range(1, len(ids) + 1), len(own), key=lambda n: len(decode(ids[:n])))
+        kept = pack(ids[:keep]) + self.template.encode(own[len(decode(ids[:keep])) :])
         return evolve(
             completion,
             text=text,
@@ -92,23 +100,29 @@ class RawPrompt(Prompt):
 
     def completion(self, response: lm15.Response, stop: tuple[str, ...]) -> Completion:
         data, usage = response.provider_data, response.usage
-        ids = b64decode(data["ids"])
-        return Completion(
-            text=self.template.mark_quoted_tags(text_of(response, "text"), ids),
+        ids, text, dialect = b64decode(data["ids"]), text_of(response, "text"), self.template.dialect
+        completion = Completion(
+            text=self.template.read(text, ids),
             ids=ids,
             prompt_tokens=usage.input_tokens,
             cached_tokens=usage.cache_read_tokens,
             completion_tokens=usage.output_tokens,
             finish_reason=data["finish_reason"],
-            stopped_on=data["stopped_on"],
+            stopped_on=dialect.from_model(data["stopped_on"]),
             logprobs=tuple(map(tuple, data.get("logprobs", ()))),  # DSPy's cache may hold an older reply.
         )
+        if dialect is PLAIN or completion.finish_reason == "stop" or (settled := dialect.settled(text)) == text:
+            return completion
+        # Cut off inside a mark of several tokens, which nothing that RRS adds could follow.
+        whole = self.shortened(completion, len(self.template.read(settled, ids)))
+        return evolve(whole, completion_tokens=completion.completion_tokens)
 
     def _cued(self, cue: Message, transcript: Transcript) -> Self:
         reopen = self.thinks and transcript.reopen_thinking
         body = f" {self.template.quote(cue.text)}" if cue.text else ""
         system = [turn for turn in self.turns[:1] if turn.role == "system"]
-        if not transcript.inline and (glue := self.template.glue(*system)):
+        inline = transcript.inline and not self.template.dialect.skips  # A reply in a channel cannot think again.
+        if not inline and (glue := self.template.glue(*system)):
             # An empty thought is how these templates themselves switch thinking off.
             thought = OPEN if reopen else f"{OPEN}{CLOSE}\n\n" if self.thinks else glue.no_thought
             return self._plus(f"{self._close}{glue.before}{cue.marker}{body}{glue.after}{thought}", reopen)
@@ -118,7 +132,9 @@ class RawPrompt(Prompt):
 
     def _quoting(self, reply: Message) -> Self:
         thinking, text = self.template.quote(reply.thinking), self.template.quote(reply.text)
-        return self._plus(f"{thinking}{CLOSE}\n\n{text.lstrip()}" if self.in_thought else in_the_open(thinking, text))
+        if self.in_thought:
+            return self._plus(f"{thinking}{CLOSE}\n\n{text.lstrip()}")
+        return self._plus(self._start + in_the_open(thinking, text))
 
     def _appended(self, completion: Completion) -> Self:
         ids = self.ids + completion.ids
@@ -134,6 +150,13 @@ class RawPrompt(Prompt):
     @property
     def _close(self) -> str:
         return CLOSE if self.in_thought else ""
+
+    @property
+    def _start(self) -> str:
+        """What a reply that RRS begins must have before it, if the model's turn is still empty."""
+        dialect = self.template.dialect
+        glue = dialect.skips and self.template.glue()
+        return THINK + END_THINK if glue and self.text.endswith(glue.after) else ""
 
     def _plus(self, text: str, in_thought: bool = False) -> Self:
         ids = self.template.encode(text)

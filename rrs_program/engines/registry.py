@@ -5,14 +5,47 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from rrs_program.engines.base import Engine
-from rrs_program.errors import InputError, require
+from rrs_program.errors import EngineError, InputError, require
 
 DEFAULT_MODEL = "deepseek-ai/DeepSeek-R1-Distill-Qwen-1.5B"
-NAMES = ("sglang", "local", "litellm", "litellm-chat")
+NAMES = ("sglang", "llama.cpp", "ollama", "local", "litellm", "litellm-chat")
 PRECISIONS = ("int8", "bfloat16", "float16", "float32")
+SEEDS_IGNORED = (
+    "ignores seeds, as SGLang does before 1.0 unless it starts with "
+    "--enable-deterministic-inference --attention-backend triton."
+)
 
 _open: WeakValueDictionary[str, Engine] = WeakValueDictionary()
 _opening = threading.Lock()
+
+
+def ignores_seeds(sglang_version: str | None, deterministic: bool | None) -> bool:
+    return str(sglang_version).startswith("0.") and not deterministic
+
+
+def recognise(url: str, api_key: str | None) -> str:
+    """The engine for whatever listens there."""
+    from rrs_program.engines.http import Server
+
+    server = Server(url.rstrip("/").removesuffix("/v1"), api_key, 30)
+    if any("model_path" in server.describe(path) for path in ("/get_model_info", "/model_info")):
+        return "sglang"
+    cards = server.describe("/v1/models").get("data") or server.describe("/models").get("data") or []
+    if any(card.get("owned_by") == "llamacpp" for card in cards):
+        return "llama.cpp"
+    if server.describe("/api/version").get("version") and "models" in server.describe("/api/tags"):
+        return "ollama"
+    if not cards:
+        raise EngineError(f"{url} lists no model, as SGLang, vLLM, llama.cpp and Ollama would: check the address")
+    return "litellm"
+
+
+def provider_in(model: str | None) -> str | None:
+    """The `openai` of `openai/gpt-5`. The `Qwen` of `Qwen/Qwen3-4B` is not one of litellm's providers."""
+    import litellm
+
+    prefix, slash, _ = (model or "").partition("/")
+    return prefix if slash and prefix in litellm.provider_list else None
 
 
 def open_engine(
@@ -22,6 +55,14 @@ def open_engine(
         raise InputError(f"there is no precision {precision!r}: choose from {', '.join(PRECISIONS)}")
     if precision is not None and engine != "local" and engine in NAMES:
         raise InputError("only the local engine takes a precision: a server's is set when it starts")
+    if engine == "ollama":
+        from rrs_program.engines.ollama import OllamaEngine
+
+        return OllamaEngine(model, url or "http://127.0.0.1:11434", **options)
+    if engine == "llama.cpp":
+        from rrs_program.engines.llama_cpp import LlamaCppEngine
+
+        return LlamaCppEngine(model, url or "http://127.0.0.1:8080", **options)
     if engine == "sglang":
         from rrs_program.engines.sglang import SGLangEngine
 
@@ -29,8 +70,8 @@ def open_engine(
             raise InputError("the sglang engine needs the server's URL; `rrs serve` starts one")
         return SGLangEngine(model, url, **options)
     if engine == "local":
-        if url:
-            raise InputError("the local engine runs in this process and takes no URL")
+        if url or options.get("tokenizer"):
+            raise InputError("the local engine runs in this process, and takes no URL and no other tokenizer")
         require("local", "torch", "accelerate")
         from rrs_program.engines.local import LocalEngine
 

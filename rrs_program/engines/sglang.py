@@ -1,7 +1,6 @@
 """SGLang's native `/generate`, with token ids, so that every request extends a prefix in its radix cache."""
 
 import logging
-import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from dataclasses import replace
@@ -13,6 +12,8 @@ from dspy import lm15
 
 from rrs_program.engines.base import TAIL, Completion, Constraint, Engine, Job, steady
 from rrs_program.engines.http import Server, refusal
+from rrs_program.engines.names import hub_id, same_model
+from rrs_program.engines.registry import SEEDS_IGNORED, ignores_seeds
 from rrs_program.engines.template import Template, pack, unpack
 from rrs_program.errors import EngineError
 
@@ -40,14 +41,15 @@ class SGLangEngine(Engine):
         api_key: str | None = None,
         timeout: float = 3600.0,
         chat_template: str | None = None,
+        tokenizer: str | None = None,
         **template_options: Any,
     ):
         self.server = Server(url.rstrip("/").removesuffix("/v1"), api_key, timeout)
         served = self.server.describe("/get_model_info") or self.server.describe("/model_info")
         if "model_path" not in served:
             raise EngineError(f"{url} is not an SGLang server with a model; for other servers use the litellm engine")
-        self.model, tokenizer = _identify(model, served)
-        self.template = Template.load(tokenizer, chat_template, **template_options)
+        self.model, source = _identify(model, served, tokenizer)
+        self.template = Template.load(tokenizer or source, chat_template, **template_options)
 
         info = self.server.describe("/get_server_info") or self.server.describe("/server_info")
         self.routed = "router_manager" in info or "version" not in info
@@ -55,6 +57,7 @@ class SGLangEngine(Engine):
         self._has_grammars = not any(worker.get("grammar_backend") == "none" for worker in workers)
         self._refused: set[Constraint] = set()
         self._throttles = not self.routed and not str(info["version"]).startswith("0.")
+        self._seedless = any(ignores_seeds(w.get("version"), w.get("enable_deterministic_inference")) for w in workers)
         self._incremental = any(worker.get("incremental_streaming_output") for worker in workers)
         limits = [w.get(name) for w in workers for name in ("max_req_input_len", "context_length")]
         limits += [steady(w.get("max_total_num_tokens") or 0) for w in workers]
@@ -71,6 +74,11 @@ class SGLangEngine(Engine):
             with suppress(EngineError):
                 return [Server(worker["url"], api_key, 3).describe("/get_server_info", timeout=3)] * len(workers)
         return []
+
+    def defaults(self, given: dict[str, Any]) -> dict[str, Any]:
+        if self._seedless and given.get("seed") is not None:
+            logger.warning("This server %s", SEEDS_IGNORED)
+        return super().defaults(given)
 
     def honours(self, constraint: Constraint) -> bool:
         return self._has_grammars
@@ -135,7 +143,7 @@ class SGLangEngine(Engine):
             "stop": job.stop or None,
             "sampling_seed": job.seed,
             "skip_special_tokens": False,
-            "stream_interval": _INTERVAL if self._throttles and not job.live else None,
+            "stream_interval": (job.interval if job.live else _INTERVAL) if self._throttles else None,
             "regex": (job.constraint and job.constraint.regex) or None,
             "json_schema": (job.constraint and job.constraint.schema) or None,
         } | job.extra
@@ -213,24 +221,20 @@ def completion_from(text: str, ids: list[int], meta: dict[str, Any]) -> Completi
     )
 
 
-def _identify(model: str | None, served: dict[str, Any]) -> tuple[str, str]:
+def _identify(model: str | None, served: dict[str, Any], own_tokenizer: str | None) -> tuple[str, str]:
     """The model's name, and where to load its tokenizer from."""
     path = served["model_path"]
     tokenizer = served.get("tokenizer_path") or path
-    name = _hub_id(path)
+    name = hub_id(path)
     if model is None:
-        source = tokenizer if Path(tokenizer).is_dir() else _hub_id(tokenizer)
-        if source.startswith(("/", ".")) and not Path(source).is_dir():
+        source = tokenizer if Path(tokenizer).is_dir() else hub_id(tokenizer)
+        if source.startswith(("/", ".")) and not Path(source).is_dir() and not own_tokenizer:
             raise EngineError(f"the server's model is its own folder {path}: name the model, for its tokenizer")
         return name, source
-    if model.lower() in (name.lower(), path.lower(), str(served.get("served_model_name")).lower()):
-        return name, next((where for where in (tokenizer, model) if Path(where).is_dir()), _hub_id(tokenizer))
-    if not name.startswith(("/", ".")) and not Path(model).is_dir():
+    on_hub = not name.startswith(("/", "."))
+    named = model.lower() in (name.lower(), path.lower(), str(served.get("served_model_name")).lower())
+    if named or (on_hub and not Path(model).is_dir() and same_model(model, name)):
+        return name, next((where for where in (tokenizer, model) if Path(where).is_dir()), hub_id(tokenizer))
+    if on_hub and not Path(model).is_dir():
         raise EngineError(f"the server runs {name}, not {model}")
     return model, model
-
-
-def _hub_id(path: str) -> str:
-    """The id of a model in Hugging Face's cache; any other path as it is."""
-    cached = re.search(r"models--([^/]+?)--([^/]+)/snapshots/", path)
-    return f"{cached[1]}/{cached[2]}" if cached else path

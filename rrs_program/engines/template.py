@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 from jinja2 import Environment, TemplateError
 
+from rrs_program.engines import dialects
 from rrs_program.errors import EngineError, InputError
 from rrs_program.transcript import BREAK, END_THINK, THINK
 
-_USUAL_CONTROLS = re.compile(r"</?think>|<[|｜][^\s<>|｜]{1,40}[|｜]>|<(?:start|end)_of_turn>|\[/?INST\]")
+_USUAL_CONTROLS = re.compile(r"</?think>|<[|｜][^\s<>|｜]{1,40}[|｜]>|<(?:start|end)_of_turn>|\[/?(?:INST|THINK)\]")
 SWITCHES = ("enable_thinking", "thinking")
 """The variables by which hybrid models' templates turn thinking on and off."""
 TEMPLATE_ARGS = "chat_template_kwargs"
@@ -57,7 +58,8 @@ def quote(text: str, controls: re.Pattern[str] = _USUAL_CONTROLS) -> str:
 class Template:
     """Renders the opening once, and gives the glue for later turns.
 
-    Earlier turns are never rendered again, because reasoning models' templates strip their thinking.
+    Earlier turns are never rendered again, because reasoning models' templates strip their thinking. Its texts mark
+    thinking with `<think>` whatever the model's dialect, which only `encode` and `for_text_server` write.
     """
 
     def __init__(
@@ -72,11 +74,15 @@ class Template:
         self.tokenizer, self._adds_bos = tokenizer, adds_bos
         added = tokenizer.added_tokens_decoder
         controls = {t.content for t in added.values() if len(t.content) > 1 and (t.special or t.content[0] in "<[")}
-        self._controls = re.compile("|".join(map(re.escape, sorted(controls | {THINK, END_THINK}, key=len)[::-1])))
-        self._end_think = next((i for i, token in added.items() if token.content == END_THINK), None)
-        self.encode = lru_cache(maxsize=256)(self._encode)  # Every cycle inserts the same few cues.
-        self._piece = lru_cache(maxsize=None)(lambda token: self.decode([token]))
         source = tokenizer.get_chat_template()
+        self.dialect = dialects.of_model(source, controls)
+        controls |= {THINK, END_THINK, *self.dialect.tokens}
+        self._controls = re.compile("|".join(map(re.escape, sorted(controls, key=len)[::-1])))
+        if not hasattr(tokenizer, "vocab_size"):  # Then the template may not show every one.
+            self._controls = re.compile(f"{self._controls.pattern}|{_USUAL_CONTROLS.pattern}")
+        self._end_think = next((i for i, token in added.items() if token.content == self.dialect.closes), None)
+        self._encode_cue = lru_cache(maxsize=256)(self._encode)  # Every cycle inserts the same few.
+        self._piece = lru_cache(maxsize=None)(lambda token: self.decode([token]))
         self.digest = blake2b(source.encode(), digest_size=8).hexdigest()
         self.date_formats = [match[2] for match in _CLOCK.finditer(source)]
         """The formats in which the template prints the time."""
@@ -124,9 +130,10 @@ class Template:
             "rrs_now": {form: now.strftime(form) for form in self.date_formats},
         }
         try:
-            return str(self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True, **args))
+            text = self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True, **args)
         except TemplateError as error:
             raise InputError(f"the model's chat template refuses these messages: {error}") from error
+        return self.dialect.from_model(text)
 
     def _checked(self, args: dict[str, Any], thinking: bool | None) -> dict[str, Any]:
         for name, value in args.items():
@@ -174,10 +181,22 @@ class Template:
                 if own.rpartition("RRS")[2] != given.rpartition("RRS")[2]:
                     raise InputError(f"the system message overrides {name}={self.args[name]}: give only one of them")
 
+    def encode(self, text: str) -> bytes:
+        return self._encode_cue(text) if len(text) < 4096 else self._encode(text)
+
+    def outgrows(self, text: str, tokens: int) -> bool:
+        """Whether a very long text has more than so many tokens. Its beginning is enough to show that."""
+        size = 8 * tokens
+        while size < len(text):
+            if len(self._encode(text[:size])) // 4 > tokens:
+                return True
+            size *= 4
+        return False
+
     def _encode(self, text: str) -> bytes:
         # The template already holds BOS where the model wants one.
-        pieces = (self.tokenizer.encode(piece, add_special_tokens=False, verbose=False) for piece in text.split(BREAK))
-        return b"".join(map(pack, pieces))
+        pieces = self.dialect.to_model(text).split(BREAK)
+        return b"".join(pack(self.tokenizer.encode(piece, add_special_tokens=False, verbose=False)) for piece in pieces)
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self.tokenizer.decode(ids, skip_special_tokens=False, clean_up_tokenization_spaces=False))
@@ -186,16 +205,14 @@ class Template:
         """The text of each token by itself."""
         return list(map(self._piece, ids))
 
-    def mark_quoted_tags(self, text: str, packed: bytes) -> str:
-        """Where a model has a token for `</think>`, the tag spelt out in other tokens is only a quotation."""
-        if self._end_think is None or END_THINK not in text:
-            return text
-        real = packed.count(pack([self._end_think]))
-        if not packed or real == text.count(END_THINK):
-            return text
-        ids = unpack(packed)
-        cut = ids.index(self._end_think) if self._end_think in ids else len(ids)
-        return text.replace(END_THINK, quote(END_THINK), self.decode(ids[:cut]).count(END_THINK))
+    def read(self, text: str, packed: bytes) -> str:
+        """What the model wrote. If it has a token that closes its thinking, the same spelt out is only a quotation."""
+        closes, token = self.dialect.closes, self._end_think
+        if packed and token is not None and closes in text and packed.count(pack([token])) != text.count(closes):
+            ids = unpack(packed)
+            cut = ids.index(token) if token in ids else len(ids)
+            text = text.replace(closes, self.quote(closes), self.decode(ids[:cut]).count(closes))
+        return self.dialect.from_model(text)
 
     def _glue(self, *system: Turn) -> Glue | None:
         """None for a template that takes a single turn."""
@@ -215,7 +232,14 @@ class Template:
     @cached_property
     def can_think(self) -> bool:
         switched_off = self.render([Turn("user", "RRS")]).rstrip().endswith(END_THINK)
-        return self.opens_thought or (END_THINK in str(self.tokenizer.chat_template) and not switched_off)
+        knows = any(mark in str(self.tokenizer.chat_template) for mark in self.dialect.marks[1:])
+        return self.opens_thought or (knows and not switched_off)
+
+    @cached_property
+    def waits_to_be_asked(self) -> bool:
+        """Whether the model could think, but its template's default is not to."""
+        unset = not self.can_think and self.args.keys().isdisjoint(SWITCHES)
+        return unset and any(self._switches(name, self.args) for name in SWITCHES)
 
     @cached_property
     def switched_on(self) -> "Template | None":
@@ -223,14 +247,14 @@ class Template:
         off = {name: True for name in SWITCHES if self.args.get(name) is False}
         return Template(self.tokenizer, self._adds_bos, template_args=self.args | off) if off else None
 
-    def for_text_server(self, text: str) -> str:
-        """The text for a server that tokenises it, and so adds the tokenizer's own BOS."""
-        return text.removeprefix(self._added_bos)
+    def for_text_server(self, text: str, adds_bos: bool | None = None) -> str:
+        """The text for a server that tokenises it. By default, that server adds a BOS if the tokenizer does."""
+        adds = self._tokenizer_adds_bos if adds_bos is None else adds_bos
+        return self.dialect.to_model(text).removeprefix(str(self.tokenizer.bos_token or "") if adds else "")
 
     @cached_property
-    def _added_bos(self) -> str:
-        adds = self._adds_bos or self.tokenizer.encode("RRS")[0] == self.tokenizer.bos_token_id
-        return str(self.tokenizer.bos_token) if adds else ""
+    def _tokenizer_adds_bos(self) -> bool:
+        return self._adds_bos or self.tokenizer.encode("RRS")[0] == self.tokenizer.bos_token_id
 
 
 def _obey_tokenizer_file(tokenizer: Any, name: str) -> None:

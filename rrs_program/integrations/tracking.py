@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 _COST = "rrs.cost"
+_WHO_AM_I = "/api/2.0/preview/scim/v2/Me"
 
 
 def _guarded(function: Callable[P, T]) -> Callable[P, T | None]:
@@ -53,6 +54,8 @@ class Tracker:
     def start(self, identity: str, name: str, params: Mapping[str, Any], experiment: str | None = None) -> None:
         self.client, uri = _client(self.state.get("tracking_uri"))
         experiment = experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or self.state.get("experiment") or "rrs"
+        if uri.startswith("databricks") and not experiment.startswith("/"):
+            experiment = f"/Users/{_databricks_user(uri)}/{experiment}"  # There, a name is a path in the workspace.
         found = self.client.get_experiment_by_name(experiment)
         self.experiment = found.experiment_id if found else self.client.create_experiment(experiment)
         self.identity = identity
@@ -85,6 +88,17 @@ class Tracker:
             if wanted:
                 self._trace(stack)
             yield
+
+    @_guarded
+    def takes(self, name: str | None) -> bool:
+        """Whether the prompt registry takes this name. If not, a warning says what would do."""
+        if self.client._registry_uri.startswith("databricks-uc") and not re.fullmatch(r"[^.]+\.[^.]+\.\w+", name or ""):
+            logger.warning(
+                "The wording will be a file of the run, but not in the registry: on Databricks, give --name as "
+                "catalog.schema.name, with only letters, digits and underscores in its last part."
+            )
+            return False
+        return True
 
     @_guarded
     def register(self, name: str, text: str, alias: str, message: str) -> str:
@@ -234,6 +248,13 @@ def load_prompt(uri: str) -> str:
         raise InputError(f"cannot load {uri} from MLflow: {error.message}") from error
 
 
+def _databricks_user(uri: str) -> str:
+    from mlflow.utils.databricks_utils import get_databricks_host_creds
+    from mlflow.utils.rest_utils import http_request_safe
+
+    return str(http_request_safe(get_databricks_host_creds(uri), _WHO_AM_I, "GET").json()["userName"])
+
+
 def _client(remembered: str | None, create: bool = True) -> tuple[Any, str]:
     # By default MLflow waits minutes for a server that is down.
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
@@ -254,4 +275,4 @@ def _client(remembered: str | None, create: bool = True) -> tuple[Any, str]:
                 mlflow.MlflowClient(f"sqlite:///{folder}/new.db").search_experiments()
                 if not path.exists():
                     Path(folder, "new.db").rename(path)
-    return mlflow.MlflowClient(uri, uri), uri
+    return mlflow.MlflowClient(uri), uri  # The registry is MLFLOW_REGISTRY_URI, or the one that goes with the store.

@@ -154,6 +154,7 @@ def compile_wording(
         params |= {"signature": OwnTask(module.signature).fields}
         params |= {"metric": getattr(metric, "__name__", type(metric).__name__)} if metric else {}
         tracker.start(uuid.uuid4().hex, f"optimize {out.stem}", settings | params, experiment)
+        ledger.registers = bool(tracker.takes(name))  # So that any warning comes before the search.
         try:
             bench.run_all([first], validation, threads)
             if tune_strategy:

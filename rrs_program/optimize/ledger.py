@@ -30,6 +30,7 @@ class Ledger:
     train: list[dspy.Example]
     validation: list[dspy.Example]
     tracker: Tracker
+    registers: bool = True
 
     @property
     def best_score(self) -> float | None:
@@ -77,7 +78,8 @@ class Ledger:
         files = {"variant.json": text, "compile.json": json.dumps(compiled.to_dict(), indent=2)}
         self.tracker.log(figures | {"generated_tokens": compiled.generated_tokens}, files)
         name = name or re.sub(r"[^\w.-]", "-", self.out.stem, flags=re.ASCII)
-        compiled.prompt_uri = self.tracker.register(name, text, alias, compiled.conclusion)
+        if self.registers:
+            compiled.prompt_uri = self.tracker.register(name, text, alias, compiled.conclusion)
         # MLflow pickles DSPy's settings with the program, so they must hold no key, and no history of prompts.
         program = compiled.module.with_options()
         for phase in program.predictors():

@@ -4,13 +4,14 @@ import json
 import os
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from http.client import HTTPException
 from pathlib import Path
 from typing import NoReturn
 from urllib.request import ProxyHandler, Request, build_opener
 
+from rrs_program.engines.registry import SEEDS_IGNORED, ignores_seeds
 from rrs_program.errors import EngineError, InputError
 from rrs_program.serving import environment, gpus, ports
 from rrs_program.serving.commands import LOOPBACK, Commands
@@ -43,6 +44,7 @@ def serve(
         raise InputError(f"--device {flags.device} needs --python, for an SGLang that is built for that device")
     if not python:
         gpus.check_driver()
+        environment.check_machine()
     api_key = flags.api_key or os.environ.get("RRS_API_KEY")
     for warning in flags.warnings():
         say(f"Warning: {warning}")
@@ -65,6 +67,8 @@ def serve(
                 fleet.start(f"worker {number}", ports.url(*place), commands.worker(*place), variables)
             for worker in fleet.running:
                 fleet.wait(f"{worker.url}/health")
+            for warning in fleet.cautions():
+                say(f"Warning: {warning}")
             router = None
             if workers > 1:
                 command = commands.router(ports.bracketed(host), port, metrics_port, [w.url for w in fleet.running])
@@ -99,6 +103,15 @@ class _Fleet:
                 if accept(self._request(url)):
                     return
             time.sleep(_POLL_SECONDS)
+
+    def cautions(self) -> Iterator[str]:
+        """What the first worker's version means for its users."""
+        with suppress(OSError, HTTPException, ValueError, KeyError):
+            info = json.loads(self._request(f"{self.running[0].url}/get_server_info"))
+            if (version := info["version"]) not in environment.VERSIONS:
+                yield f"RRS is tested with SGLang {' and '.join(environment.VERSIONS)}, not with {version}."
+            if ignores_seeds(version, info.get("enable_deterministic_inference")):
+                yield f"This server {SEEDS_IGNORED}"
 
     def watch(self, router: Process | None, say: _Say) -> NoReturn:
         while True:

@@ -15,6 +15,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from rrs_program.answers.extract import extract_answer, extract_code
+from rrs_program.engines.base import Constraint
 from rrs_program.transcript import as_text, excerpt
 
 Values = dict[str, Any]
@@ -33,6 +34,8 @@ class Format(ABC):
     """Completes a forced answer that the model ended without closing."""
     reserve: int
     """The most tokens that a forced answer needs."""
+    constraint: Constraint | None = None
+    """What all of a forced answer must be, where the engine can see to that."""
 
     @abstractmethod
     def read(self, reply: str, cut_off: bool = False) -> Values | None:

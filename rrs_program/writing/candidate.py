@@ -43,6 +43,9 @@ class Call:
         """Where each branch ended."""
         self.notes: list[str] = []
         self.stopped = ""
+        self.watch: Callable[[Any, str], None] | None = None
+        """Is told a `Generation` and the text of its request: at the request's end and, if `live`, as it grows."""
+        self.live = False
 
     @property
     def spent(self) -> int:

@@ -1,20 +1,24 @@
 """The requests of one phase, inside its budget and its model's context."""
 
 import asyncio
+import logging
 from dataclasses import replace
+from functools import partial
 
 from dspy.utils.exceptions import LMInvalidRequestError
 
 from rrs_program.engines.base import TAIL, Completion, Constraint, Logprobs
-from rrs_program.engines.bridge import PROGRESS
+from rrs_program.engines.bridge import PROGRESS, WATCH
 from rrs_program.engines.client import Client, Position, is_too_long
 from rrs_program.engines.prices import cost_of
 from rrs_program.errors import ContextError
 from rrs_program.tasks import Format
 from rrs_program.tasks.constraints import ForcedField, forced_fields
-from rrs_program.transcript import Step
+from rrs_program.transcript import Step, excerpt
 from rrs_program.writing.candidate import Candidate
 from rrs_program.writing.replay import SHARE
+
+logger = logging.getLogger(__name__)
 
 
 class Generation:
@@ -26,6 +30,8 @@ class Generation:
         self._logprobs: list[Logprobs] = []
         self.out_of_room = False
         """Whether the context shortened or prevented a request."""
+        self.refusal = ""
+        """Why a provider turned a request down. There is a draft by then, and it stands."""
         self._share = SHARE.get()
         for log in (candidate.call.log, *([self._share.logs] if self._share else [])):
             log.append(self.steps)
@@ -68,12 +74,16 @@ class Generation:
         tokens = min([self.budget.left, *filter(None, (limit, self.client.options.get("max_tokens")))])
         if self.client.context and tokens > (room := self.client.context - self.prompt.length):
             tokens, self.out_of_room = room, True
-        while tokens > 0:
+        while tokens >= self.client.least_tokens:
             try:
                 step, completion = await self._request(tokens, stop, forced, constraint, greedy)
             except LMInvalidRequestError as error:
                 if not is_too_long(error):
-                    raise
+                    if not ((self.steps or self.candidate.transcript.prompts) and self.client.was_refused(error)):
+                        raise
+                    self.refusal = excerpt(" ".join(str(error).split()), 400)
+                    logger.warning("A request after the draft was refused: %s", self.refusal)
+                    return None
                 # The endpoint did not say beforehand how much it holds.
                 tokens, self.out_of_room = tokens // 2 if tokens >= 16 else 0, True
             else:
@@ -96,12 +106,12 @@ class Generation:
         before = self.prompt
         self.prompt, stop = before.forcing(form.lead, form.demand, form.stop)
         self.budget = self.budget.for_forcing(form.reserve, before.thinking_allowance)
-        fields = forced_fields(form)
+        fields, whole = forced_fields(form), form.constraint
         if any(self.client.honours(field.constraint) for field in fields):
             # Half a sentence is better than no answer, but must not replace a whole one.
             if await self._force_fields(fields, keep_cut=form.read(before.reply, before.cut_off) is None):
                 return form.lead + self.prompt.written, ""
-        elif await self.write(stop, forced=True):
+        elif await self.write(stop, forced=True, constraint=whole if self.client.honours(whole) else None):
             return self.prompt.forced(form.lead, form.close)
         self.prompt = before
         return "", ""
@@ -169,9 +179,10 @@ class Generation:
             ), completion
 
         async def send() -> tuple[Step, Completion]:
-            token = PROGRESS.set(progress := [Completion()])
+            token, call = PROGRESS.set(progress := [Completion()]), self.candidate.call
+            watching = WATCH.set(partial(call.watch, self) if call.watch and call.live else None)
             try:
-                needed = self.candidate.call.settings.weighs_confidence
+                needed = call.settings.weighs_confidence
                 completion = await self.client.complete(
                     prompt, position, tokens, stop, constraint, needs_logprobs=needed, greedy=greedy
                 )
@@ -180,6 +191,9 @@ class Generation:
                 raise
             finally:
                 PROGRESS.reset(token)
+                WATCH.reset(watching)
+            if call.watch:
+                call.watch(self, completion.text)
             if self._share:
                 self._share.generated += completion.completion_tokens
             return record(completion)

@@ -1,11 +1,13 @@
 """A `dspy.Predict` that continues a transcript. Its instructions are the cue after its marker."""
 
+from functools import partial
 from typing import Any
 
 import dspy
 
+from rrs_program.engines import background
 from rrs_program.engines.client import Client
-from rrs_program.errors import ContextError
+from rrs_program.errors import ContextError, InputError
 from rrs_program.settings import Settings
 from rrs_program.signatures import wording
 from rrs_program.tasks import MATHEMATICS, Format, Values
@@ -15,6 +17,8 @@ from rrs_program.writing.generation import Generation
 from rrs_program.writing.hints import hint_for
 from rrs_program.writing.probability import of_solution
 from rrs_program.writing.streaming import relayed, wait
+
+_LONG = 16_000  # Characters.
 
 
 class Phase(dspy.Predict):
@@ -39,7 +43,11 @@ class Phase(dspy.Predict):
         before = candidate or self._standing_alone(inputs)
         given = before.call.overrides | {name: inputs.pop(name) for name in ("lm", "config") if name in inputs}
         client = await self.client(given)
-        generation = Generation(self.name, client, evolve(before, transcript=self.cued(before)))
+        cued = self.cued(before)
+        start = partial(Generation, self.name, client, evolve(before, transcript=cued))
+        # Tokenising a long problem here would hold up every other call.
+        is_long = not cued.prompts and sum(len(message.text) for message in cued.opening) > _LONG
+        generation = await background.in_thread(start) if is_long else start()
         if candidate is None:
             generation.budget = generation.budget.whole()
         outputs: dict[str, str] = {}
@@ -103,6 +111,8 @@ class Phase(dspy.Predict):
             values = form.read(forced + closing, generation.prompt.cut_off) or values
             notes.append(f"'s {form.noun} was forced")
             errors += form.errors(forced + closing) if values is None and not generation.prompt.cut_off else []
+        if generation.refusal:
+            notes.append(f" could not go on: the provider refused it ({generation.refusal})")
         errors = list(dict.fromkeys(errors))
         if errors:
             notes.append(f" failed validation: {excerpt(' '.join(errors), 500)}")
@@ -128,7 +138,10 @@ class Phase(dspy.Predict):
     def _skip(self, candidate: Candidate, generation: Generation) -> Candidate:
         if generation.out_of_room and not candidate.transcript.prompts:
             raise ContextError("the problem is too long for the model's context")
+        if not candidate.call.spent and (least := generation.client.least_tokens) > 1:
+            raise InputError(f"the budget leaves the draft fewer than the {least} tokens that the model demands")
         why = "context is full" if generation.out_of_room else "budget is spent"
+        why = f"provider refused it ({generation.refusal})" if generation.refusal else why
         candidate.note(f"the {self.noun} was skipped: the {why}")
         uncued = evolve(generation.candidate.transcript, messages=candidate.transcript.messages)
         candidate = evolve(candidate, transcript=uncued, budget=generation.budget, values=None, check=None)

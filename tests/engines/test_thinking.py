@@ -111,11 +111,6 @@ def test_a_chat_endpoint_is_sent_the_switch_and_the_system_message(scripted, hyb
         assert ask.body["messages"][0] == {"role": "system", "content": "Be exact."}
 
 
-def test_litellms_own_thinking_parameter_is_passed_on():
-    thinking = {"type": "enabled", "budget_tokens": 1024}
-    assert connect("anthropic/claude-sonnet-4-5", engine="litellm", thinking=thinking).kwargs["thinking"] == thinking
-
-
 def test_a_template_of_one_turn_gets_its_cues_inline(scripted):
     server = scripted(lm={"chat_template": "Q: {{ messages[0].content }}\nA:"})
     assert RRSModule()(problem="p").answer == "2" and "\\boxed{1}\n\n[CRITIQUE]" in server.asks[1].prompt

@@ -8,8 +8,9 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import psutil
@@ -299,4 +300,49 @@ case "$2" in venv) mkdir -p "$4/bin"; cp "$0" "$4/bin/python";; uv) test ! -e {b
         environment.own_python(said.append)
     broken.unlink()
     assert environment.own_python(said.append) == environment.own_python(said.append)
-    assert len(said) == calls.read_text().count("sglang-router==") == 2
+    assert len(said) == 2
+    assert re.findall(r"sglang==(\S+)", calls.read_text()) == ["1.0.1", "0.5.23", "1.0.1"]
+
+
+@pytest.mark.parametrize(
+    ("python", "libc", "tools", "words"),
+    [
+        ((3, 14, 0), ("glibc", "2.36"), ["nvcc", "c++"], "Python 3.11 to 3.13, not 3.14"),
+        ((3, 12, 1), ("glibc", "2.31"), ["nvcc", "c++"], "glibc 2.34 or later, not glibc 2.31"),
+        ((3, 12, 1), ("glibc", "2.34"), [], "nvcc, on PATH or under CUDA_HOME; and a C.. compiler"),
+        ((3, 13, 1), ("glibc", "2.34"), ["nvcc", "c++"], None),
+    ],
+)
+def test_a_machine_that_cannot_run_sglang_is_told_why(tmp_path, monkeypatch, python, libc, tools, words):
+    for tool in tools:
+        script(tmp_path / tool, "")
+    for name in ("PATH", "CUDA_HOME"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.delenv("CXX", raising=False)
+    monkeypatch.setattr(environment, "sys", SimpleNamespace(version_info=python))
+    monkeypatch.setattr("platform.libc_ver", lambda: libc)
+    with pytest.raises(EngineError, match=words) if words else nullcontext():
+        environment.check_machine()
+
+
+def test_nothing_is_downloaded_without_the_cuda_compiler(with_gpus, tmp_path, monkeypatch):
+    with_gpus(1)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    assert "nvcc" in refusal() and not (tmp_path / "rrs").exists()
+
+
+def test_the_versions_that_are_installed_are_those_that_are_tested():
+    tested = re.search(r"sglang==(\S+)", (servers.SGLANG_CPU / "requirements.txt").read_text())[1]
+    assert (tested, servers.OLDER_SGLANG) == environment.VERSIONS
+
+
+@pytest.mark.parametrize(("version", "words"), [("0.5.23", "ignores seeds"), ("1.2.0", "not with 1.2.0")])
+def test_it_says_what_the_servers_version_means(tmp_path, version, words):
+    (tmp_path / "health").touch()
+    (tmp_path / "get_server_info").write_text(f'{{"version": "{version}"}}')
+    body = (
+        f'while [ "$1" != --port ]; do shift; done; exec {sys.executable} -m http.server -b 127.0.0.1 -d {tmp_path} $2'
+    )
+    with started("--python", script(tmp_path / "python", body)) as process:
+        assert words in line_with(process, "Warning")

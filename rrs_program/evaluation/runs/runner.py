@@ -30,10 +30,10 @@ class Work(NamedTuple):
 def default_concurrency(engine: Engine | None, settings: Settings, branches: float) -> int:
     """As many samples as fit in the KV cache, if the draft and all the branches on it use their whole share."""
     if not (engine and engine.capacity):
-        return _UNKNOWN_CAPACITY
+        return (engine and engine.slots) or _UNKNOWN_CAPACITY
     budget, draft = min(settings.budget, engine.context or settings.budget), settings.shares[0]
     sample = _PROMPT + branches * _CUES + budget * (draft + branches * (1 - draft))
-    return max(1, min(MOST_CONCURRENT, int(engine.capacity // sample)))
+    return max(1, min(engine.slots or MOST_CONCURRENT, int(engine.capacity // sample)))
 
 
 class Runner:
