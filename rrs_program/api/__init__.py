@@ -1,0 +1,1 @@
+"""Reflection behind an OpenAI-compatible endpoint."""

@@ -1,0 +1,100 @@
+"""One choice of a completion, from the first token of its draft to its reply. A stream and a plain call share it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import dspy
+
+from rrs_program.api.failures import Failure, without_secrets
+from rrs_program.api.module import Asked, ChatModule
+from rrs_program.api.request import ChatRequest
+from rrs_program.api.task import Chat, Json
+from rrs_program.reflection import Reflection
+from rrs_program.transcript import BREAK, END_THINK, THINK, split_thought, title
+from rrs_program.writing.generation import Generation
+
+Send = Callable[[int, dict[str, str]], None]
+"""Takes a choice's index, and a delta."""
+_PHASES = {"draft": "initial", "revision": "revise"}
+
+
+class Choice:
+    def __init__(self, index: int, module: ChatModule, task: Chat, request: ChatRequest, send: Send):
+        self.index, self._module, self._task, self._request, self._send = index, module, task, request, send
+        self._settings = module.settings_for(request.system, request.limit)
+        self._is_final = not self._settings.rounds and not isinstance(task.format, Json)
+        """Whether nothing can replace the draft's reply, which may then be sent as it is written."""
+        self.content, self._reasoning = "", [""]
+        self._at: Any = None
+        self._shown = 0
+
+    async def write(self) -> None:
+        *history, last = self._request.turns
+        config = self._request.sampling | ({"rollout_id": self.index} if self.index else {})
+        self._prediction = await self._module.acall(
+            history=dspy.History(messages=[{"role": turn.role, "content": turn.content} for turn in history]),
+            message=last.content,
+            config=config,
+            asked=Asked(self._task, self._settings, self._watch, bool(self._request.stream)),
+        )
+        self.reflection: Reflection = self._prediction.reflection
+        reply, cut_off = self._prediction.reply, self._prediction.cut_off
+        if not reply and not cut_off and isinstance(self._task.format, Json):
+            raise Failure(502, "The model wrote no JSON that fits the schema.", "invalid_model_output")
+        kept = self._until_stop(reply)
+        self.finish_reason = "length" if cut_off and kept == reply else "stop"
+        self._reply(kept)
+
+    @property
+    def reasoning(self) -> str:
+        return "".join(self._reasoning)
+
+    @property
+    def reasoning_tokens(self) -> int:
+        """All but the reply's. Its share of the phase that wrote it is taken by length."""
+        round, fork, phase = self._prediction.written_by
+        steps = [s for s in self.reflection.steps if (s.round, s.fork, s.phase) == (round, fork, _PHASES.get(phase))]
+        share = min(1, len(self._prediction.reply) / max(1, sum(len(step.text.strip()) for step in steps)))
+        return self.reflection.tokens - int(share * sum(step.completion_tokens for step in steps))
+
+    @property
+    def record(self) -> dict[str, Any]:
+        names = ("initial_answer", "answer", "changed", "confidence", "stopped")
+        notes = [without_secrets(note) for note in self.reflection.notes]
+        return {name: getattr(self.reflection, name) for name in names} | {"notes": notes}
+
+    def _watch(self, generation: Generation, text: str) -> None:
+        position, prompt = generation.position, generation.prompt
+        if self._is_final:
+            text, reply, _ = split_thought(prompt.written + text, prompt.began_in_thought)
+            if self._request.stream and not prompt.is_forcing:  # A stop string may have begun at its end.
+                held = max(map(len, self._request.stop), default=1) - 1
+                settled = self._until_stop(reply.replace(BREAK, "").lstrip())
+                self._reply(settled[: max(0, len(settled) - held)].rstrip())
+            at: tuple[Any, ...] = ()
+        else:
+            in_turn = self._settings.evidence and (position.fork or position.phase != "initial")
+            if position.phase == "revise" or (position.fork and not (in_turn and self._settings.race == 1)):
+                return  # Forks write at once, so only the first is shown.
+            at = position
+            if at != self._at and self._at:
+                heading = f"[{title(position.phase, round=position.round).upper()}]\n"
+                self._think(f"\n\n{heading}" if at[:3] != self._at[:3] else "\n" * bool(prompt.added))
+        if at != self._at:
+            self._at, self._shown = at, 0
+        if len(text) > self._shown:
+            self._think(text[self._shown :].replace(THINK, "").replace(END_THINK, "").replace(BREAK, ""))
+            self._shown = len(text)
+
+    def _think(self, text: str) -> None:
+        if text:
+            self._reasoning.append(text)
+            self._send(self.index, {"reasoning_content": text})
+
+    def _reply(self, whole: str) -> None:
+        if len(whole) > len(self.content) and whole.startswith(self.content):
+            self._send(self.index, {"content": whole[len(self.content) :]})
+            self.content = whole
+
+    def _until_stop(self, text: str) -> str:
+        return text[: min((at for at in map(text.find, self._request.stop) if at >= 0), default=len(text))]
