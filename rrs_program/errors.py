@@ -23,6 +23,10 @@ class ServerUnavailable(EngineError):
     """The server stayed unreachable, or kept failing, through every retry."""
 
 
+class ModelChanged(EngineError):
+    """The server no longer runs the model that RRS connected to."""
+
+
 def require(extra: str, *modules: str) -> None:
     """Say which extra to install when one of `modules` is missing."""
     for module in modules:

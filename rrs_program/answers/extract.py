@@ -10,6 +10,7 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
+from rrs_program.answers.fences import fenced_blocks, program_among
 from rrs_program.answers.maths.prose import corrected_answer, is_finished, stated_answer
 from rrs_program.engines.dialects import ANY_CLOSING, ANY_OPENING
 
@@ -25,7 +26,7 @@ _NEW_THOUGHT = re.compile(
     r"(?i)(?<!\d)[.!?](?!\d)|\\approx|\b(?:no|not|wait|but|actually|instead|rather|sorry|oops|mean|should|so|thus|hence|"
     r"therefore|then|which|giv\w+|get|final|answer|correct\w*|wrong|now|approximately|equivalently|simplif\w+)\b"
 )
-_FENCE = re.compile(r"(?P<indent>[ \t]*+)(?P<prose>[^`]*+)(?P<ticks>`{3,}+) *+(?P<language>[\w+#-]*+)[ \t]*+")
+_NAMED = re.compile(r"(?<![\w\\}])((?:[a-zA-Z]|\\[a-z]+)(?:_\w|_\{\w+\})?) ?= ?\$?$")
 
 
 class _Box(NamedTuple):
@@ -36,7 +37,9 @@ class _Box(NamedTuple):
 
 def after_thinking(text: str) -> str:
     """The reply that follows the thinking: all of an untagged text, and nothing when the thinking never ends."""
-    reply = ANY_CLOSING.split(text)[-1]
+    *before, reply = ANY_CLOSING.split(text)
+    while len(before) > 1 and not reply.strip() and not ANY_OPENING.search(before[-1]):
+        reply = before.pop()  # The model has closed its thinking a second time, after its reply.
     return "" if ANY_OPENING.search(reply) else reply
 
 
@@ -52,10 +55,17 @@ def extract_answer(text: str, *, cut_off: bool = False, prose: bool = True) -> s
     Pass `cut_off` when the text is known to have hit a token limit: its last sentence is then no conclusion.
     Without `prose` only a box counts, and not one that the words after it take back.
     """
+    answer, parts = _answer(text, cut_off, prose), ANY_CLOSING.split(text)
+    if answer is None and len(parts) > 2 and not ANY_OPENING.search(parts[-2] + parts[-1]):
+        return _answer(parts[-2], cut_off, prose)  # Only a sign-off follows a second closing.
+    return answer
+
+
+def _answer(text: str, cut_off: bool, prose: bool) -> str | None:
     reply = _MARKUP.sub("", after_thinking(text)).rstrip()
     reply = _BRACELESS_BOX.sub(r"\\boxed{\1}", reply)
     if boxes := _boxes(reply):
-        if corrected := corrected_answer(reply[boxes[-1].end :]):
+        if corrected := corrected_answer(boxes[-1].content, reply[boxes[-1].end :]):
             return corrected if prose else None
         return _joined(reply, boxes)
     *thoughts, rest = ANY_CLOSING.split(text)
@@ -71,25 +81,14 @@ def extract_answer(text: str, *, cut_off: bool = False, prose: bool = True) -> s
     return None
 
 
-def extract_code(text: str) -> str | None:
-    """The last complete fenced block after the thinking."""
-    program = None
-    opening: re.Match[str] | None = None
-    block: list[str] = []
-    for line in after_thinking(text).replace("\r\n", "\n").split("\n"):
-        fence = _FENCE.fullmatch(line)
-        if opening is None:
-            opening, block = fence, []
-        elif not fence or len(fence["ticks"]) < len(opening["ticks"]):
-            block.append(line.removeprefix(opening["indent"]))
-        elif fence["language"]:
-            # The block before was never closed.
-            opening, block = fence, []
-        else:
-            if fence["prose"]:
-                block.append((fence["indent"] + fence["prose"]).removeprefix(opening["indent"]))
-            program, opening = "\n".join(block), None
-    return program if program and program.strip() else None
+def extract_code(text: str, language: str = "python", *, last_block: bool = False) -> str | None:
+    """The last program after the thinking. Sample output, a command or an example of its use is no program.
+
+    With `last_block` it is the last complete fenced block, whatever that holds, as in LiveCodeBench.
+    """
+    blocks = list(fenced_blocks(after_thinking(text)))
+    program = (blocks[-1].code if last_block else program_among(blocks, language)) if blocks else ""
+    return program if program.strip() else None
 
 
 def _boxes(text: str) -> list[_Box]:
@@ -109,7 +108,7 @@ def _boxes(text: str) -> list[_Box]:
 
 def _joined(text: str, boxes: list[_Box]) -> str:
     """The last box, with those just before it that belong to the same answer."""
-    parts = [boxes[-1].content]
+    parts = [boxes[-1]]
     for later, earlier in pairwise(reversed(boxes)):
         gap = text[earlier.end : later.start]
         if len(gap) > _LONGEST_GAP or _NEW_THOUGHT.search(gap):
@@ -118,5 +117,9 @@ def _joined(text: str, boxes: list[_Box]) -> str:
         if not listed and not _ONLY_SPACE.fullmatch(gap):
             break
         if listed or earlier.content != later.content:
-            parts.append(earlier.content)
-    return ", ".join(reversed(parts))
+            parts.append(earlier)
+    parts.reverse()
+    names = [_NAMED.search(text[max(0, box.start - 40) : box.start]) for box in parts]
+    if len(parts) > 1 and all(names) and not any("=" in box.content for box in parts):
+        return ", ".join(f"{name and name[1]}={box.content}" for name, box in zip(names, parts, strict=True))
+    return ", ".join(box.content for box in parts)

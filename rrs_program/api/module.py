@@ -108,7 +108,9 @@ class ChatModule(RRSModule):
             final = await background.in_thread(_in_words, final)
         values = final.values or {"reply": "", "cut_off": draft.cut_off}
         return prediction.copy(
-            reply=values["reply"], cut_off=values.get("cut_off", False), written_by=(final.round, final.fork, final.phase)
+            reply=values["reply"],
+            cut_off=values.get("cut_off", False),
+            written_by=(final.round, final.fork, final.phase),
         )
 
 

@@ -31,6 +31,9 @@ def grade(
     no_sandbox: Annotated[
         bool, Option("--no-sandbox", help="Run generated code unconfined, with all of your access.")
     ] = False,
+    last_block: Annotated[
+        bool, Option("--last-block", help="Run a reply's last fenced block, whatever it holds, as LiveCodeBench does.")
+    ] = False,
     release: options.Release = None,
     encoding: options.Encoding = None,
     as_json: Annotated[bool, Option("--json", help="Print a line of JSON for each row.")] = False,
@@ -41,7 +44,8 @@ def grade(
 
     if tolerance is not None and not 0 <= tolerance < 1:
         raise InputError(f"--tolerance is a fraction from 0 to below 1 (0.01 is 1%), not {tolerance:g}")
-    records = read_recorded(file, load_problems(problems, release=release) if problems else None, encoding=encoding)
+    listed = load_problems(problems, release=release) if problems else None
+    records = read_recorded(file, listed, encoding=encoding, last_block=last_block)
     results = grade_recorded(records, tolerance=tolerance, sandbox=not no_sandbox)
     with progress_bar() as progress:
         graded = list(progress.track(results, total=len(records), description="Grading"))

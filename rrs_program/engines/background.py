@@ -10,6 +10,7 @@ import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -18,14 +19,35 @@ THREAD = "rrs-loop"
 _starting = threading.Lock()
 
 
+class _Pool(ThreadPoolExecutor):
+    """Python shuts every pool once the main thread has returned, though the program's other threads go on."""
+
+    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        if threading.main_thread().is_alive():
+            with suppress(RuntimeError):
+                return super().submit(function, *args, **kwargs)
+        future: Future[T] = Future()
+
+        def work() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(function(*args, **kwargs))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()
+        return future
+
+
 @cache
 def _start() -> tuple[asyncio.AbstractEventLoop, ThreadPoolExecutor]:
     loop = asyncio.new_event_loop()
+    loop.set_default_executor(_Pool(thread_name_prefix="rrs-dspy"))
     threading.Thread(target=loop.run_forever, name=THREAD, daemon=True).start()
     atexit.register(_stop, loop, os.getpid())
     # DSPy prepares each async request on the loop's small default pool, so slow verifiers get a pool of their own.
     # A user's program on it may wait for more work on it, so its limit lies far above any concurrency.
-    return loop, ThreadPoolExecutor(max_workers=4096, thread_name_prefix="rrs")
+    return loop, _Pool(max_workers=4096, thread_name_prefix="rrs")
 
 
 def _stop(loop: asyncio.AbstractEventLoop, owner: int) -> None:

@@ -11,6 +11,7 @@ from rrs_program.engines.template import Template
 if TYPE_CHECKING:
     from dspy import lm15
 
+    from rrs_program.engines.identity import Identity
     from rrs_program.engines.providers import Provider
 
 Logprobs = tuple[tuple[str, float], ...]
@@ -108,6 +109,8 @@ class Engine(ABC):
     """The most tokens that a prompt and its continuation may have together."""
     capacity: int | None = None
     """The tokens that the KV cache holds over all requests."""
+    identity: "Identity | None" = None
+    """For a server that can say which model it runs."""
     slots: int | None = None
     """How many transcripts the server keeps at once, if that is a fixed number."""
     precision: str | None = None

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
+import dspy
 from dspy import lm15
 
 from rrs_program.engines import background, registry
@@ -58,6 +59,17 @@ class _Bridge:
 
     async def _respond(self, request: lm15.Request, emit: _Emit | None = None) -> lm15.Response:
         engine = await self.ready()
+        if not (engine.identity and dspy.settings.get("rrs_share")):
+            return await self._reply(engine, request, emit)
+        try:  # A run is about to store the reply under this model's name.
+            response = await self._reply(engine, request, emit)
+        except lm15.InvalidRequestError:
+            await engine.identity.confirm()
+            raise
+        await engine.identity.confirm()
+        return response
+
+    async def _reply(self, engine: Engine, request: lm15.Request, emit: _Emit | None) -> lm15.Response:
         extensions = dict(request.config.extensions or {})
         transcript = extensions.pop(EXTENSION, None)
         if "template_args" in extensions:

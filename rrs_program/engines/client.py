@@ -16,6 +16,7 @@ from dspy.utils.exceptions import ContextWindowExceededError, LMError, LMInvalid
 from rrs_program.engines import background
 from rrs_program.engines.base import ChatEngine, Completion, Constraint, Engine
 from rrs_program.engines.bridge import EXTENSION, PROGRESS, AsyncBridge, engine_of
+from rrs_program.engines.history import lighten
 from rrs_program.engines.http import TOO_LONG
 from rrs_program.engines.prompt import Prompt
 from rrs_program.engines.providers import THINKING, Provider, provider_of
@@ -254,6 +255,9 @@ class Client:
         rollout = f"{rollout}/{position.fork}" if position.fork else rollout
         call = {"rollout_id": rollout, "cache": self.config.get("cache")}
         if isinstance(self.lm.engine, str) or self.lm.async_engine:
-            return prompt.completion(await self.lm.acall(request, **call), stop)
+            response = await self.lm.acall(request, **call)
+            if extensions:
+                lighten(response)
+            return prompt.completion(response, stop)
         with dspy.context(send_stream=None):
             return prompt.completion(await background.in_thread(partial(self.lm, request, **call)), stop)

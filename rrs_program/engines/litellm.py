@@ -18,6 +18,7 @@ from dspy.clients.engines.litellm_errors import litellm_errors
 from rrs_program.engines import dialects
 from rrs_program.engines.base import TAIL, ChatEngine, Completion, Job, Logprobs
 from rrs_program.engines.http import TOO_LONG, Server
+from rrs_program.engines.identity import Identity, of_cards
 from rrs_program.engines.names import choose, hub_id
 from rrs_program.engines.ollama import CONTEXT, UNCUT
 from rrs_program.engines.providers import THINKING, provider_of
@@ -157,6 +158,8 @@ class LiteLLMEngine(ChatEngine):
         self.context = context and context - 16  # Its count may differ from ours.
         self._owner = card.get("owned_by", "")
         source = card.get("root") or card["id"]
+        if cards and self._owner in ("", "vllm", "sglang", "llamacpp"):  # These answer whatever model is asked for.
+            self.identity = Identity(server, "/models", of_cards, of_cards({"data": [listed[card["id"]]]})[0])
         # What the server calls its model may mean nothing here, and then the user's name for it is the better guess.
         unknown = not Path(source).is_dir() and not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source)
         return card["id"], name if name and (unknown or hub_id(source) == name) else source

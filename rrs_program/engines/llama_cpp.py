@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 from rrs_program.engines.base import Completion, Job
 from rrs_program.engines.http import Server
+from rrs_program.engines.identity import Identity, of_cards
 from rrs_program.engines.names import choose, hub_id
 from rrs_program.engines.served_template import ServedTokenizer
 from rrs_program.engines.template import Template
@@ -41,6 +42,7 @@ class LlamaCppEngine(TextServerEngine):
         self.server = Server(url.rstrip("/").removesuffix("/v1"), api_key, timeout)
         cards = {card["id"]: card for card in self.server.describe("/v1/models").get("data", [])}
         self._id = choose(model, list(cards))
+        self.identity = Identity(self.server, "/v1/models", of_cards, hub_id(self._id))
         mixes = (cards[self._id].get("meta") or {}).get("vocab_type") == _BYTE_PAIRS
         self._written: deque[tuple[str, Spelling]] = deque(maxlen=_REMEMBERED * mixes)
         """Recent transcripts in the model's own tokens. Tokenised again, they would part from the cache."""

@@ -11,6 +11,7 @@ from packaging.version import Version
 
 from rrs_program.engines.base import Completion, Job
 from rrs_program.engines.http import Server
+from rrs_program.engines.identity import Identity
 from rrs_program.engines.names import choose
 from rrs_program.engines.served_template import ServedTokenizer
 from rrs_program.engines.template import Template
@@ -46,8 +47,9 @@ class OllamaEngine(TextServerEngine):
             raise EngineError(f"{url} is not an Ollama server")
         if Version("0") < Version(version) < Version(_OLDEST):  # A build from source calls itself 0.0.0.
             raise EngineError(f"Ollama {version} may cut a prompt without saying so: upgrade to {_OLDEST} or later")
-        listed = [card["name"] for card in self.server.describe("/api/tags").get("models", [])]
-        self.model = choose(model and re.sub("^ollama(_chat)?/", "", model), listed)
+        listed = _builds(self.server.describe("/api/tags"))
+        self.model = choose(model and re.sub("^ollama(_chat)?/", "", model), list(listed))
+        self.identity = Identity(self.server, "/api/tags", lambda now: [*_builds(now).values()], listed[self.model])
         shown = self.server.describe("/api/show", body={"model": self.model})
         info, parameters = shown.get("model_info") or {}, re.findall(r"(?m)^(\w+) +(.*)$", shown.get("parameters", ""))
         longest = info.get(f"{info.get('general.architecture')}.context_length") or CONTEXT
@@ -110,3 +112,8 @@ class OllamaEngine(TextServerEngine):
                     finish_reason=event.get("done_reason") if event.get("done_reason") in ("stop", "length") else None,
                 )
                 yield Piece(event["response"], event.get("logprobs", ()), counts)
+
+
+def _builds(tags: dict[str, Any]) -> dict[str, str]:
+    """By name. `ollama pull` may put other weights under it."""
+    return {card["name"]: f"{card['name']} ({card['digest'][:12]})" for card in tags.get("models", [])}

@@ -12,6 +12,7 @@ from dspy import lm15
 
 from rrs_program.engines.base import TAIL, Completion, Constraint, Engine, Job, steady
 from rrs_program.engines.http import Server, refusal
+from rrs_program.engines.identity import Identity
 from rrs_program.engines.names import hub_id, same_model
 from rrs_program.engines.registry import SEEDS_IGNORED, ignores_seeds
 from rrs_program.engines.template import Template, pack, unpack
@@ -45,9 +46,13 @@ class SGLangEngine(Engine):
         **template_options: Any,
     ):
         self.server = Server(url.rstrip("/").removesuffix("/v1"), api_key, timeout)
-        served = self.server.describe("/get_model_info") or self.server.describe("/model_info")
+        page = "/model_info" if "model_path" in self.server.describe("/model_info") else "/get_model_info"
+        served = self.server.describe(page)
         if "model_path" not in served:
             raise EngineError(f"{url} is not an SGLang server with a model; for other servers use the litellm engine")
+        self.identity = Identity(
+            self.server, page, lambda now: [hub_id(now.get("model_path", ""))], hub_id(served["model_path"])
+        )
         self.model, source = _identify(model, served, tokenizer)
         self.template = Template.load(tokenizer or source, chat_template, **template_options)
 

@@ -16,9 +16,11 @@ from rrs_program.engines.prices import cost_of
 from rrs_program.errors import InputError, require
 from rrs_program.evaluation.analysis.publish import publish
 from rrs_program.evaluation.data.examples import Asking, Problems, gather, listed, require_gold, signature_of
+from rrs_program.evaluation.grading import GRADER
 from rrs_program.evaluation.methods import DEFAULT, THINKING
 from rrs_program.evaluation.methods.catalogue import Method, MethodSpec, VariantSpec, build_methods
 from rrs_program.evaluation.methods.program import program_methods
+from rrs_program.evaluation.regrade import regrade
 from rrs_program.evaluation.runs import Run, arm_name, identity
 from rrs_program.evaluation.runs.calibration import calibrate
 from rrs_program.evaluation.runs.progress import Tally, progress_bar
@@ -130,6 +132,10 @@ def evaluate(
     described = identity.of_run(lm, settings, seed, rules, asking)
     arms = [identity.of_method(method, settings, task) for method in chosen]
 
+    if earlier and earlier.info.settings.get("grader", 1) < GRADER and _needs_no_metric(earlier):
+        logger.warning("%s was graded by an older RRS, so its stored answers are graded again.", out)
+        coding = [example for example in examples if not task_of(example).has_gold]
+        regrade(out, coding, sandbox=sandbox, track=False, progress=progress)
     with open_run(Path(out), lm, described, [*map(record, examples)], arms) as writer:
         info = writer.run.info
         info.sources |= sources or {}
@@ -162,6 +168,10 @@ def evaluate(
             writer.run.info.stopped = f"it reached its limit of ${max_cost:g}"
             save_info(writer.run)
         return publish(Run(out), tracker)
+
+
+def _needs_no_metric(run: Run) -> bool:
+    return "tolerance" in run.info.settings and all(problem.input_fields is None for problem in run.problems())
 
 
 def _require_prices(max_cost: float, lm: dspy.BaseLM, programs: list[dspy.Module]) -> None:

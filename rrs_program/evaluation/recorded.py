@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rrs_program.answers.extract import extract_code
 from rrs_program.errors import InputError
 from rrs_program.evaluation.data.benchmarks import as_given, find_benchmark
 from rrs_program.evaluation.data.tables import Row, is_blank, read_rows
@@ -27,14 +28,16 @@ class Recorded:
     answer: str | None
 
 
-def read_recorded(path: Path, problems: Sequence[Any] | None = None, *, encoding: str | None = None) -> list[Recorded]:
+def read_recorded(
+    path: Path, problems: Sequence[Any] | None = None, *, encoding: str | None = None, last_block: bool = False
+) -> list[Recorded]:
     """Every row of the file, so that a bad one is named before any grading starts."""
     by_id = None if problems is None else {problem["id"]: problem for problem in problems}
     records = []
     for number, row in read_rows(path, COLUMNS, encoding=encoding):
         try:
             problem = _problem(row, by_id)
-            records.append(Recorded(number, _text(row, "problem_id"), problem, _answer(row, problem)))
+            records.append(Recorded(number, _text(row, "problem_id"), problem, _answer(row, problem, last_block)))
         except InputError as error:
             raise InputError(f"{path}: row {number}: {error}") from error
     if not records:
@@ -92,9 +95,11 @@ def _problem(row: Row, by_id: dict[str, Any] | None) -> Any:
     return {"kind": "math", "gold": gold, "benchmark": name, "error": error}
 
 
-def _answer(row: Row, problem: Any) -> str | None:
+def _answer(row: Row, problem: Any, last_block: bool) -> str | None:
     if "output" not in row:
         raise InputError(f"has no 'output' column, only {', '.join(repr(name[:40]) for name in list(row)[:20])}")
+    if last_block and problem.get("kind") == "code":
+        return extract_code(_text(row, "output") or "", last_block=True)
     return _task(problem).find(_text(row, "output") or "", row.get("finish_reason") == "length")
 
 

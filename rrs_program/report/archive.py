@@ -15,7 +15,7 @@ from rrs_program.report.cards import Passages, cards
 from rrs_program.report.contents import Section
 from rrs_program.report.outcomes import NOTABLE, choices, outcomes, scores
 
-_ANSWER_PREVIEW = 60
+_ANSWER_PREVIEW, _SEARCHED = 60, 10_000
 _DETAILS = {"answer", "correct", "grade", "initial_answer", "initial_correct", "stopped", "notes", "error"}
 
 
@@ -25,6 +25,8 @@ class _Sample:
     unit: Unit
     results: dict[str, tuple[int, list[Any]]] = field(default_factory=dict)
     """By arm: where its line is in the results, and its line of the index."""
+    text: int | None = None
+    """The number of its problem's text, once that is in the page anyway."""
 
 
 def _compress(data: Any) -> str:
@@ -42,6 +44,7 @@ class Archive:
     def __init__(self, sections: list[Section]):
         self.sections = sections
         self.samples: list[_Sample] = []
+        self._texts: dict[str, int] = {}
         self._problems: list[dict[tuple[str, str], int]] = []
         for run_number, section in enumerate(sections):
             self._add(run_number, section)
@@ -63,9 +66,10 @@ class Archive:
             self.samples.append(sample)
 
     def index(self) -> str:
-        samples = [[s.run, *s.unit, [line for _, line in s.results.values()]] for s in self.samples]
+        """Call it after `payloads`."""
+        samples = [[s.run, *s.unit, [line for _, line in s.results.values()], s.text] for s in self.samples]
         runs, words = [s.name for s in self.sections], choices(s.summary for s in self.sections)
-        return _compress({"runs": runs, "outcomes": words, "samples": samples})
+        return _compress({"runs": runs, "outcomes": words, "samples": samples, "texts": list(self._texts)})
 
     def payloads(self, max_bytes: float) -> Iterator[tuple[int, str]]:
         """Each sample's number and payload, while they fit in `max_bytes`. Those with a flip or an error go first."""
@@ -78,22 +82,29 @@ class Archive:
 
         size = 0
         for number in sorted(range(len(self.samples)), key=rank):
-            payload = _compress(self._payload(self.samples[number]))
+            data, text = self._payload(self.samples[number])
+            payload = _compress(data)
             size += len(payload)
             if size > max_bytes:
                 return
+            self.samples[number].text = self._texts.setdefault(text[:_SEARCHED].lower(), len(self._texts))
             yield number, payload
 
-    def _payload(self, sample: _Sample) -> dict[str, Any]:
+    def _payload(self, sample: _Sample) -> tuple[dict[str, Any], str]:
+        """And the problem's text."""
         section, passages = self.sections[sample.run], Passages()
         run = section.run
         results = list(read_at(run.results_path, [offset for offset, _ in sample.results.values()], Result))
         details = [_details(section, result, passages) for result in results]
-        about = None
+        about, text = None, ""
         if (offset := self._problems[sample.run].get(sample.unit[:2])) is not None:
             [problem] = read_at(run.problems_path, [offset], Problem)
             about = _about(section, problem, {name for result in results for name in result.outputs or ()}, passages)
-        return {"problem": about, "results": details, "passages": passages.to_list()}
+            text = problem.problem
+            for shown in details if problem.kind == "code" else ():
+                programs = filter(None, (shown["answer"], shown["initial_answer"]))
+                shown["programs"] = [[code, passages.add(f"````python\n{code}\n````", True)] for code in programs]
+        return {"problem": about, "results": details, "passages": passages.to_list()}, text
 
 
 def _details(section: Section, result: Result, passages: Passages) -> dict[str, Any]:

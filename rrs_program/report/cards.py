@@ -13,7 +13,10 @@ from rrs_program.evaluation.analysis.rows import CUT_OFF
 from rrs_program.transcript import BREAK, END_THINK, THINK, Step, split_thought
 
 # A block that was cut off has no closing fence.
-_FENCE = re.compile(r"^[ \t]*```([\w+#-]*)[ \t]*\n(.*?)(?:^[ \t]*```[ \t]*$|\Z)", re.MULTILINE | re.DOTALL)
+_FENCE = re.compile(
+    r"^[^`\n]*+(?P<ticks>`{3,}+) ?(?P<language>[\w+#-]*)[ \t]*\n(?P<code>.*?)(?:(?:^[ \t]*+)?(?P=ticks)[ \t]*$|\Z)",
+    re.MULTILINE | re.DOTALL,
+)
 _TOKENS = {Comment: "comment", Keyword: "keyword", String: "string", Number: "number", Name.Builtin: "builtin"}
 _LONGEST_COLOURED = 20_000
 
@@ -53,6 +56,7 @@ def cards(steps: list[Step], passages: Passages, *, program: bool = False) -> li
                 "tokens": sum(step.completion_tokens for step in group),
                 "prompt": first.prompt_tokens,
                 "cached": first.cached_tokens,
+                "reusable": first.reusable_tokens,
                 "finish": group[-1].finish_reason,
             }
         )
@@ -93,11 +97,11 @@ def _blocks(text: str, coloured: bool) -> list[Any]:
     blocks: list[Any] = []
     end = 0
     for fence in _FENCE.finditer(text) if "```" in text else ():
-        language, code = fence.groups()
+        language, code, start = fence["language"], fence["code"], fence.start("ticks")
         lexer = _lexer(language.lower()) if coloured and len(code) <= _LONGEST_COLOURED else None
         pieces = _colour(code, lexer) if lexer else [["", len(code)]]
-        opening, closing = fence.start(2) - fence.start(), fence.end() - fence.end(2)
-        blocks += [fence.start() - end, [["fence", opening], *pieces, ["fence", closing]]]
+        opening, closing = fence.start("code") - start, fence.end() - fence.end("code")
+        blocks += [start - end, [["fence", opening], *pieces, ["fence", closing]]]
         end = fence.end()
     return [*blocks, len(text) - end] if blocks else []
 

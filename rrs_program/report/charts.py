@@ -73,8 +73,9 @@ class Charts:
             rows = [row for row in summary.rows if row.benchmark == benchmark and row.pass_at_1]
             if not rows:
                 continue
-            axes = _axes(3 + 0.07 * len(rows), "Tokens generated for a result (#Tk)", "both")
+            axes = _axes(3 + 0.07 * len(rows), "Tokens generated for a result", "both")
             marks = [self._mark(axes, row.arm, row.pass_at_1, row.tokens, upright=True) for row in rows]
+            _uncover(axes, marks)
             axes.set_ylabel(summary.measure + " (%)" * (summary.scale == SHARES))
             axes.margins(x=0.12)
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
@@ -188,7 +189,7 @@ def _axes(height: float, xlabel: str, grid: Literal["x", "both"]) -> Any:
 
 def _rows_axes(names: list[str], xlabel: str, row_height: float = 0.3) -> Any:
     axes = _axes(1.3 + row_height * len(names), xlabel, "x")
-    axes.set_yticks(range(len(names)), [_short(name) for name in names])
+    axes.set_yticks(range(len(names)), shortened(names))
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     return axes
@@ -203,14 +204,33 @@ def _stack(axes: Any, parts: list[tuple[str, list[Any]]]) -> list[Any]:
 
 
 def _legend(axes: Any, marks: list[Any], names: list[str]) -> None:
-    names = [_short(name) for name in names]
+    names = shortened(names)
     columns = max(1, min(4, 60 // (max(map(len, names)) + 6)))
     axes.figure.legend(marks, names, loc="outside lower center", ncols=columns, handletextpad=0.4, columnspacing=1.2)
 
 
-def _short(name: str) -> str:
-    name = label(name)
-    return name if len(name) <= 26 else f"{name[:11]}…{name[-14:]}"
+def _uncover(axes: Any, marks: list[Any]) -> None:
+    """A mark that would hide others becomes a ring around them."""
+    spans = np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim())
+    places = [mark.get_xydata()[0] / spans for mark in marks]
+    for number, mark in enumerate(marks):
+        if hidden := sum(np.hypot(*(places[number] - other)) < 0.025 for other in places[:number]):
+            mark.set(markersize=6 + 5 * hidden, markerfacecolor="none")
+
+
+def shortened(names: list[str]) -> list[str]:
+    """Each within 26 characters, and with the part that tells it from the name most like it."""
+    names = [label(name) for name in names]
+
+    def short(name: str) -> str:
+        if len(name) <= 26:
+            return name
+        parting = next((n for n in range(len(name), 0, -1) if any(o != name and o[:n] == name[:n] for o in names)), 0)
+        if parting < 9 or parting >= len(name) - 12:
+            return f"{name[:11]}…{name[-14:]}"
+        return f"{name[:8]}…{name[max(8, parting - 5) :][:16]}…"
+
+    return list(map(short, names))
 
 
 def _finish(axes: Any, title: str) -> Chart:

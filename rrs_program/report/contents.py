@@ -13,6 +13,23 @@ from rrs_program.evaluation.study.standard import signature_is_inferred
 from rrs_program.report import tables
 from rrs_program.report.tables import Table, label
 
+_METHODS = {
+    "rrs": "drafts, criticises the draft and revises it",
+    "rrs-auto": "drafts, and gathers evidence while in doubt",
+    "rrs-adaptive": "reflects until the answer is settled",
+    "base": "is one draft, with no reflection",
+    "base-forced": "is one draft, made to answer if it runs out of tokens",
+    "vote": "is a vote of several drafts",
+    "resample": "writes drafts until one passes or leads",
+    "critique-only": "keeps the draft's answer",
+    "direct-revision": "revises with no critique",
+}
+_OF_A_PROGRAM = {
+    "rrs": "is the program as it is",
+    "base-forced": "is the program with reflection off",
+    "rrs-only": "lets only the named module reflect",
+}
+
 
 @dataclass(frozen=True)
 class Section:
@@ -35,6 +52,12 @@ class Section:
             for name, value in given.items()
             if value not in (None, {})
         }
+
+    @property
+    def terms(self) -> dict[str, str]:
+        """What the run's methods are."""
+        known = _OF_A_PROGRAM if self.programs else _METHODS
+        return {row.method: known[row.method] for row in self.summary.rows if row.method in known}
 
     @property
     def programs(self) -> set[str]:

@@ -8,7 +8,7 @@ from rrs_program.evaluation.runs import Result
 
 NOTABLE = {"fixed", "broke", "rose", "fell", "error"}
 _FOR_SCORES = {"fixed": "rose", "broke": "fell", "right": "top score", "wrong": "lower score"}
-_ORDER = ("fixed", "broke", "cut off", "error", "forced", "right", "wrong")
+_ORDER = ("fixed", "broke", "cut off", "ended cut off", "error", "forced", "right", "wrong")
 
 
 def choices(summaries: Iterable[Summary]) -> list[str]:
@@ -25,7 +25,8 @@ def outcomes(result: Result, summary: Summary) -> list[str]:
         "wrong": last < summary.scale.high,
         "fixed": first is not None and last > first,
         "broke": first is not None and last < first,
-        "cut off": result.draft_cut_off or result.finish_reason in CUT_OFF,
+        "cut off": result.draft_cut_off,
+        "ended cut off": not result.draft_cut_off and result.finish_reason in CUT_OFF,
         "forced": any(step.forced for step in result.steps),
     }
     return [_word(name, summary) for name, holds in flags.items() if holds]

@@ -13,7 +13,7 @@ from rrs_program.report import charts, tables
 from rrs_program.report.archive import Archive
 from rrs_program.report.contents import Contents
 
-_SCRIPTS = ("passage.js", "fields.js", "transcript.js", "browser.js")
+_SCRIPTS = ("passage.js", "fields.js", "transcript.js", "view.js", "search.js", "place.js", "browser.js")
 _KATEX_NOTICE = "/*! KaTeX: MIT licence, copyright Khan Academy and other contributors */\n"
 
 

@@ -42,6 +42,12 @@ class Table:
         return [not column or any(row[column][:1].isalpha() for row in rows) for column in range(len(self.columns))]
 
 
+class Count(str):
+    """A cell whose results the page can list, by these filters."""
+
+    filters: dict[str, str]
+
+
 def scope(benchmark: str | None) -> str:
     return POOLED if benchmark is None else label(benchmark)
 
@@ -81,7 +87,7 @@ _CELLS: dict[str, Callable[[Row], str]] = {
     "Right: of all": _of_confidence(lambda sure: sure.accuracy, ".1%"),
     "Right: surest 80%": _of_confidence(lambda sure: sure.accuracy_answering(0.8), ".1%"),
     "Right: surest 50%": _of_confidence(lambda sure: sure.accuracy_answering(0.5), ".1%"),
-    "#Tk": lambda row: "-" if row.tokens is None else f"{row.tokens:,.0f}",
+    "Tokens": lambda row: "-" if row.tokens is None else f"{row.tokens:,.0f}",
     "Cost": lambda row: dollars(row.cost) if row.scored else "-",
     "Cut off": lambda row: _percent(row.cut_off),
     "Cache reuse": lambda row: _percent(row.cache_reuse),
@@ -106,9 +112,26 @@ _INTERVALS = (
 )
 
 
+_FILTERS: dict[str, dict[str, str]] = {
+    "Graded": {"outcome": "graded"},
+    "Errors": {"outcome": "error"},
+    "Cut off": {"outcome": "cut off"},
+}
+_FILTERS |= {name: {"draft": name.partition(":")[0].lower(), "outcome": name.split()[-1]} for name in _FLIPS + _MOVES}
+
+
+def _cell(column: str, row: Row) -> str:
+    text = _CELLS[column](row)
+    if column not in _FILTERS or text.partition("/")[0] in ("-", "0", "0.0%"):
+        return text
+    count = Count(text)
+    count.filters = _FILTERS[column] | {"method": row.arm} | ({"in": row.benchmark} if row.benchmark else {})
+    return count
+
+
 def _table(title: str, note: str, columns: list[str], rows: Iterable[Row]) -> Table:
     groups = [
-        (scope(benchmark), [[label(row.arm), *(_CELLS[column](row) for column in columns)] for row in group])
+        (scope(benchmark), [[label(row.arm), *(_cell(column, row) for column in columns)] for row in group])
         for benchmark, group in groupby(rows, lambda row: row.benchmark)
     ]
     return Table(title, note, ["Method", *columns], groups)
@@ -119,13 +142,17 @@ def comparison(summary: Summary, *, narrow: bool = False, program: bool = False,
     cut_off = not program or any(row.cut_off is not None for row in summary.rows)
     costed = costed or summary.priced
     accuracy = [summary.measure, "vs base-forced", *["vs base"] * (not program)]
-    cost = ["#Tk", *["Cost"] * costed, *["Cut off"] * cut_off, "Cache reuse", "Problems", "Graded", "Errors"]
+    cost = ["Tokens", *["Cost"] * costed, *["Cut off"] * cut_off, "Cache reuse", "Problems", "Graded", "Errors"]
     cost += ["Missing"] * any(row.missing for row in summary.rows)
     units = f"{_units(summary)}, {_INTERVALS}"
     spent = "Cut off is the share of first drafts that hit the method's limit or looped. " * cut_off + (
-        "#Tk is the mean of the tokens that a method would generate alone. Methods share drafts, so the run "
+        "Tokens is the mean of the tokens that a method would generate alone. Methods share drafts, so the run "
         f"really generated {summary.tokens_spent:,} tokens, for results that would take {summary.tokens_alone:,}."
     )
+    if any(row.cache_reuse is not None for row in summary.rows):
+        spent += (
+            " Cache reuse is the share found cached of the tokens that an earlier phase computed: a draft has none."
+        )
     if summary.priced:
         total = "what the run spent is unknown" if summary.cost is None else f"the run spent {dollars(summary.cost)}"
         spent += f" Cost is a method's mean for one result, in US dollars, if it ran alone; {total}."
@@ -141,7 +168,7 @@ def _units(summary: Summary) -> str:
     if summary.scale != SHARES:
         low, high = map(score_text, summary.scale)
         return f"Score is the metric's mean, on a scale taken to be {low} to {high}. Differences are paired"
-    measure = "Score is the metric's mean" if summary.scores else "Pass@1 is"
+    measure = "Score is the metric's mean" if summary.scores else "Pass@1 is the share of right answers,"
     return f"{measure} in percent and paired differences in points"
 
 
@@ -191,7 +218,7 @@ def ablation(summary: Summary) -> Table:
         "Each part of the cycle, and each rival for its tokens, against rrs. A difference below zero favours rrs."
         + " critique-only keeps the draft's answer; direct-revision revises with no critique."
         * any(row.method in ABLATIONS for row in summary.rows),
-        [summary.measure, "vs the full cycle", "#Tk"],
+        [summary.measure, "vs the full cycle", "Tokens"],
         (r for r in summary.rows if r.benchmark in compared and (r.method == "rrs" or "rrs" in r.comparisons)),
     )
 
@@ -203,7 +230,7 @@ def samplers(summary: Summary) -> Table:
         "Against more drafts",
         "What the tokens buy as fresh drafts, with the same verifier. A difference below zero favours rrs-auto. "
         "It counts only if the control has spent at least as many tokens.",
-        [summary.measure, "vs rrs-auto", "#Tk"],
+        [summary.measure, "vs rrs-auto", "Tokens"],
         (r for r in summary.rows if r.benchmark in compared and (r.method == AUTO or "auto" in r.comparisons)),
     )
 
@@ -262,7 +289,7 @@ def models(summaries: dict[str, Summary]) -> list[Table]:
     every = [
         table(measure(summaries.values()), f"{units('percent')}, with 95% intervals. {untested}"),
         table("vs base-forced", f"{units('points')}, paired within each run."),
-        table("#Tk", "Each model's tokens are counted by its own tokenizer."),
+        table("Tokens", "Each model's tokens are counted by its own tokenizer."),
     ]
     if any(summary.priced for summary in summaries.values()):
         every.append(table("Cost", "The mean for one result, in US dollars."))

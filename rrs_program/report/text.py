@@ -30,6 +30,7 @@ def print_report(contents: Contents, console: Console) -> None:
     for section in contents.sections:
         say(section.name, "bold underline")
         console.print(Text(_settings(section), "dim"))
+        say(_terms(section), "dim")
         for strategy in section.summary.strategies:
             say(label(strategy), "dim")
         print_tables(section.tables(narrow=True), console)
@@ -62,6 +63,10 @@ def _settings(section: Section) -> str:
     return ", ".join(f"{name} {value}" for name, value in section.settings.items() if name != "model")
 
 
+def _terms(section: Section) -> str:
+    return " ".join(f"{name} {meaning}." for name, meaning in section.terms.items())
+
+
 def _rich(table: Table, bracket: str) -> RichTable:
     """`bracket` opens an interval: beside its figure, or under it where wrapping would break it in two."""
     columns = [
@@ -89,7 +94,7 @@ def _blocks(contents: Contents) -> Iterator[str]:
         if section.summary.modules:
             yield "\n".join(f"- {_escape(module.sentence)}" for module in section.summary.modules)
         yield from (f"> Warning: {_escape(warning)}" for warning in section.summary.warnings)
-        yield f"Settings: {_escape(_settings(section))}."
+        yield f"Settings: {_escape(_settings(section))}. {_escape(_terms(section))}".rstrip()
         yield from map(_escape, section.summary.strategies)
         for table in section.tables():
             yield from _markdown_table(table, "###")

@@ -124,7 +124,7 @@ class Fenced(Format):
         self.lead = f"The whole program:\n\n```{language}\n"
 
     def read(self, reply: str, cut_off: bool = False) -> Values | None:
-        program = extract_code(reply)
+        program = extract_code(reply, self.kind.language)
         # Validation would look for a fence again, and find one in a string of the program.
         return None if program is None else {self.name: self.kind.model_construct(code=program)}
 

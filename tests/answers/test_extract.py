@@ -130,13 +130,40 @@ def test_extract_code(text, program):
     assert extract_code(text) == program
 
 
+PROGRAM = "def solve(n):\n    return n + 1\n\nprint(solve(int(input())))"
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        "```text\nIt adds one.\n```",
+        "```\n4\nYes\n```",
+        "```bash\npython solve.py < input.txt\n```",
+        "```\n$ echo 3 | python solve.py\n```",
+        "```python\n# For example:\nprint(solve(3))\n```",
+        "```python\nfrom solution import solve\nassert solve(3) == 4\n```",
+        "```python\n>>> solve(3)\n4\n```",
+    ],
+)
+@pytest.mark.parametrize("label", ["python", "Python3", ""])
+def test_what_follows_a_program_is_not_run(label, after):
+    reply = f"```{label}\n{PROGRAM}\n```\nFor example:\n{after}"
+    assert extract_code(reply) == PROGRAM != extract_code(reply, last_block=True)
+    for corrected in (PROGRAM.replace("+ 1", "+ 2"), "print(int(input()) + 2)"):
+        assert extract_code(f"{reply}\nNo, rather:\n```{label}\n{corrected}\n```\n```\n5\n```") == corrected
+
+
+def test_a_program_in_another_language():
+    assert extract_code("```sql\nSELECT 1\n```\nIt gives:\n```\n1\n```", "SQL") == "SELECT 1"
+
+
 @quick
 @given(noise)
 def test_any_text_gives_an_answer_or_none(text):
     for extract in (extract_answer, extract_code, last_box):
         found = extract(text)
         assert found is None or found.strip()
-    assert text.endswith(after_thinking(text))
+    assert after_thinking(text) in text
 
 
 @quick

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import dspy
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from rrs_program import load_problems, metric
 from rrs_program.answers.extract import extract_answer
@@ -120,3 +122,34 @@ def test_recorded_outputs_keep_their_agreement(shared):
     assert counts.total() == 1717
     assert counts[False, True] <= 35
     assert 85 <= counts[True, False] <= 110
+
+
+VALUES = [
+    ("42", "42", "4"),
+    ("2*sqrt(3)", "2\\sqrt{3}", "2"),
+    ("6.2 × 10⁻⁷", "6.2e-7", "62"),
+    ("−3/4", "-0.75", "0.75"),
+]
+LEADS = [
+    "The answer is ",
+    "**Answer:** ",
+    "### ✅ Final Answer\n\n",
+    "Final answer:\n\n---\n\n> ",
+    "__Final answer__:\u00a0",
+]
+WRAPS = ["{}", "**{}**", "`{}`", "${}$", "\\({}\\)", "$\\boxed{{{}}}$", "\u200b{}"]
+ENDS = ["", ".", ". 🎉", ".\n\nI hope that helps!", ".\n\n---\nLet me know if you have questions."]
+WORK = [
+    "",
+    "First I tried 17, which fails.\n\n",
+    "<think>Perhaps \\boxed{9}.</think>\n",
+    "## Steps\n1. Add 3.\n2. Halve.\n\n",
+]
+
+
+@settings(derandomize=True, max_examples=400, deadline=None, database=None)
+@given(*map(st.sampled_from, (VALUES, WORK, LEADS, WRAPS, ENDS)))
+def test_dressing_makes_no_right_answer_wrong_and_no_wrong_one_right(value, work, lead, wrap, end):
+    written, gold, other = value
+    answer = extract_answer(work + lead + wrap.format(written) + end)
+    assert grade({"gold": gold}, answer).correct and not grade({"gold": other}, answer).correct

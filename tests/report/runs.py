@@ -4,6 +4,8 @@ from collections import Counter
 
 from rrs_program.evaluation.runs.records import Arm, Problem, Request, Result, RunInfo, StepRecord
 from rrs_program.evaluation.runs.store import Run
+from rrs_program.report.contents import Contents
+from rrs_program.report.page import write_page
 
 
 def step(phase="initial", text="It is 4.", tokens=10, key=None, cue="", **fields):
@@ -110,3 +112,9 @@ def plain_run(folder, model="made-up"):
             error = "the server timed out" if last is None else None
             results.append(result("rrs", problem, last, steps=steps + later, error=error, **fields))
     return write_run(folder, results, settings={"model": model})
+
+
+def build(*runs, megabytes=150):
+    path = runs[0].folder / "report.html"
+    write_page(Contents([run.folder for run in runs]), path, megabytes)
+    return path

@@ -1,41 +1,10 @@
 """The page in a real browser, with no network."""
 
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from rrs_program.report.contents import Contents
-from rrs_program.report.page import write_page
 from tests.own_runs import SECRET, TABLES, auto_run, program_run, query, scored_run, sql_run
-from tests.report.runs import CRITIC, WRITER, critic_run, hostile_run, plain_run
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="no chromium on PATH")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture
-def page(browser):
-    """Fails a test in which the page logs an error or asks for anything beyond itself."""
-    page, faults = browser.new_page(offline=True), []
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("pageerror", faults.append)
-    page.on("request", lambda r: r.url.startswith("data:") or "report.html" in r.url or faults.append(r.url))
-    yield page
-    page.close()
-    assert not faults
-
-
-def build(*runs, megabytes=150):
-    path = runs[0].folder / "report.html"
-    write_page(Contents([run.folder for run in runs]), path, megabytes)
-    return path
+from tests.report.runs import CRITIC, WRITER, build, critic_run, hostile_run, plain_run
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ _WINDOW = 1200
 _ANNOUNCEMENT = re.compile(
     r"(?im)\b(?P<final>final )?answer(?P<plural>s)?(?: to (?:the|this) (?:problem|question))?[*_ ]{0,4}+"
     r"(?:(?:is|are|should be|must be|would be|will be)\b[*_ ]{0,4}+:?|[:：=])"
-    r"|^[#* ]{0,8}+(?P<heading>final answer|answer)[* ]{0,4}+$|^####(?= {0,2}-?\$?\d[\d,.]{0,30} {0,4}$)"
+    r"|^[#*_ ]{0,8}+(?P<heading>final answer|answer)[*_ ]{0,4}+$|^####(?= {0,2}-?\$?\d[\d,.]{0,30} {0,4}$)"
 )
 _FINISHED = re.compile(r"(?:(?<!\n\d)\.|[!。]|\\\]|\$\$|\*\*)[\"')*]?(?:\\\)|\$)?$")
 _DOUBT = re.compile(
@@ -37,6 +37,13 @@ _NO_ANSWER = re.compile(
     r"unknown|is|are|be|to|in|for|so|that|it|this|going|probably|likely|something|given|different)\b|^(?:the|an)$|:"
     r"|^(?:and|or|then)\b"
 )
+_RETRACTS = re.compile(r"(?i)\b(?:wait|wrong|incorrect|mistake|actually|oops|sorry|correction)\b|\b(?:correct|right) $")
+_LETTER = re.compile(r"\(([A-J])\)|([A-J])\)?")
+# Quotation bars, rules, emoji and invisible characters.
+_DECORATION = re.compile(
+    r"(?m)^(?:> ?)++|^ {0,3}+(?:-{3,}+|\*{3,}+|_{3,}+|={3,}+) *+$|`|"
+    "[\u2600-\u27bf\u2b50\U0001f300-\U0001faff\ufe0f\u200b-\u200d\u2060\ufeff]"
+)
 
 # Each span of LaTeX is swapped for one private-use character, so that its dots and words end no sentence.
 _MATH = re.compile(
@@ -46,8 +53,9 @@ _SPAN = "\ue000-\uefff"
 _BULLET = re.compile(r"\n *(?:\d{1,2}[.)]|[-*•]) +")
 _SENTENCE_END = re.compile(r"(?<=[.?。])\s+|(?<=[a-z]!)\s+|(?<![:,\s])(?<!\bis)(?<!\bare)[ \t]*\n\s*")
 _TERM = (
-    r"(?:\\[a-zA-Z]+|(?:sqrt|pi|[a-zA-Z])(?![a-zA-Z'’])|\.(?=\d)|(?<=[\w)])[,:*](?=[\d(-])|"
-    rf"[\d{_SPAN}π√∞²³°%$^_/+−=≈×·<>≤≥±(){{}}\[\]!-])++"
+    r"(?:\\[a-zA-Z]+|(?:sqrt|pi|[a-zA-Z])(?![a-zA-Z'’])|(?:sin|cos|tan|log|ln|exp)(?=\()|\.(?=\d)|"
+    r"(?<=[\w)])(?:(?:[,:]|\*\*)(?=[\d(-])|\*(?=[\w(\\√-]))|"
+    rf"[\d{_SPAN}π√∞⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺½¼¾°%$^_/⁄÷+−=≈×·⋅<>≤≥±(){{}}\[\]!-])++"
 )
 _VALUE = re.compile(
     rf"(?<![\w'’\\-])(?!(?:a|I) [a-z]{{2}}|[-(]\s){_TERM}(?![a-zA-Z])"
@@ -61,15 +69,27 @@ def is_finished(reply: str) -> bool:
     return bool(_FINISHED.search(reply[-8:]))
 
 
-def corrected_answer(after_box: str) -> str | None:
-    """A bare value announced as the final answer, which overrules a box before it."""
-    finals = [match for match in _ANNOUNCEMENT.finditer(after_box) if match["final"] or match["heading"]]
-    if not finals:
-        return None
-    sentences, spans = _read(after_box[finals[-1].end() :][:_WINDOW])
-    value = sentences[0].strip(" .:*\n") if sentences else ""
-    alone = len(sentences) == 1 or not re.search(rf"[\d{_SPAN}]", "".join(sentences[1:]))
-    return _restore(value, spans) if alone and _VALUE.fullmatch(value) and re.search(rf"[\d{_SPAN}]", value) else None
+def undecorated(reply: str) -> str:
+    return re.sub("[\u00a0\u2009\u202f]", " ", _DECORATION.sub("", reply))
+
+
+def corrected_answer(box: str, after_box: str) -> str | None:
+    """What overrules a box: a bare value announced as final or as a correction, or the letter of a choice."""
+    after_box = undecorated(after_box)
+    for match in reversed(list(_ANNOUNCEMENT.finditer(after_box))[-3:]):
+        sentences, spans = _read(after_box[match.end() :][:_WINDOW])
+        value = sentences[0].strip(" .:*_\n") if sentences else ""
+        if re.search(rf"[\d{_SPAN}]", "".join(sentences[1:])):
+            continue
+        if (letter := _LETTER.fullmatch(value)) and not re.match(
+            rf"(?:\\text\w*\{{)?\W*{letter[1] or letter[2]}\b", box
+        ):
+            return f"({letter[1] or letter[2]}) {{{box}}}"  # The gold answer may be either.
+        final = match["final"] or match["heading"]
+        retracts = _RETRACTS.search(after_box, 0, match.start()) and _restore(value, spans) != box
+        if (final or retracts) and _VALUE.fullmatch(value) and re.search(rf"[\d{_SPAN}]", value):
+            return _restore(value, spans)
+    return None
 
 
 def stated_answer(reply: str, *, cut_off: bool = False, written_up: bool = False) -> str | None:
@@ -77,6 +97,7 @@ def stated_answer(reply: str, *, cut_off: bool = False, written_up: bool = False
 
     A reply that is `written_up` after the thinking needs no "therefore" before its last result.
     """
+    reply = undecorated(reply).rstrip()
     announcements = list(_ANNOUNCEMENT.finditer(reply))[-3:]
     closing = not cut_off and is_finished(reply)
     for match in reversed(announcements):
@@ -100,7 +121,19 @@ def stated_answer(reply: str, *, cut_off: bool = False, written_up: bool = False
             return _restore(answer, spans)
     if not cut_off and len(reply) < _WINDOW and (value := _bare(reply)):
         return value
+    if not cut_off and (value := _on_a_line_of_its_own(reply)):
+        return value
     return _concluded(reply, written_up) if closing else None
+
+
+def _on_a_line_of_its_own(reply: str) -> str | None:
+    """A last line that is only a value. `3.` may be the start of a list, and an equation a step of the work."""
+    before, _, last = reply[-_WINDOW:].rpartition("\n")
+    before = before.rstrip().rpartition("\n")[2]
+    if not before.endswith((".", ":", "**")) or _DOUBT.search(before) or re.fullmatch(r"\W*\d\d?[.)]\W*", last):
+        return None
+    value = _bare(last)
+    return value if value and re.fullmatch(r"[-−$]*\d[\d,./]*%?", value) else None
 
 
 def _bare(text: str) -> str | None:
@@ -134,11 +167,13 @@ def _concluded(reply: str, written_up: bool) -> str | None:
         if _PRAISE.match(value.string, value.end()) and not _DENIES.search(value.string[: value.start()]):
             return _restore(value[0], spans)
     affirmed = False
+    # A short reply that never doubts may end on its result without a "therefore".
+    plain = closing[0] if closing and tail == reply and not any(map(_DOUBT.search, sentences)) else None
     for sentence, values in zip(closing, found, strict=True):
         if values:
             answer = _restore(_last_clause(values[-1][0]), spans)
             concludes = affirmed or bool(_CONCLUDES.search(sentence))
-            return answer if _is_result(values, "=" in answer, concludes, written_up) else None
+            return answer if _is_result(values, "=" in answer, concludes, written_up or sentence is plain) else None
         affirmed |= bool(_AFFIRMS.search(sentence))
     return None
 

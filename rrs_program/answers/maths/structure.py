@@ -18,6 +18,8 @@ _REMARK = re.compile(
     r"|\b(?:where|for)\b[^=<>]{0,40}\b(?:integers?|constants?)[ .})]*)$"
     r"|[ ,(]*\\text\{[ ,(]*(?:for|if|provided) ?\}(?:[^=<>,]*\\ne\b[^=<>,]*| ?[a-z] ?(?:>|\\ge) ?0\)?)$"
     r"|(?:,|\\text\{ ?(?:where|for) ?\}) ?[a-zA-Z] ?\\in ?\\mathbb\{[ZR]\}$"
+    r"|(?<=\S)[ ,(]*(?:\\text\{[ ,(]*)?(?:\bfor (?:all|every|any|each|some)\b[a-z }]{0,30}|\\forall ?[a-z] ?)"
+    r"(?:(?:>|\\ge|\\ne) ?\d|\\in ?\\mathbb\{[NZR]\})?[ .})]*$"
 )
 _CHOICE = re.compile(r"(?:\( ?([A-J]) ?\)|([A-J])[).:]) ?(?![-+*/^=,]|and\b|or\b)(\S.*)")
 _MATRIX = re.compile(r"[(\[]? ?\\begin\{([pb]?matrix|array)\}(?:\{[lcr]+\})?(.*)\\end\{\1\} ?[)\]]?")
@@ -106,6 +108,7 @@ def _items(text: str) -> list[str]:
         text = stacked[2]
     elif (inner := enclosed(text)) and inner[0] == r"\{":
         text = inner[1]
+    text = re.sub(r"(\\text\{[^{}]*?[a-z])(?:,? (?:and|or)|,) *\}", r"\1},", text)  # 6 \text{ cats and } 2
     items = [item for item in split(_CONNECTIVE.sub(",", text), "[,;⏎]") if item]
     return list(chain.from_iterable(map(_both_signs, items)))
 

@@ -78,7 +78,7 @@ class Summary:
         }
 
     def _brief(self) -> list[list[str]]:
-        lines = [["Benchmark", "Method", self.measure, f"vs {CONTROL}", "#Tk", *["Cost"] * self.priced]]
+        lines = [["Benchmark", "Method", self.measure, f"vs {CONTROL}", "Tokens", *["Cost"] * self.priced]]
         for row in self.rows:
             tokens = "-" if row.tokens is None else f"{row.tokens:,.0f}"
             versus = difference_text(row.comparisons.get("base_forced"))
@@ -180,7 +180,9 @@ def summarise(run: Run) -> Summary:
     for comparison, p in zip(others, statistics.holm([c.difference.p for c in others]), strict=True):
         comparison.p_adjusted = p
 
-    verdict = decide(cycle, primary.difference if primary else None, gaps)
+    control = next((row.tokens for row in reversed(rows) if row.arm == CONTROL), None)
+    ratio = last.tokens / control if last and last.tokens and control else None
+    verdict = decide(cycle, primary.difference if primary else None, gaps, ratio)
     if last and primary and verdict.outcome != "cannot_tell":
         warnings += cautions.about_credit(last, primary.difference)
 

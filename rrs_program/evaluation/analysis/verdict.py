@@ -47,14 +47,24 @@ def interval(seen: Difference) -> str:
     return f"95% interval {points(seen.low, seen.factor)} to {points(seen.high, seen.factor)}"
 
 
-def decide(arm: str | None, seen: Difference | None, gaps: str) -> Verdict:
+def price(ratio: float | None) -> str:
+    """What a method spends, given its tokens over the control's."""
+    if ratio is None:
+        return ""
+    if ratio >= 2:
+        return f", for {ratio:.1f} times the tokens"
+    percent = round(100 * abs(ratio - 1))
+    return f", for {percent}% {'more' if ratio > 1 else 'fewer'} tokens" if percent else ", for as many tokens"
+
+
+def decide(arm: str | None, seen: Difference | None, gaps: str, token_ratio: float | None = None) -> Verdict:
     """`gaps` says what an incomplete run lacks."""
     ending = f"; the run is incomplete ({gaps})." if gaps else "."
     if seen is None:
         return Verdict("none", f"No verdict: it needs graded results of both rrs and {CONTROL}{ending}", not gaps, arm)
     figures = (
         f"{arm} scores {amount(seen, seen.value)} against {CONTROL} on {count(seen.problems, 'problem')} "
-        f"({interval(seen)})"
+        f"({interval(seen)}){price(token_ratio)}"
     )
     outcome: Literal["helps", "hurts", "cannot_tell"]
     more = None
@@ -67,8 +77,8 @@ def decide(arm: str | None, seen: Difference | None, gaps: str) -> Verdict:
         wanted = "that size" if math.isclose(size, abs(seen.value)) else amount(seen, size)[1:]
         small = max(-seen.low, seen.high) < statistics.SMALLEST_OF_INTEREST * seen.scale.width
         sentence = (
-            f"Cannot tell yet whether reflection helps: {figures}, "
-            f"{'so any difference is small, and one' if small else 'and a difference'} "
+            f"Cannot tell yet whether reflection helps: {figures}. "
+            f"{'Any difference is small, and one' if small else 'A difference'} "
             f"of {wanted} would take about {count(more, 'more problem')} to show"
         )
     return Verdict(

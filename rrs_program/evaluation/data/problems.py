@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from rrs_program.errors import InputError
 from rrs_program.evaluation.data import livecodebench
 from rrs_program.evaluation.data.columns import USUAL, Layout, column_names
+from rrs_program.evaluation.data.mangled import warn_of_mangled
 from rrs_program.evaluation.data.sources import Source, find_source
 from rrs_program.evaluation.data.tables import Row
 
@@ -62,7 +63,13 @@ def read_problems(source: str | Path, *, limit: int | None = None, **options: An
     """`load_problems`, as plain dictionaries."""
     if limit is not None and limit < 1:
         raise InputError(f"the limit must be at least 1, not {limit}")
-    return list(islice(_problems(source, options), limit))
+    read = list(islice(_problems(source, options), limit))
+    if find_source(source).benchmark.own:
+        task = None if options.get("signature") is None else _task(options["signature"])
+        inputs, outputs = (task.inputs, task.outputs) if task else (["problem"], ["gold"])
+        golds = [(n, " ".join(str(row.get(i)) for i in inputs), row.get(name)) for n, row in read for name in outputs]
+        warn_of_mangled(str(source), [(n, problem, gold) for n, problem, gold in golds if isinstance(gold, str)])
+    return [fields for _, fields in read]
 
 
 def fingerprint(example: "dspy.Example") -> str:
@@ -73,7 +80,7 @@ def fingerprint(example: "dspy.Example") -> str:
     return hashlib.sha256(json.dumps([fields, tests], sort_keys=True).encode()).hexdigest()
 
 
-def _problems(location: str | Path, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _problems(location: str | Path, options: dict[str, Any]) -> Numbered:
     source = find_source(location)
     chosen = {role: options.get(f"{role}_column") for role in USUAL}
     if source.benchmark.kind and source.path and not _is_builtin(source, chosen, options):
@@ -87,7 +94,7 @@ def _problems(location: str | Path, options: dict[str, Any]) -> Iterator[dict[st
             raise InputError(
                 f"{source}: row {number}: the id {name!r} repeats row {seen[name]}; mend it, or give --id-column"
             )
-        yield fields
+        yield number, fields
 
 
 def _is_builtin(source: Source, chosen: dict[str, str | None], options: dict[str, Any]) -> bool:

@@ -27,6 +27,12 @@ class Source:
     def rows(
         self, columns: Collection[str], *, split: str | None, config: str | None, encoding: str | None
     ) -> Iterator[tuple[int, Row]]:
+        if self.path and any(self.path.glob("*.py")) and (files := self._data_files(split)):
+            # `datasets` refuses a folder that has a loading script. The script is never run.
+            if config:
+                raise InputError(f"{self} has no configs without its script; for LiveCodeBench, give --release")
+            rows = (row for file in files for _, row in read_rows(file, columns, encoding=encoding))
+            return read_rows(files[0], columns, encoding=encoding) if len(files) == 1 else enumerate(rows, 1)
         if self.path.is_dir() if self.path else self.benchmark.hub:
             config = config or (None if self.path else self.benchmark.config)
             return tidy(enumerate(_dataset(str(self), config, split, self.benchmark.split), 1), columns)
@@ -39,6 +45,14 @@ class Source:
 
             return enumerate(file_of(self.benchmark.kind).rows(), 1)
         return enumerate(practice_rows(), 1)
+
+    def _data_files(self, split: str | None) -> list[Path]:
+        """A folder's files of one split, in order: `test.jsonl`, `test2.jsonl` and so on."""
+        assert self.path
+        name = re.compile(rf"{re.escape(split or self.benchmark.split or 'test')}(?:[-_]?(\d+).*)?")
+        tables = (file for file in self.path.iterdir() if file.name.lower().removesuffix(".gz").endswith(SUFFIXES))
+        found = {file: match for file in tables if (match := name.fullmatch(stem(file)))}
+        return sorted(found, key=lambda file: (int(found[file][1] or 0), file))
 
     def as_own(self) -> "Source":
         """The same rows, read as a table of the user's."""

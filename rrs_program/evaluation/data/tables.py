@@ -29,6 +29,12 @@ STREAM_OVER = 16 << 20  # Bytes. A larger file is never held whole, so its encod
 MAX_TEXT = 1 << 29  # Characters in one line, cell or JSON document. LiveCodeBench has lines of about 100 MB.
 HEADER_WITHIN = 50  # Rows.
 _SEPARATORS = ",\t;|"
+# What JSON makes of \frac, \boxed, \times, \right and \neq, if they are typed with one backslash.
+_EATEN = re.compile(
+    r"\f(?:rac|orall|box)|\x08[a-z]{2}|\r(?:ight(?:arrow|\b)|ho\b|angle\b|floor|ceil)|\n(?:eq [\w-]|abla\b|otin\b)"
+    r"|\t(?:imes(?![a-z])|ext(?:bf|it|rm)?\{|heta\b|frac|riangle\b|ilde\{|au\b|an(?:[(^{]| [xyA-C\d]\b))"
+)
+_DOUBLE = "in JSON, each backslash of LaTeX must be doubled"
 _log = logging.getLogger(__name__)
 
 
@@ -65,7 +71,8 @@ def read_rows(
             yield from tidy(_parquet(path), wanted)
         else:
             with _open(path, encoding) as stream:
-                yield from tidy((_json if "json" in suffix else _delimited)(stream, wanted), wanted)
+                rows = tidy((_json if "json" in suffix else _delimited)(stream, wanted), wanted)
+                yield from _with_backslashes(rows, wanted - {"output"}) if "json" in suffix else rows
     except UnicodeError as error:
         raise InputError(f"{path}: is not {encoding or 'UTF-8'} text; save it as UTF-8, or give --encoding") from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
@@ -175,6 +182,17 @@ def _json(stream: TextIO, wanted: frozenset[str]) -> Iterator[tuple[int, Any]]:
         first = False
 
 
+def _with_backslashes(rows: Iterator[tuple[int, Row]], columns: frozenset[str]) -> Iterator[tuple[int, Row]]:
+    """Refuse a text whose LaTeX was read as escapes. One that still has a backslash was written by a program."""
+    for number, row in rows:
+        for name in row.keys() & columns:
+            for text in row[name] if isinstance(row[name], list) else [row[name]]:
+                if isinstance(text, str) and "\\" not in text and (eaten := _EATEN.search(text)):
+                    typed = json.dumps(eaten[0])[1:-1]
+                    raise InputError(f"row {number}: {typed} in {name!r} reads as a control character: {_DOUBLE}")
+        yield number, row
+
+
 def _document(decoder: json.JSONDecoder, text: str, wanted: frozenset[str]) -> Iterator[tuple[int, Any]]:
     """JSON that spans lines: one value, or several in a row as `jq` writes them."""
     if len(text) >= MAX_TEXT:
@@ -193,7 +211,8 @@ def _document(decoder: json.JSONDecoder, text: str, wanted: frozenset[str]) -> I
 
 def _not_json(line: int, error: json.JSONDecodeError) -> InputError:
     near = error.doc[max(error.pos - 15, 0) : error.pos + 15].strip()
-    return InputError(f"line {line} is not valid JSON: {error.msg} (column {error.colno}, near {near!r})")
+    hint = f"; {_DOUBLE}" * ("escape" in error.msg)
+    return InputError(f"line {line} is not valid JSON: {error.msg} (column {error.colno}, near {near!r}){hint}")
 
 
 def _records(value: Any, wanted: frozenset[str]) -> list[Any] | None:

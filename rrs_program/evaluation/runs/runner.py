@@ -8,7 +8,7 @@ import dspy
 from dspy.utils.exceptions import LMError, LMTransportError
 
 from rrs_program.engines.base import Engine
-from rrs_program.errors import ServerUnavailable
+from rrs_program.errors import ModelChanged, ServerUnavailable
 from rrs_program.evaluation.methods.catalogue import Method
 from rrs_program.evaluation.runs.records import Result
 from rrs_program.evaluation.runs.sample import Sample, sampled
@@ -59,6 +59,8 @@ class Runner:
             with dspy.context(lm=lm, disable_history=True, trace=None, rrs_logprobs=self.needs_logprobs):
                 results = await sample.answer_all(item.methods, length)
             places.release()
+            if changed := next((e.__cause__ for e in sample.errors if isinstance(e.__cause__, ModelChanged)), None):
+                raise changed
             if sample.replay.refused:  # Its replies so far are stored, and it is finished on resuming.
                 self.stopped = True
             else:

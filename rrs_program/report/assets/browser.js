@@ -12,9 +12,10 @@ async function unpack(node) {
 }
 
 function readResults({ runs, samples }) {
-  return samples.flatMap(([run, benchmark, problem, sample, lines], payload) => {
+  return samples.flatMap(([run, benchmark, problem, sample, lines, text], payload) => {
     const siblings = [];
-    const shared = { run: runs[run], benchmark, problem, sample, payload, siblings };
+    const name = visible(`${benchmark} · ${problem}${sample ? ` · sample ${sample + 1}` : ""}`);
+    const shared = { run: runs[run], benchmark, problem, sample, name, text, payload, siblings };
     for (const [arm, outcomes, tokens, answer, score] of lines) {
       siblings.push({ ...shared, place: siblings.length, arm, outcomes, tokens, answer, score });
     }
@@ -28,54 +29,90 @@ function button(className, action, ...children) {
   return node;
 }
 
+const sameSample = (a, b) => ["benchmark", "problem", "sample"].every((key) => a[key] === b[key]);
+
 class Browser {
   constructor(index) {
-    this.results = readResults(index);
-    this.several = index.runs.length > 1;
+    [this.results, this.texts, this.several] = [readResults(index), index.texts, index.runs.length > 1];
+    const listed = { outcome: [...index.outcomes, "graded"], draft: ["finished", "cut off"] };
     this.choices = {};
-    for (const name of ["run", "benchmark", "arm", "outcome"]) {
-      const values = name === "outcome" ? index.outcomes : [...new Set(this.results.map((result) => result[name]))];
-      this.choices[name] = values;
-      byId(`filter-${name}`).append(new Option("All"), ...values.map((value) => new Option(visible(value))));
-      byId(`filter-${name}`).addEventListener("change", () => this.filter());
+    for (const [key, { id, of }] of Object.entries(FILTERS)) {
+      const values = (this.choices[key] = listed[key] ?? [...new Set(this.results.flatMap(of))]);
+      byId(id).append(new Option("All"), ...values.map((value) => new Option(visible(value))));
+      byId(id).addEventListener("change", () => this.refilter({ [key]: values[byId(id).selectedIndex - 1] }));
     }
-    byId("filter-text").addEventListener("input", () => this.filter());
-    byId("raw").addEventListener("change", () => this.current && this.open(this.current));
+    // A search is one step back, however many letters it has.
+    byId("filter-text").addEventListener("input", ({ target }) => this.refilter({ q: target.value }, !!this.view.q));
+    byId("raw").addEventListener("change", ({ target }) => this.go({ ...this.view, raw: target.checked ? "1" : "" }));
     byId("previous").addEventListener("click", () => this.turnTo(this.page - 1));
     byId("next").addEventListener("click", () => this.turnTo(this.page + 1));
-    addEventListener("hashchange", () => this.followLink());
-    this.filter();
-    this.followLink();
+    byId("list").addEventListener("keydown", (event) => this.step(event));
+    for (const link of document.querySelectorAll("a.count")) {
+      link.addEventListener("click", (event) => {
+        if (event.ctrlKey || event.metaKey) return;
+        event.preventDefault();
+        this.go(viewIn(link.getAttribute("href")));
+        byId("transcripts").scrollIntoView();
+      });
+    }
+    addEventListener("hashchange", () => viewIn(location.hash) && this.show(viewIn(location.hash)));
+    // On a return to the page, browsers put back what the boxes held, whatever the address says.
+    addEventListener("pageshow", () => setTimeout(() => this.setControls()));
+    const view = viewIn(location.hash) ?? {};
+    this.show(view).then(() => Object.keys(view).length && byId(namesResult(view) ? "detail" : "transcripts").scrollIntoView());
   }
 
-  address(result) {
-    const { run, benchmark, problem, sample, arm } = result;
-    return `#${new URLSearchParams({ ...(this.several && { run }), benchmark, problem, sample, arm })}`;
+  // Every change goes through here, so the address always names what is shown.
+  go(view, replace = false) {
+    const shown = this.show(view);
+    if (this.current) this.view = showing(view, this.current, this.several);
+    const address = addressOf(this.view);
+    if (HAS_ADDRESS && address !== location.hash) history[replace ? "replaceState" : "pushState"](null, "", address);
+    return shown;
   }
 
-  followLink() {
-    const wanted = [...new URLSearchParams(location.hash.slice(1))];
-    const result = wanted.length > 1 && this.results.find((r) => wanted.every(([key, value]) => `${r[key]}` === value));
-    if (!result) return;
-    this.turnTo(Math.max(0, Math.floor(this.matches.indexOf(result) / PAGE)));
-    this.open(result).then(() => byId("detail").scrollIntoView());
+  refilter(changes, replace) {
+    this.go(showing({ ...this.view, ...changes }, null), replace);
   }
 
-  filter() {
-    const [run, benchmark, arm, outcome] = Object.entries(this.choices).map(
-      ([name, values]) => values[byId(`filter-${name}`).selectedIndex - 1],
-    );
-    const text = byId("filter-text").value.trim().toLowerCase();
-    this.matches = this.results.filter(
-      (result) =>
-        (run === undefined || result.run === run) &&
-        (benchmark === undefined || result.benchmark === benchmark) &&
-        (arm === undefined || result.arm === arm) &&
-        (outcome === undefined || result.outcomes.includes(outcome)) &&
-        (!text || result.problem.toLowerCase().includes(text) || result.answer.toLowerCase().includes(text)),
-    );
-    this.turnTo(0);
-    this.open(this.matches[0]);
+  async choose(result, replace) {
+    const stays = this.current && sameSample(this.current, result);
+    await this.go(showing(this.view, result, this.several), replace);
+    const top = byId("detail").getBoundingClientRect().top;
+    if ((top < 0 && !stays) || (top > innerHeight * 0.7 && !replace)) byId("detail").scrollIntoView();
+  }
+
+  show(view) {
+    const listing = JSON.stringify([...Object.keys(FILTERS), "q"].map((key) => view[key] || null));
+    this.view = view;
+    this.setControls();
+    const relisted = listing !== this.listing;
+    if (relisted) this.list(listing);
+    const result = namesResult(view) ? this.results.find((each) => isNamed(view, each)) : this.matches[0];
+    const page = Math.floor(this.matches.indexOf(result) / PAGE);
+    const before = this.current;
+    this.current = result;
+    if (relisted || (page >= 0 && page !== this.page)) this.turnTo(Math.max(0, page));
+    this.mark();
+    return this.open(result, before);
+  }
+
+  setControls() {
+    for (const [key, { id }] of Object.entries(FILTERS)) {
+      const place = this.choices[key].indexOf(this.view[key]);
+      byId(id).selectedIndex = this.view[key] === undefined ? 0 : place < 0 ? -1 : place + 1;
+    }
+    if (byId("filter-text").value !== (this.view.q ?? "")) byId("filter-text").value = this.view.q ?? "";
+    byId("raw").checked = Boolean(this.view.raw);
+  }
+
+  list(listing) {
+    const { matches, hidden } = find(this.results, this.texts, this.view);
+    [this.listing, this.matches] = [listing, matches];
+    const names = [...hidden.by].map((key) => FILTERS[key].title).join(" and ");
+    const clear = () => this.refilter(Object.fromEntries([...hidden.by].map((key) => [key, undefined])));
+    const said = `${number(hidden.count)} more ${hidden.count > 1 ? "hits are" : "hit is"} hidden by ${names}. `;
+    byId("hidden-hits").replaceChildren(...(hidden.count ? [said, button("quiet", clear, "Show all")] : []));
   }
 
   turnTo(page) {
@@ -88,15 +125,30 @@ class Browser {
     this.lines = new Map(this.matches.slice(start, end).map((result) => [result, this.line(result)]));
     byId("list").replaceChildren(...this.lines.values());
     byId("list").scrollTop = 0;
+    this.mark();
   }
 
-  name({ benchmark, problem, sample }) {
-    return visible(`${benchmark} · ${problem}${sample ? ` · sample ${sample + 1}` : ""}`);
+  // The list is one stop for the Tab key, and the transcript the next.
+  mark() {
+    const stop = this.lines.get(this.current) ?? byId("list").firstChild;
+    for (const [listed, line] of this.lines) {
+      line.setAttribute("aria-current", listed === this.current);
+      line.tabIndex = line === stop ? 0 : -1;
+    }
+  }
+
+  step(event) {
+    const at = this.page * PAGE + [...this.lines.values()].indexOf(event.target);
+    const result = this.matches[{ ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: this.matches.length - 1 }[event.key]];
+    if (!result) return;
+    event.preventDefault();
+    this.choose(result, true);
+    this.lines.get(result).focus();
   }
 
   line(result) {
     const facts = [this.several && result.run, result.arm, `${number(result.tokens)} tokens`].filter(Boolean);
-    const title = element("span", "title", element("b", "", this.name(result)), ...this.badges(result));
+    const title = element("span", "title", element("b", "", result.name), ...this.badges(result));
     return button("line", () => this.choose(result), title, element("small", "", visible(facts.join(" · "))));
   }
 
@@ -107,32 +159,66 @@ class Browser {
     return outcomes.filter((name) => !flipped || !["right", "wrong"].includes(name)).map((name) => badge(name));
   }
 
-  async choose(result) {
-    // A sandboxed preview, such as MLflow's, has an opaque origin and may not touch the history.
-    if (location.protocol === "file:" || origin !== "null") history.replaceState(null, "", this.address(result));
-    await this.open(result);
-    const top = byId("detail").getBoundingClientRect().top;
-    if (top < 0 || top > innerHeight * 0.7) byId("detail").scrollIntoView();
+  tabs(result) {
+    const tab = (className, other, name) => {
+      const node = button(className, () => this.choose(other), visible(name), this.badges(other)[0]);
+      node.setAttribute("aria-current", other === result);
+      return node;
+    };
+    // In another run, the same method if it has that, and else its first.
+    const elsewhere = new Map();
+    for (const other of this.several ? this.results : []) {
+      if (other.run === result.run || !sameSample(other, result)) continue;
+      if (other.arm === result.arm || !elsewhere.has(other.run)) elsewhere.set(other.run, other);
+    }
+    const node = element(
+      "div",
+      "tabs",
+      ...result.siblings.map((other) => tab("tab", other, other.arm)),
+      ...[...elsewhere.values()].map((other) => tab("other-run", other, `In ${other.run}`)),
+      HAS_ADDRESS && this.copyButton(result),
+    );
+    node.addEventListener("keydown", ({ key, target }) => {
+      const other = result.siblings[result.place + { ArrowLeft: -1, ArrowRight: 1 }[key]];
+      if (other && target.matches(".tab")) this.choose(other, true);
+    });
+    return node;
   }
 
-  async open(result) {
-    this.current = result;
-    for (const [listed, line] of this.lines) line.setAttribute("aria-current", listed === result);
-    if (!result) return byId("detail").replaceChildren();
+  copyButton(result) {
+    const node = button("quiet copy", async () => {
+      const link = new URL(addressOf(showing(this.view, result, this.several)), location.href).href;
+      try {
+        await navigator.clipboard.writeText(link);
+        node.textContent = "Copied";
+      } catch {
+        prompt("Copy this link:", link); // A page served over plain HTTP has no clipboard.
+      }
+    }, "Copy link");
+    return node;
+  }
+
+  async open(result, before) {
+    const detail = byId("detail");
+    if (!result) {
+      const { benchmark, problem, arm } = this.view;
+      const named = visible([benchmark, problem, arm].filter(Boolean).join(" · "));
+      const absent = element("p", "warning", `This link names a transcript that is not in this report: ${named}.`);
+      return detail.replaceChildren(...(namesResult(this.view) ? [absent] : []));
+    }
     const packed = byId(`sample-${result.payload}`);
     const payload = packed && (await unpack(packed));
     if (this.current !== result) return;
-    const tabs = result.siblings.map((other) => {
-      const tab = button("tab", () => this.choose(other), visible(other.arm), this.badges(other)[0]);
-      tab.setAttribute("aria-current", other === result);
-      return tab;
-    });
+    const goBack = before && sameSample(before, result) && rememberPlace(detail);
+    const hadFocus = detail.contains(document.activeElement);
     const missing = "This transcript did not fit in the file. A larger rrs report --max-mb includes it.";
-    byId("detail").replaceChildren(
-      element("h4", "", this.name(result), this.several && element("small", "", visible(result.run))),
-      element("div", "tabs", ...tabs),
-      ...(payload ? transcriptNodes(payload, result.place, byId("raw").checked) : [element("p", "warning", missing)]),
+    detail.replaceChildren(
+      element("h4", "", result.name, this.several && element("small", "", visible(result.run))),
+      this.tabs(result),
+      ...(payload ? transcriptNodes(payload, result.place, !!this.view.raw) : [element("p", "warning", missing)]),
     );
+    if (goBack) goBack();
+    if (hadFocus) detail.querySelector(".tab[aria-current=true]").focus({ preventScroll: true });
   }
 }
 

@@ -38,7 +38,19 @@ function formula(source, tex, displayMode) {
   } catch {
     return source; // Models write broken TeX, and the reader should see it as written.
   }
-  // Chromium's MathML has no font variants.
+  // Browsers draw MathML Core, which stretches no line over a group, and only some of the vertical bars.
+  for (const line of node.querySelectorAll(":is(mover, munder) > mo:last-child")) {
+    if (line.textContent !== "‾") continue;
+    const group = document.createElementNS(line.namespaceURI, "mrow");
+    group.setAttribute("class", line.parentNode.localName);
+    group.append(line.parentNode.firstChild);
+    line.parentNode.replaceWith(group);
+  }
+  for (const bar of node.querySelectorAll("mo[fence]")) {
+    bar.textContent = { "∣": "|", "∥": "‖" }[bar.textContent] ?? bar.textContent;
+    bar.setAttribute("stretchy", bar.getAttribute("stretchy") ?? "true");
+  }
+  // Nor has it font variants.
   for (const letter of node.querySelectorAll('mi[mathvariant="double-struck"]')) {
     letter.textContent = DOUBLE_STRUCK[letter.textContent] ?? letter.textContent;
   }
@@ -48,12 +60,16 @@ function formula(source, tex, displayMode) {
 // In a task's own text, dollars, brackets and backticks may be SQL's or a shell's. Only a TeX command settles it.
 const TEX_COMMAND = /\\(?:boxed|[dt]?frac|sqrt|times|div|cdot|text\w*|math\w+|left|begin|[lgn]eq|approx|sum|\w*arrow)\b/;
 
+// As in "$10. Cost is 5$": an amount, and then words with no mathematics among them.
+const isMoney = (tex) => /^\d[^\\=^_+]*\s\p{L}{2,}[\s,.][^\\=^_+]*$/u.test(tex);
+
 function prose(source, cautious) {
   const text = visible(source);
   const node = element("div", "prose");
   let end = 0;
   for (const match of text.matchAll(SPANS)) {
     const { code, dollars, brackets, environment, parentheses, dollar, boxed } = match.groups;
+    if (dollar && isMoney(dollar)) continue;
     if (cautious && (code || !TEX_COMMAND.test(match[0]))) continue;
     const display = dollars ?? brackets ?? environment;
     const tex = display ?? parentheses ?? dollar ?? boxed;

@@ -4,7 +4,7 @@ const ENDINGS = { length: "cut off", loop: "stopped: repeating itself", aborted:
 const number = (value) => value.toLocaleString("en");
 
 function badge(name, kind = name) {
-  return element("span", `badge ${kind.replace(" ", "-")}`, name);
+  return element("span", `badge ${kind.replaceAll(" ", "-")}`, name);
 }
 
 function scoreBadge(score) {
@@ -23,13 +23,19 @@ const initialBadge = (result) =>
 // Typesetting a long thought takes a moment, so it waits until someone asks to read it.
 function folded(className, summary, build) {
   const node = element("details", className, element("summary", "", summary));
-  node.addEventListener("toggle", () => node.append(...build()), { once: true });
+  node.unfold = () => {
+    if (node.children.length === 1) node.append(...build());
+    node.open = true;
+  };
+  node.addEventListener("toggle", () => node.open && node.unfold());
   return node;
 }
 
 function cardNode(card, passages, raw, cautious) {
   const facts = [`${number(card.tokens)} tokens`];
-  if (card.cached !== null) facts.push(`${number(card.cached)} of ${number(card.prompt)} prompt tokens cached`);
+  // As in the table, only the tokens that an earlier phase computed count as reusable.
+  const reused = `${number(Math.min(card.cached, card.reusable))} of ${number(card.reusable)} reusable ones cached`;
+  facts.push(`prompt of ${number(card.prompt)}` + (card.reusable && card.cached !== null ? `, ${reused}` : ""));
   const ending = ENDINGS[card.finish] ? badge(ENDINGS[card.finish], "cut off") : null;
   const title = card.other_model ? `${card.title}, by ${visible(card.other_model)}` : card.title;
   const heading = element("header", "", element("h5", "", title), ending, element("small", "", facts.join(" · ")));
@@ -58,9 +64,10 @@ function cardNode(card, passages, raw, cautious) {
   return node;
 }
 
-function answerNode(title, answer, mark, kind, raw) {
+function answerNode(title, answer, mark, kind, raw, program) {
   let value;
   if (!answer) value = element("span", "note", "none");
+  else if (program && !raw) value = folded("program", "Show", () => [passage(program)]);
   else if (answer.includes("\n") || answer.length > 200) value = folded("", "Show", () => [verbatim(answer)]);
   else if (kind === "math" && !raw && /[\\^]/.test(answer)) value = formula(visible(answer), visible(answer), false);
   else value = visible(answer);
@@ -69,7 +76,9 @@ function answerNode(title, answer, mark, kind, raw) {
 
 function answerNodes(problem, result, passages, raw) {
   const answers = element("dl", "answers");
-  const add = (title, answer, mark) => answers.append(answerNode(title, answer, mark, problem?.kind, raw));
+  const programs = new Map(result.programs);
+  const add = (title, answer, mark) =>
+    answers.append(answerNode(title, answer, mark, problem?.kind, raw, passages[programs.get(answer)]));
   if (problem?.gold) add("Gold", problem.gold, null);
   if (result.initial_correct !== null) add("Draft's answer", result.initial_answer, initialBadge(result));
   add("Final answer", result.answer, finalBadge(result));

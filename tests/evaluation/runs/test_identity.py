@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import dspy
 import pytest
 
-from rrs_program import RRSError, RRSModule, connect, evaluate, regrade
+from rrs_program import RRSError, RRSModule, connect, evaluate
 from rrs_program.evaluation.runs.store import Run
 from tests.servers import MODEL
 
@@ -191,14 +191,19 @@ def test_whatever_changes_a_request_or_a_grade_is_named(scripted, thinking_model
         assert ((tmp_path / str(number) / "run.json").read_text(), len(server.asks)) == (stored, asked)
 
 
-def test_a_new_grader_asks_for_a_regrade(scripted, tmp_path):
+def test_an_older_graders_run_is_graded_again_before_it_resumes(scripted, tmp_path, caplog):
     scripted()
-    run(tmp_path, ["base"])
-    edit(tmp_path, lambda info: info["settings"].update(grader=0))
-    with pytest.raises(RRSError, match=r"grader=0, not 1.*rrs regrade"):
+    right = run(tmp_path, ["base"]).rows[0].pass_at_1.value
+    edit(tmp_path, lambda info: info["settings"].update(grader=1))
+    results = tmp_path / "results.jsonl"
+    results.write_text(
+        results.read_text().replace(f'"correct":{str(bool(right)).lower()}', f'"correct":{str(not right).lower()}')
+    )
+    rows = run(tmp_path, ["base", "rrs"]).rows
+    assert (rows[0].pass_at_1.value, rows[1].scored) == (right, 3) and "graded again" in caplog.text
+    edit(tmp_path, lambda info: info["settings"].update(grader=99))
+    with pytest.raises(RRSError, match=r"grader=99, not 2.*rrs regrade"):
         run(tmp_path, ["base", "rrs"])
-    regrade(tmp_path, progress=False)
-    assert run(tmp_path, ["base", "rrs"]).rows[1].scored == 3
 
 
 def test_an_address_a_key_or_a_functions_own_state_is_no_difference(scripted, tmp_path):

@@ -1,0 +1,169 @@
+"""Finding, reading and sharing a transcript, in a real browser, wide and narrow."""
+
+import pytest
+from playwright.sync_api import expect
+
+from rrs_program.report.charts import Charts, shortened, style
+from rrs_program.report.contents import Contents
+from tests.command import rrs
+from tests.report.runs import build, plain_run, result, step, write_run
+
+MODELS = [f"Qwen/Qwen2.5-Coder-{size}B-Instruct-AWQ" for size in (7, 32)]
+TEX = r"$0.\overline{36}$ and $\cancel{x}$ and $$\begin{vmatrix} a & b \\ c & d \\ e & f \end{vmatrix}$$"
+PROSE = "Ann has $10. Cost is 5$ in all. Here: ```python\nimport os\n```\nAfter it."
+
+
+@pytest.fixture(scope="module")
+def reports(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("views")
+    long = step(text="".join(f"Line {n}.\n" for n in range(200)) + "</think>" + TEX + PROSE, cue="<think>")
+    later = step("revise", "Done.", tokens=2, finish_reason="length", cached_tokens=19, reusable_tokens=19)
+    odd = [
+        result(method, name, True, steps=[long, later][: 1 + (method == "rrs")], answer=answer, finish_reason=finish)
+        for name, answer in (("19", "42"), ("142", "1"), ("42", "import os\nprint(1)"))
+        for method, finish in (("base", "stop"), ("base-forced", "stop"), ("rrs", "length"))
+    ]
+    run = write_run(folder / "odd", odd, problem="How many Giraffes are there?")
+    run.problems_path.write_text(run.problems_path.read_text().replace('"kind":"math"', '"kind":"code"'))
+    return {
+        "plain": build(plain_run(folder / "plain")),
+        "odd": build(run),
+        "two": build(*(plain_run(folder / str(n), model) for n, model in enumerate(MODELS))),
+    }
+
+
+@pytest.fixture(params=[1280, 380], ids=["wide", "narrow"])
+def visit(request, page, reports):
+    def go(name, address=""):
+        page.set_viewport_size({"width": request.param, "height": 800})
+        page.goto(reports[name].as_uri() + address)
+        expect(page.locator("#count")).not_to_have_text("Loading…")
+        return page.locator("#detail h4")
+
+    return go
+
+
+def test_the_verdict_names_its_cost_and_its_terms(page, visit, reports):
+    visit("odd")
+    for shown in (page.locator(".verdict").inner_text(), rrs("report", reports["odd"].parent, "--markdown").stdout):
+        assert "for 20% more tokens" in shown and "base-forced is one draft" in shown and "#Tk" not in shown
+
+
+def test_the_address_names_what_is_shown_and_history_restores_it(page, visit):
+    heading = visit("plain")
+    page.locator(".line").nth(5).click()
+    expect(heading).to_have_text("sums · 1")
+    page.select_option("#filter-outcome", "broke")
+    expect(heading).to_have_text("sums · 19")
+    assert "problem=19" in page.url and "outcome=broke" in page.url
+    page.evaluate("navigator.clipboard.writeText = async (text) => { window.copied = text }; 0")
+    page.get_by_role("button", name="Copy link").click()
+    assert page.evaluate("window.copied") == page.url
+    page.go_back()
+    expect(heading).to_have_text("sums · 1")
+    expect(page.locator("#filter-outcome")).to_have_value("All")
+    page.go_forward()
+    for leave in (lambda: None, page.reload, lambda: (page.goto("data:text/html,away"), page.go_back())):
+        leave()
+        expect(heading).to_have_text("sums · 19")
+        expect(page.locator("#filter-outcome")).to_have_value("broke")
+        expect(page.locator("#count")).to_have_text("1–2 of 2")
+
+
+def test_a_link_to_a_missing_transcript_says_so(page, visit):
+    visit("plain", "#benchmark=sums&problem=99&sample=0&arm=rrs")
+    expect(page.locator("#detail")).to_contain_text("not in this report: sums · 99 · rrs")
+
+
+def test_search(page, visit):
+    heading = visit("odd")
+    page.select_option("#filter-arm", "rrs")
+    for words, names in {"giraffe": ["19", "142", "42"], "sums · 142": ["142"], "42": ["42", "19"]}.items():
+        page.fill("#filter-text", words)
+        expect(page.locator(".line b")).to_have_text([f"sums · {name}" for name in names])
+    expect(heading).to_have_text("sums · 42")
+    expect(page.locator("#hidden-hits")).to_contain_text("4 more hits are hidden by Method")
+    page.get_by_role("button", name="Show all").click()
+    expect(page.locator(".line")).to_have_count(6)
+
+
+def test_two_runs_are_told_apart_and_a_click_apart(page, visit):
+    heading = visit("two")
+    for number, model in enumerate(MODELS, 1):
+        for caption in page.locator(f"#run-{number} :is(figcaption, caption)").all():
+            expect(caption).to_contain_text(model)
+    page.select_option("#filter-outcome", "broke")
+    page.locator(".other-run").click()
+    expect(heading).to_have_text(f"sums · 19{MODELS[1]}")
+    expect(page.locator(".tab[aria-current=true]")).to_contain_text("rrs")
+    first, second = shortened([model.partition("/")[2] for model in MODELS])
+    assert "7B" in first and "32B" in second and max(len(first), len(second)) <= 26
+
+
+def test_the_place_is_kept_across_methods(page, visit):
+    visit("odd")
+    page.locator(".thinking summary").click()
+    expect(page.locator(".thinking")).to_contain_text("Line 199.")
+    page.evaluate("scrollBy(0, document.querySelector('.thinking').getBoundingClientRect().top + 1500)")
+    tab = page.locator(".tab", has_text="base-forced")
+    expect(tab).to_be_in_viewport()
+    before = page.locator(".thinking").bounding_box()["y"]
+    tab.click()
+    expect(tab).to_have_attribute("aria-current", "true")
+    assert abs(page.locator(".thinking[open]").bounding_box()["y"] - before) < 2
+
+
+def test_the_keyboard_alone(page, visit):
+    heading = visit("plain")
+    page.locator(".line").first.focus()
+    for key, name in (("End", "products · 19"), ("Home", "sums · 0"), *[("ArrowDown", "sums · 0")] * 3):
+        page.keyboard.press(key)
+        expect(heading).to_have_text(name)
+    expect(page.locator(".line[aria-current=true]")).to_be_focused()
+    expect(page.locator(".tab[aria-current=true]")).to_contain_text("rrs")
+    page.keyboard.press("Tab")
+    expect(page.locator(".tab").first).to_be_focused()
+    for key, name in (("Enter", "basewrong"), ("ArrowRight", "base-forcedwrong")):
+        page.keyboard.press(key)
+        expect(page.locator(".tab[aria-current=true]:focus")).to_have_text(name)
+
+
+def test_formulas_money_and_code(page, visit):
+    visit("odd", "#problem=42&arm=base")
+    reply = page.locator(".card.initial .reply")
+    expect(reply.locator("math")).to_have_count(3)
+    expect(reply).to_contain_text("Ann has $10. Cost is 5$ in all. Here:")
+    assert reply.locator("pre.code").text_content() == "import os\n"
+    expect(reply.locator(".prose").last).to_have_text("After it.")
+    assert reply.locator("mrow.mover").bounding_box()["width"] >= reply.locator("mrow.mover mn").bounding_box()["width"]
+    assert "gradient" in reply.locator("menclose").evaluate("node => getComputedStyle(node).backgroundImage")
+    bar, matrix = (reply.locator(part).first.bounding_box()["height"] for part in ("mo[fence]", "mtable"))
+    assert bar > 0.8 * matrix
+    page.locator(".program summary").click()
+    expect(page.locator(".program .keyword")).to_have_text("import")
+
+
+def test_counts_agree_with_the_list_that_they_link_to(page, visit):
+    visit("plain")
+    links = page.locator("a.count:visible")
+    assert links.count() > 20
+    for link in [*links.all()[:12], *links.all()[-2:]]:
+        text = link.inner_text()
+        link.click()
+        listed = page.locator("#count").inner_text().split()[-1]
+        graded = link.locator("xpath=ancestor::tr/td[last() - 1]").inner_text()
+        assert text.partition("/")[0] == (f"{100 * int(listed) / int(graded):.1f}%" if "%" in text else listed)
+    visit("odd", "#outcome=cut+off")
+    expect(page.locator("#count")).to_have_text("No result matches")
+    page.select_option("#filter-outcome", "ended cut off")
+    expect(page.locator(".card.revise header")).to_contain_text("19 of 19 reusable ones cached")
+    expect(page.locator(".card.initial header")).not_to_contain_text("cached")
+
+
+def test_equal_points_do_not_hide_each_other(reports, monkeypatch):
+    monkeypatch.setattr("rrs_program.report.charts._finish", lambda axes, title: axes)
+    contents = Contents([reports["odd"].parent])
+    with style():
+        (axes,) = Charts(contents.summaries).accuracy(contents.sections[0].summary)
+    base, forced, _ = (bars[0] for bars in axes.containers)
+    assert forced.get_markerfacecolor() == "none" and forced.get_markersize() > base.get_markersize()
