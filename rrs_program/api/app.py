@@ -14,6 +14,7 @@ from fastapi import Depends, FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from rrs_program.api.completion import Completion, event
@@ -142,7 +143,7 @@ async def _stream(completion: Completion, request: Request, send: Send) -> int:
 
 def application(endpoint: Endpoint) -> FastAPI:
     app = FastAPI(openapi_url=None)  # Its pages would load scripts from elsewhere.
-    app.router.add_route("/v1/chat/completions", endpoint, methods=["POST"])
+    app.router.routes.append(Route("/v1/chat/completions", endpoint, methods=["POST"]))
     guarded, created = [Depends(endpoint.admit)], int(time.time())
 
     def card(name: str) -> dict[str, Any]:

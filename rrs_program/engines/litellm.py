@@ -150,6 +150,7 @@ class LiteLLMEngine(ChatEngine):
         if not cards and not name:
             raise EngineError(f"the server at {server.url} lists no model: name one")
         listed = {card["id"]: card for card in cards}
+        card: dict[str, Any]
         if name and name not in listed and (not cards or Path(name).is_dir()):
             card = {**cards[0], "root": name} if cards else {"id": name}
         else:

@@ -123,7 +123,7 @@ class Check:
 
     async def _seeds(self) -> Finding:
         prompt = self._prompt(_STORY)
-        hot = {"temperature": 1.0} if self.lm.kwargs.get("temperature") is not None else {}
+        hot: dict[str, Any] = {"temperature": 1.0} if self.lm.kwargs.get("temperature") is not None else {}
         prompt = prompt.begun("The")  # Past the first words of a thought, which never vary.
         await self._ask(prompt, 1)  # A cached prompt may round otherwise than a fresh one.
         first, again, other = [(await self._ask(prompt, 12, seed=seed, **hot)).text for seed in (1, 1, 2)]
