@@ -1,6 +1,7 @@
 """The fenced blocks of a reply, and which of them is its program."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -45,9 +46,17 @@ def program_among(blocks: Sequence[Block], language: str) -> str:
         bare = not block.language and (_PYTHON.search(block.code) if language == "python" else program is None)
         if block.language == language or bare:
             own = set(_DEFINED.findall(block.code))
-            if defined.isdisjoint(re.findall(r"\b\w++(?=\()", block.code)) or own & defined:
+            if defined.isdisjoint(_borrowed(block.code)) or own & defined:
                 program, defined = block.code, own
     return blocks[-1].code if program is None else program
+
+
+def _borrowed(code: str) -> set[str]:
+    """The functions that it calls, but for those of the standard library."""
+    imports = re.findall(r"(?m)^[ \t]*+from (\w+)\S* import (.+)", code)
+    standard = " ".join(names for module, names in imports if module in sys.stdlib_module_names)
+    calls = re.findall(r"(?:(?<![.\w])|(?<=\bsolution\.))\w++(?=\()", code)
+    return set(calls) - set(re.findall(r"\w+", standard))
 
 
 def _usual(language: str) -> str:

@@ -1,11 +1,12 @@
 """One choice of a completion, from the first token of its draft to its reply. A stream and a plain call share it."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 import dspy
 
-from rrs_program.api.failures import Failure, without_secrets
+from rrs_program.api.failures import Failure
 from rrs_program.api.module import Asked, ChatModule
 from rrs_program.api.request import ChatRequest
 from rrs_program.api.task import Chat, Json
@@ -15,6 +16,8 @@ from rrs_program.writing.generation import Generation
 
 Send = Callable[[int, dict[str, str]], None]
 """Takes a choice's index, and a delta."""
+_UPSTREAM = re.compile(r"(?s)(?<=\d failed):.*|(?<=refused it) .*")
+"""What a note quotes from the model's server."""
 _PHASES = {"draft": "initial", "revision": "revise"}
 
 
@@ -42,6 +45,8 @@ class Choice:
         if not reply and not cut_off and isinstance(self._task.format, Json):
             raise Failure(502, "The model wrote no JSON that fits the schema.", "invalid_model_output")
         kept = self._until_stop(reply)
+        if not kept.startswith(self.content):  # A request that broke off was tried again, and went another way.
+            raise Failure(502, "The model's server broke off its reply.", "upstream_error")
         self.finish_reason = "length" if cut_off and kept == reply else "stop"
         self._reply(kept)
 
@@ -60,14 +65,16 @@ class Choice:
     @property
     def record(self) -> dict[str, Any]:
         names = ("initial_answer", "answer", "changed", "confidence", "stopped")
-        notes = [without_secrets(note) for note in self.reflection.notes]
+        notes = [_UPSTREAM.sub("", note) for note in self.reflection.notes]
         return {name: getattr(self.reflection, name) for name in names} | {"notes": notes}
 
     def _watch(self, generation: Generation, text: str) -> None:
         position, prompt = generation.position, generation.prompt
         if self._is_final:
             text, reply, _ = split_thought(prompt.written + text, prompt.began_in_thought)
-            if self._request.stream and not prompt.is_forcing:  # A stop string may have begun at its end.
+            may_be_thought = prompt.can_be_probed and not text  # Some models write only the closing mark.
+            if self._request.stream and not (prompt.is_forcing or may_be_thought):
+                # A stop string may have begun at its end.
                 held = max(map(len, self._request.stop), default=1) - 1
                 settled = self._until_stop(reply.replace(BREAK, "").lstrip())
                 self._reply(settled[: max(0, len(settled) - held)].rstrip())

@@ -34,7 +34,7 @@ def failure_of(error: Exception) -> Failure:
     if isinstance(error, ContextError | exceptions.ContextWindowExceededError):
         return Failure(400, without_secrets(str(error)), "context_length_exceeded", "messages")
     refused = isinstance(error, exceptions.LMInvalidRequestError | exceptions.LMUnsupportedFeatureError)
-    if isinstance(error, InputError) or (refused and not isinstance(error, exceptions.LMUnsupportedModelError)):
+    if isinstance(error, InputError) or (refused and getattr(error, "status", None) in (None, 400, 413, 422)):
         return Failure(400, without_secrets(str(error)))
     details = str(error) if isinstance(error, exceptions.LMError) else "".join(traceback.format_exception(error))
     logger.error("A request failed: %s", without_secrets(details))

@@ -14,7 +14,7 @@ from rrs_program.reflect.result import result
 from rrs_program.reflect.rounds import in_rounds
 from rrs_program.settings import Settings
 from rrs_program.signatures import BriefCorrection, InitialReasoning, wording
-from rrs_program.tasks import Format, Values
+from rrs_program.tasks import Values
 from rrs_program.transcript import evolve
 from rrs_program.writing.candidate import Call, Candidate
 from rrs_program.writing.generation import Generation
@@ -30,23 +30,24 @@ _SMALLEST_CYCLE = 64
 
 class ChatDraft(Draft):
     async def compose(self, generation: Generation) -> None:
-        await super().compose(generation)
-        if (
-            generation.prompt.cut_off
-            and generation.prompt.reply
-            and not isinstance(self.format(generation.candidate.call), Json)
-        ):
-            generation.budget = generation.budget.whole().reserving(0)  # A reply that has begun needs no forcing.
-            await self.go_on_writing(generation)
+        generation.budget = generation.budget.whole().reserving(self.reserve(generation))
+        await generation.write()
+        prompt, form = generation.prompt, self.format(generation.candidate.call)
+        begun = prompt.reply.removeprefix("```json").lstrip().startswith(("{", "[") if isinstance(form, Json) else "")
+        if prompt.reply and begun and prompt.resumed() is prompt:  # It needs no forcing, and a chat cannot go on.
+            generation.budget = generation.budget.reserving(0)
+            await self.go_on(generation)
 
     def needs_forcing(self, values: Values | None, cut_off: bool) -> bool:
         return values is None
 
 
 class ChatRevision(Revision):
-    def read(self, generation: Generation, form: Format) -> Values | None:
+    def concluded(
+        self, candidate: Candidate, text: str, values: Values | None, cut_off: bool, errors: tuple[str, ...] = ()
+    ) -> Candidate:
         """Half a revision must not replace a whole draft."""
-        return None if generation.prompt.cut_off else super().read(generation, form)
+        return super().concluded(candidate, text, None if values and values.get("cut_off") else values, cut_off, errors)
 
     def needs_forcing(self, values: Values | None, cut_off: bool) -> bool:
         return values is None and not cut_off

@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Iterator
+from contextvars import ContextVar
+from itertools import count
 from typing import Any
 
 import dspy
@@ -20,6 +22,9 @@ from rrs_program.tasks import Format, Task, Values
 from rrs_program.transcript import BREAK, evolve, excerpt
 
 LONGEST_SCHEMA = 65_536
+_REPLY = 8192  # The most tokens for a forced one.
+_MOST_REFERENCES = 5000
+_followed: ContextVar[Iterator[int]] = ContextVar("rrs_references")
 
 
 class Concluded(str):
@@ -27,7 +32,7 @@ class Concluded(str):
 
 
 class Prose(Format):
-    noun, request, lead, reserve = "reply", "", "", 512
+    noun, request, lead, reserve = "reply", "", "", _REPLY
     demand = "Give your reply to the user now."
 
     def read(self, reply: str, cut_off: bool = False) -> Values | None:
@@ -41,13 +46,13 @@ class Prose(Format):
 
 
 class Json(Format):
-    noun, lead, reserve = "reply", "", 512
+    noun, lead, reserve = "reply", "", _REPLY
 
     def __init__(self, schema: dict[str, Any]):
         text = json.dumps(schema, ensure_ascii=False)
         if len(text) > LONGEST_SCHEMA:
             raise _unusable(f"it is longer than {LONGEST_SCHEMA:,} characters")
-        if '"patternProperties"' in text or re.search(r'"\$(dynamicR|r)ef": "(?!#)', text):
+        if '"patternProperties"' in text or re.search(r'"\$dynamicRef"|"\$ref": "(?!#)', text):
             raise _unusable("it may hold neither patternProperties nor a $ref to another document")
         try:
             Draft202012Validator.check_schema(schema)
@@ -55,7 +60,11 @@ class Json(Format):
             raise _unusable(excerpt(getattr(error, "message", "it is nested too deeply"), 300)) from None
         self.request = f"Reply with nothing but JSON that fits this schema: {text}"
         self.constraint = Constraint(schema=text)
-        self._validator = _Validator(schema, registry=Registry())
+        # Under a `$schema`, jsonschema would go back to its own validator.
+        bare = json.loads(
+            text, object_hook=lambda part: {k: v for k, v in part.items() if k != "$schema" or isinstance(v, dict)}
+        )
+        self._validator = _Validator(bare, registry=Registry())
 
     def read(self, reply: str, cut_off: bool = False) -> Values | None:
         text, faults = self._checked(reply)
@@ -69,6 +78,7 @@ class Json(Format):
         reply = reply.replace(BREAK, "").strip()
         start = min((at for at in map(reply.find, "{[") if at >= 0), default=None)
         text = reply if start is None else reply[start : max(map(reply.rfind, "}]")) + 1]
+        _followed.set(count())
         try:
             fault = next(self._validator.iter_errors(from_json(text, allow_inf_nan=False)), None)
         except ValueError as error:
@@ -108,4 +118,11 @@ def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[
         yield ValidationError(f"{value!r} does not match {pattern!r}")
 
 
-_Validator = validators.extend(Draft202012Validator, {"pattern": _pattern})
+def _reference(*arguments: Any) -> Iterator[ValidationError]:
+    """A few references to references can make the work exponential."""
+    if next(_followed.get()) > _MOST_REFERENCES:
+        raise _unusable(f"checking a reply follows more than {_MOST_REFERENCES:,} references")
+    yield from Draft202012Validator.VALIDATORS["$ref"](*arguments)
+
+
+_Validator = validators.extend(Draft202012Validator, {"pattern": _pattern, "$ref": _reference})

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from rrs_program.errors import EngineError
 
-_PACKAGING = re.compile(r"([-_.:](gguf|latest|(ud-)?i?q\d(_[a-z0-9]+)*|b?fp?16|f32|mxfp4))+$")
+_PRECISION = re.compile(r"(?<=[-_.:])(?:i?q\d(?:_[a-z0-9]+)*|b?fp?16|f32|mxfp4)\b")
+_PACKAGING = re.compile(rf"([-_.:](gguf|latest|ud|{_PRECISION.pattern}))+$")
 
 
 def hub_id(path: str) -> str:
@@ -19,8 +20,9 @@ def same_model(one: str, other: str) -> bool:
     names = [hub_id(name).lower().replace("\\", "/").rstrip("/") for name in (one, other)]
     if all(re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) and "gguf" not in name for name in names):
         return names[0] == names[1]
+    precisions = {found[0] for name in names if (found := _PRECISION.search(name))}
     first, second = (re.sub(r"[-_: ]", "", _PACKAGING.sub("", name.rpartition("/")[2])) for name in names)
-    return first == second
+    return first == second and len(precisions) < 2
 
 
 def choose(wanted: str | None, listed: Sequence[str], *, first: bool = False) -> str:

@@ -42,7 +42,8 @@ class Provider:
         if self.is_ollama:
             return {"num_ctx": options.get("num_ctx") or CONTEXT, "extra_body": options.get("extra_body", {}) | UNCUT}
         if self.is_claude:
-            return self._claudes_thinking(options, forced)
+            one_of_two = {"temperature": None} if self.rules_out("temperature", options) else {}
+            return one_of_two | self._claudes_thinking(options, forced)
         chosen = any(options.get(name) for name in ("reasoning_effort", "reasoning"))
         if self.hides_thinking and not _switch(options) and (forced or (brief and not chosen)):
             if self.listed.get("default_reasoning_effort") == "none" and not chosen:

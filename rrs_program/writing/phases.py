@@ -55,14 +55,10 @@ class Draft(Phase):
         await super().compose(generation)
         if call.settings.whole_draft and generation.steps and generation.steps[-1].finish_reason == "length":
             generation.budget = generation.budget.whole().reserving(self.reserve(generation))
-            await self.go_on_writing(generation)
-
-    async def go_on_writing(self, generation: Generation) -> None:
-        """As `go_on`, and both parts make up the draft."""
-        first_part = generation.prompt.written
-        await self.go_on(generation)
-        if not (written := generation.prompt.written).startswith(first_part):  # A chat goes on in a new turn.
-            generation.prompt = evolve(generation.prompt, written=first_part + written)
+            first_part = generation.prompt.written
+            await self.go_on(generation)
+            if not (written := generation.prompt.written).startswith(first_part):  # A chat goes on in a new turn.
+                generation.prompt = evolve(generation.prompt, written=first_part + written)
 
     async def go_on(self, generation: Generation) -> None:
         """Write past the draft's share."""

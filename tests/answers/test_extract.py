@@ -149,7 +149,7 @@ PROGRAM = "def solve(n):\n    return n + 1\n\nprint(solve(int(input())))"
 def test_what_follows_a_program_is_not_run(label, after):
     reply = f"```{label}\n{PROGRAM}\n```\nFor example:\n{after}"
     assert extract_code(reply) == PROGRAM != extract_code(reply, last_block=True)
-    for corrected in (PROGRAM.replace("+ 1", "+ 2"), "print(int(input()) + 2)"):
+    for corrected in (PROGRAM.replace("+ 1", "+ 2"), "print(int(input()) + 2)", "import math\nprint(math.solve(2))"):
         assert extract_code(f"{reply}\nNo, rather:\n```{label}\n{corrected}\n```\n```\n5\n```") == corrected
 
 

@@ -171,6 +171,30 @@ def test_a_bad_request_is_refused_in_openais_shape(api, change, words):
     assert reply.json()["error"].keys() == {"message", "type", "param", "code"}
 
 
+def test_no_schema_can_stall_the_server(api):
+    api.upstream.script = lambda ask: "a</think>" + json.dumps({"a": "a" * 60 + "!"})
+    draft = {"$schema": "https://json-schema.org/draft/2020-12/schema", "pattern": "^(a+)+$"}
+    chain = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(40)} | {"40": {}}
+    for schema, status in (({"properties": {"a": draft}}, 502), ({"$defs": chain, "$ref": "#/$defs/0"}, 400)):
+        form = {"type": "json_schema", "json_schema": {"schema": schema}}
+        body = {"model": "rrs-none", "messages": HELLO, "response_format": form}
+        assert api.http.post(ROUTE, json=body).status_code == status
+
+
+def test_a_stream_whose_reply_was_begun_again_ends_in_an_error(api):
+    meta = {"finish_reason": None, "prompt_tokens": 1, "completion_tokens": 1}
+    half = json.dumps({"text": "a</think>First", "output_ids": [1], "meta_info": meta})
+    broken = web.Response(text=f"data: {half}\n\n", content_type="text/event-stream")
+    api.upstream.script = by_phase([broken, "b</think>Second."])
+    with pytest.raises(openai.APIError, match="broke off"):
+        streamed(api, model="rrs-none")
+
+
+def test_a_failed_fork_is_noted_without_the_servers_words(api):
+    api.upstream.script = by_phase([DRAFT, 401, DRAFT])
+    assert ask(api, "rrs-auto").choices[0].reflection["notes"] == ["fork 2 failed"]
+
+
 def test_the_key_the_type_and_the_size_are_checked(api):
     body = {"model": "rrs", "messages": HELLO}
     for path in ("/v1/models", "/metrics"):
@@ -199,7 +223,7 @@ def test_a_full_server_says_so_and_a_client_that_leaves_aborts_its_branches(api,
     eventually(lambda: "rrs_choices_in_flight 0.0" in api.http.get("/metrics").text)
 
 
-@pytest.mark.parametrize("status", [400, 401])
+@pytest.mark.parametrize("status", [400, 401, 404])
 def test_the_upstream_key_reaches_neither_client_nor_log(api, status):
     def echo(ask):
         return web.json_response({"error": f"Bad key {ask.headers['Authorization'].split()[1]}"}, status=status)
@@ -209,7 +233,7 @@ def test_the_upstream_key_reaches_neither_client_nor_log(api, status):
     api.upstream.script = by_phase(DRAFT, echo)
     with pytest.raises(openai.APIError) as broken:
         list(ask(api, stream=True))
-    assert plain.status_code == {400: 400, 401: 502}[status]
+    assert plain.status_code == (400 if status == 400 else 502)
     everything = plain.text + str(broken.value) + api.log()
     assert "Bad key [hidden]" in everything and UPSTREAM_KEY not in everything
 

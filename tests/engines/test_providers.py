@@ -131,6 +131,10 @@ def test_claude_gets_what_it_takes_and_is_asked_to_cache(hosted, options, plain)
     assert ("thinking" in server.asks[0].body) == bool(options.keys() - {"top_p"})
 
 
+def test_claude_never_gets_both_even_from_one_call(hosted):
+    assert RRSModule()(problem="p", lm=hosted(anthropic, CLAUDE)[1], config={"top_p": 1.0}).answer == "2"
+
+
 def test_a_seeded_run_on_claude(hosted, tmp_path, caplog):
     _, lm = hosted(anthropic, CLAUDE, seed=1)
     assert evaluate([dspy.Example(problem="p", gold="2")], tmp_path, lm=lm, track=False).verdict.complete
@@ -190,6 +194,7 @@ def test_overflow_reported_as_a_server_fault_is_still_overflow(scripted, engine)
         ("Qwen/Qwen3-1.7B", "qwen3:17b", False),
         ("Qwen/Qwen3-8B", "Qwen3-8B-Base", False),
         ("qwen3:8b", "qwen3:latest", False),
+        ("qwen3:8b-fp16", "qwen3:8b-q2_K", False),
     ],
 )
 def test_one_model_by_many_names(one, other, same):

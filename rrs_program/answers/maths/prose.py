@@ -37,7 +37,11 @@ _NO_ANSWER = re.compile(
     r"unknown|is|are|be|to|in|for|so|that|it|this|going|probably|likely|something|given|different)\b|^(?:the|an)$|:"
     r"|^(?:and|or|then)\b"
 )
-_RETRACTS = re.compile(r"(?i)\b(?:wait|wrong|incorrect|mistake|actually|oops|sorry|correction)\b|\b(?:correct|right) $")
+_RETRACTS = re.compile(
+    r"(?i)(?:^|[.!\n])\W{0,6}(?:(?:wait|actually|oops|sorry|correction|no)[,:.!]|(?:that|this)(?: is|'s| was) "
+    r"(?:wrong|incorrect|not right|a mistake)|I made an? (?:mistake|error)|the (?:correct|right) $)"
+)
+_SUPPOSES = re.compile(r"(?i)\b(?:if|would|otherwise)\b")
 _LETTER = re.compile(r"\(([A-J])\)|([A-J])\)?")
 # Quotation bars, rules, emoji and invisible characters.
 _DECORATION = re.compile(
@@ -79,15 +83,19 @@ def corrected_answer(box: str, after_box: str) -> str | None:
     for match in reversed(list(_ANNOUNCEMENT.finditer(after_box))[-3:]):
         sentences, spans = _read(after_box[match.end() :][:_WINDOW])
         value = sentences[0].strip(" .:*_\n") if sentences else ""
-        if re.search(rf"[\d{_SPAN}]", "".join(sentences[1:])):
-            continue
-        if (letter := _LETTER.fullmatch(value)) and not re.match(
-            rf"(?:\\text\w*\{{)?\W*{letter[1] or letter[2]}\b", box
-        ):
-            return f"({letter[1] or letter[2]}) {{{box}}}"  # The gold answer may be either.
         final = match["final"] or match["heading"]
-        retracts = _RETRACTS.search(after_box, 0, match.start()) and _restore(value, spans) != box
-        if (final or retracts) and _VALUE.fullmatch(value) and re.search(rf"[\d{_SPAN}]", value):
+        lead_in = re.split(r"[.\n]", after_box[max(match.start() - 200, 0) : match.end()])[-1]
+        if re.search(rf"[\d{_SPAN}]", "".join(sentences[1:])) or (not final and _SUPPOSES.search(lead_in)):
+            continue
+        retraction = _RETRACTS.search(after_box, 0, match.start())
+        if letter := _LETTER.fullmatch(value):
+            choice = letter[1] or letter[2]
+            if re.match(rf"(?:\\text\w*\{{)?\W*{choice}\b", box):
+                return None
+            # Unless it was taken back, the box is that choice's value, and the gold answer may be either.
+            return choice if retraction and retraction.end() < match.start() else f"({choice}) {{{box}}}"
+        corrects = final or (retraction and _restore(value, spans) != box)
+        if corrects and _VALUE.fullmatch(value) and re.search(rf"[\d{_SPAN}]", value):
             return _restore(value, spans)
     return None
 

@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 def warn_of_mangled(source: str, rows: list[tuple[int, str, str]]) -> None:
     """Each row is its number, its problem and a gold answer."""
     dates = [(number, problem, gold) for number, problem, gold in rows if _DATE.fullmatch(gold)]
-    if len(dates) == len(rows) > 3:  # A task whose answers are dates.
+    if len(dates) == len(rows) and any(_ASKS_FOR_A_DATE.search(problem) for _, problem, _ in rows):  # A task of dates.
         dates = []
     kinds = {
         "a date": [row for row in dates if not _ASKS_FOR_A_DATE.search(row[1])],

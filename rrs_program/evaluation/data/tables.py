@@ -31,8 +31,9 @@ HEADER_WITHIN = 50  # Rows.
 _SEPARATORS = ",\t;|"
 # What JSON makes of \frac, \boxed, \times, \right and \neq, if they are typed with one backslash.
 _EATEN = re.compile(
-    r"\f(?:rac|orall|box)|\x08[a-z]{2}|\r(?:ight(?:arrow|\b)|ho\b|angle\b|floor|ceil)|\n(?:eq [\w-]|abla\b|otin\b)"
-    r"|\t(?:imes(?![a-z])|ext(?:bf|it|rm)?\{|heta\b|frac|riangle\b|ilde\{|au\b|an(?:[(^{]| [xyA-C\d]\b))"
+    r"\f(?:rac|orall|box)|\x08[a-z]{2}|\r(?:ight(?:arrow|\b)|ho\b|angle\b|floor|ceil)"
+    r"|\n(?:eq? [-\d]|eq \w|abla\b|otin\b)"
+    r"|\t(?:imes(?![a-z])|o [-+\d\\]|ext(?:bf|it|rm)?\{|heta\b|frac|riangle\b|ilde\{|au\b|an(?:[(^{]| [xyA-C\d]\b))"
 )
 _DOUBLE = "in JSON, each backslash of LaTeX must be doubled"
 _log = logging.getLogger(__name__)
@@ -72,7 +73,7 @@ def read_rows(
         else:
             with _open(path, encoding) as stream:
                 rows = tidy((_json if "json" in suffix else _delimited)(stream, wanted), wanted)
-                yield from _with_backslashes(rows, wanted - {"output"}) if "json" in suffix else rows
+                yield from _with_backslashes(path, rows, wanted - {"output"}) if "json" in suffix else rows
     except UnicodeError as error:
         raise InputError(f"{path}: is not {encoding or 'UTF-8'} text; save it as UTF-8, or give --encoding") from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
@@ -182,14 +183,20 @@ def _json(stream: TextIO, wanted: frozenset[str]) -> Iterator[tuple[int, Any]]:
         first = False
 
 
-def _with_backslashes(rows: Iterator[tuple[int, Row]], columns: frozenset[str]) -> Iterator[tuple[int, Row]]:
-    """Refuse a text whose LaTeX was read as escapes. One that still has a backslash was written by a program."""
+def _with_backslashes(
+    path: Path, rows: Iterator[tuple[int, Row]], columns: frozenset[str]
+) -> Iterator[tuple[int, Row]]:
+    """Refuse a text whose LaTeX was read as escapes. A line break, or a text with backslashes, may be as meant."""
+    doubts = 0
     for number, row in rows:
         for name in row.keys() & columns:
             for text in row[name] if isinstance(row[name], list) else [row[name]]:
-                if isinstance(text, str) and "\\" not in text and (eaten := _EATEN.search(text)):
-                    typed = json.dumps(eaten[0])[1:-1]
-                    raise InputError(f"row {number}: {typed} in {name!r} reads as a control character: {_DOUBLE}")
+                if isinstance(text, str) and len(text) < STREAM_OVER // 64 and (eaten := _EATEN.search(text)):
+                    cause = f"row {number}: {json.dumps(eaten[0])[1:-1]} in {name!r} reads as a control character"
+                    if "\\" not in text and eaten[0][0] != "\n":
+                        raise InputError(f"{cause}: {_DOUBLE}")
+                    if (doubts := doubts + 1) <= 20:
+                        _log.warning("%s: %s; if that is not meant, %s", path, cause, _DOUBLE)
         yield number, row
 
 

@@ -9,13 +9,19 @@ from rrs_program.evaluation.data.problems import read_problems
 
 
 @pytest.mark.parametrize(
-    "typed", [r"\frac{1}{2}", r"2 \times 3", r"\boxed{1}", r"x \neq 0", r"\rho", r"5\text{ cm}", r"\sqrt2"]
+    "typed", [r"\frac{1}{2}", r"2 \times 3", r"\boxed{1}", r"x \to 0", r"\rho", r"5\text{ cm}", r"\sqrt2"]
 )
 @pytest.mark.parametrize("row", ['{{"problem": "p", "gold": "{}"}}', '{{"problem": "Find {}.", "gold": "1"}}'])
 def test_json_with_single_backslashes(tmp_path, typed, row):
     (path := tmp_path / "p.jsonl").write_text('{"problem": "p", "gold": "1"}\n' + row.format(typed))
     with pytest.raises(InputError, match=r"(row|line) 2.*backslash of LaTeX must be doubled"):
         read_problems(path)
+
+
+@pytest.mark.parametrize("typed", [r"x \neq 0", r"x \ne 0", r"\\sqrt{4} \times 3"])
+def test_what_may_be_a_single_backslash_is_warned_of(tmp_path, caplog, typed):
+    (path := tmp_path / "p.jsonl").write_text(f'{{"problem": "{typed}", "gold": "1"}}')
+    assert read_problems(path) and "row 1" in caplog.text and "must be doubled" in caplog.text
 
 
 def test_real_tabs_and_line_breaks_are_no_latex(tmp_path):
