@@ -56,9 +56,13 @@ def sglang_server(*flags, port=None, older=False):
     port = port or free_port()
     command = [SGLANG_CPU / "serve", "--port", port, *flags]
     variables = {}
-    if older:  # It runs on the same dependencies.
-        install = (SGLANG_CPU / "python", "-m", "uv", "pip", "install", "-q", "--no-deps", f"sglang=={OLDER_SGLANG}")
-        variables["PYTHONPATH"] = str(_made(f"sglang-{OLDER_SGLANG}", lambda folder: [*install, "--target", folder]))
+    if older:  # It runs on the same dependencies, and IPython.
+        install = (SGLANG_CPU / "python", "-m", "uv", "pip", "install", "-q", "--target")
+        folders = (
+            _made(f"sglang-{OLDER_SGLANG}", lambda folder: [*install, folder, "--no-deps", f"sglang=={OLDER_SGLANG}"]),
+            _made("ipython", lambda folder: [*install, folder, "ipython"]),
+        )
+        variables["PYTHONPATH"] = os.pathsep.join(map(str, folders))
     return _running(command, port, _is_healthy, **variables)
 
 
