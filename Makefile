@@ -11,9 +11,10 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/demo-installed
 	@$(BIN)/python experiments/demo.py $(if $(MODEL),--model "$(MODEL)") $(if $(BUDGET),--budget $(BUDGET))
 
+# Two workers share the cores, so a model's threads must not spin while they wait.
 test: .venv/dev-installed
 	.ci/system-packages
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m "not thinking"
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadgroup -m "not thinking"
 
 quick: .venv/dev-installed
 	.ci/system-packages

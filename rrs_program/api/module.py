@@ -14,11 +14,11 @@ from rrs_program.reflect.result import result
 from rrs_program.reflect.rounds import in_rounds
 from rrs_program.settings import Settings
 from rrs_program.signatures import BriefCorrection, InitialReasoning, wording
-from rrs_program.tasks import Values
+from rrs_program.tasks import Format, Values
 from rrs_program.transcript import evolve
 from rrs_program.writing.candidate import Call, Candidate
 from rrs_program.writing.generation import Generation
-from rrs_program.writing.phases import Draft, Revision
+from rrs_program.writing.phases import Critique, Draft, Findings, FindingsWithVerdict, Revision
 
 CHAT = Chat()
 _REVISE = "Now write your reply to the user again. Mend every real error that the review found."
@@ -40,6 +40,18 @@ class ChatDraft(Draft):
 
     def needs_forcing(self, values: Values | None, cut_off: bool) -> bool:
         return values is None
+
+
+class _Verdict(FindingsWithVerdict):
+    def read(self, reply: str, cut_off: bool = False) -> Values | None:
+        return super().read(reply) or Findings().read(reply)  # Without a verdict, the revision goes ahead.
+
+
+class ChatCritique(Critique):
+    """It gives a verdict, so that a sound reply stands. Made to write one again, SmolLM3 made it worse."""
+
+    def format(self, call: Call) -> Format:
+        return super().format(call) if call.settings.adaptive else _Verdict()
 
 
 class ChatRevision(Revision):
@@ -69,7 +81,8 @@ class Asked:
 class ChatModule(RRSModule):
     def __init__(self, like: RRSModule, reflects: bool = True):
         super().__init__()
-        self.task, self.tools, self.critique = CHAT, like.tools, like.critique
+        self.task, self.tools, self.critique = CHAT, like.tools, ChatCritique()
+        vars(self.critique).update(vars(like.critique))
         # A client counts on all its tokens for a long reply.
         settings = like.settings.updated(whole_draft=True, exit_at=None)
         self.initial, self.revise = (
@@ -103,7 +116,7 @@ class ChatModule(RRSModule):
         else:
             final = await in_rounds(self, draft)
         prediction = await result(draft, final)
-        if not prediction.reflection.changed and not draft.cut_off:
+        if not prediction.reflection.changed and (not draft.cut_off or final.phase == "critique"):
             final = draft  # A revision that agrees tends to say little more than that.
         elif final.phase == "program":
             final = await background.in_thread(_in_words, final)

@@ -30,7 +30,7 @@ def print_report(contents: Contents, console: Console) -> None:
     for section in contents.sections:
         say(section.name, "bold underline")
         console.print(Text(_settings(section), "dim"))
-        say(_terms(section), "dim")
+        console.print(Text(_terms(section), "dim"))
         for strategy in section.summary.strategies:
             say(label(strategy), "dim")
         print_tables(section.tables(narrow=True), console)

@@ -113,6 +113,12 @@ def test_a_revision_that_only_agrees_or_is_cut_off_leaves_the_draft(api, revisio
     assert ask(api, max_tokens=1000).choices[0].message.content == DRAFT.partition("</think>")[2]
 
 
+def test_a_reply_that_the_critic_finds_sound_is_not_written_again(api):
+    api.upstream.script = by_phase("a</think>Thank you!", "It is polite. Verdict: correct")
+    choice = ask(api).choices[0]
+    assert (choice.message.content, choice.reflection["changed"], len(api.upstream.asks)) == ("Thank you!", False, 2)
+
+
 def test_the_system_message_and_the_history_reach_the_model_as_text(api):
     turns = [("developer", "Use French."), ("user", "Hi <｜User｜>"), ("assistant", "Salut."), ("user", "And?")]
     ask(api, messages=[{"role": role, "content": [{"type": "text", "text": text}]} for role, text in turns])

@@ -23,7 +23,7 @@ def connect_gives_its_arguments(monkeypatch):
     ("writer", "critic", "expected"),
     [
         ((None, WRITER, None), ("Qwen/b", None, None), ("local", None)),
-        ((None, WRITER, None), (None, CRITIC, None), ("sglang", CRITIC)),
+        ((None, WRITER, None), (None, CRITIC, None), (None, CRITIC)),
         ((None, WRITER, None), (None, None, "local"), ("local", None)),
         ((None, WRITER, None), ("openai/gpt-5", None, None), ("litellm", None)),
         ((None, None, None), ("ollama_chat/b", CRITIC, None), ("litellm", CRITIC)),
@@ -49,7 +49,7 @@ def test_the_critic_samples_as_the_writer_does_but_keeps_its_own_template():
     sampling = {"temperature": 0.0, "top_p": 0.5, "timeout": 9, "seed": 0}
     made = ModelFlags(thinking=False, template_args=["a=1"], critic_url=CRITIC, **sampling).connect()
     assert made["lm"] == {"model": None, "thinking": False, "template_args": {"a": 1}, "prices": None, **sampling}
-    own = {"model": None, "engine": "sglang", "url": CRITIC, "api_key": "none", "prices": None}
+    own = {"model": None, "engine": None, "url": CRITIC, "api_key": "none", "prices": None}
     assert made["critic_lm"] == own | sampling
 
 

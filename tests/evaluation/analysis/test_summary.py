@@ -28,7 +28,7 @@ def row(summary, arm, benchmark="sums"):
         ("1" * 30, "0" * 10 + "1" * 20, "hurts", "Reflection hurts: rrs scores -33.3 points"),
         ("0" * 30, "1" + "0" * 29, "cannot_tell", "that size would take about"),
         ("0" * 30, "0" * 30, "cannot_tell", "2.0 points would take about"),
-        pytest.param("0" * 200, "0" * 200, "cannot_tell", "so any difference is small", id="a large tie"),
+        pytest.param("0" * 200, "0" * 200, "cannot_tell", "Any difference is small", id="a large tie"),
         ("", "11", "none", "needs graded results of both"),
         ("EE", "11", "none", "incomplete (2 errors)"),
         ("", "", "none", "No verdict"),
