@@ -82,7 +82,8 @@ class ChatModule(RRSModule):
     def __init__(self, like: RRSModule, reflects: bool = True):
         super().__init__()
         self.task, self.tools, self.critique = CHAT, like.tools, ChatCritique()
-        vars(self.critique).update(vars(like.critique))
+        self.critique.signature, self.critique.demos = like.critique.signature, like.critique.demos
+        self.critique.lm = like.critique.lm
         # A client counts on all its tokens for a long reply.
         settings = like.settings.updated(whole_draft=True, exit_at=None)
         self.initial, self.revise = (

@@ -168,7 +168,7 @@ def _units(summary: Summary) -> str:
     if summary.scale != SHARES:
         low, high = map(score_text, summary.scale)
         return f"Score is the metric's mean, on a scale taken to be {low} to {high}. Differences are paired"
-    measure = "Score is the metric's mean" if summary.scores else "Pass@1 is the share of right answers,"
+    measure = "Score is the metric's mean" if summary.scores else "Pass@1, the share of right answers, is"
     return f"{measure} in percent and paired differences in points"
 
 
