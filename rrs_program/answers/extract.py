@@ -55,8 +55,8 @@ def extract_answer(text: str, *, cut_off: bool = False, prose: bool = True) -> s
     Pass `cut_off` when the text is known to have hit a token limit: its last sentence is then no conclusion.
     Without `prose` only a box counts, and not one that the words after it take back.
     """
-    answer, parts = _answer(text, cut_off, prose), ANY_CLOSING.split(text)
-    if answer is None and len(parts) > 2 and not ANY_OPENING.search(parts[-2] + parts[-1]):
+    answer = _answer(text, cut_off, prose)
+    if answer is None and len(parts := ANY_CLOSING.split(text)) > 2 and not ANY_OPENING.search(parts[-2] + parts[-1]):
         return _answer(parts[-2], cut_off, prose)  # Only a sign-off follows a second closing.
     return answer
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import hmac
-import ipaddress
 import time
 from collections.abc import Iterator
 from contextlib import aclosing, contextmanager
@@ -22,6 +21,7 @@ from rrs_program.api.failures import Failure, failure_of
 from rrs_program.api.metrics import Metrics
 from rrs_program.api.module import ChatModule
 from rrs_program.api.request import ChatRequest
+from rrs_program.serving.ports import is_loopback
 
 _GONE = 499
 _BODY_SECONDS = 60
@@ -189,6 +189,6 @@ def _refusal(failure: Failure) -> Response:
 
 def _is_local(host: str) -> bool:
     try:
-        return ipaddress.ip_address(host).is_loopback
+        return is_loopback(host)
     except ValueError:
         return host == "localhost"

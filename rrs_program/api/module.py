@@ -48,7 +48,7 @@ class _Verdict(FindingsWithVerdict):
 
 
 class ChatCritique(Critique):
-    """It gives a verdict, so that a sound reply stands. Made to write one again, SmolLM3 made it worse."""
+    """It gives a verdict, so that a sound reply stands. A small model that writes one again makes it worse."""
 
     def format(self, call: Call) -> Format:
         return super().format(call) if call.settings.adaptive else _Verdict()

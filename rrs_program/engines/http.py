@@ -7,7 +7,7 @@ import re
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -48,6 +48,11 @@ class Server:
         self._headers = {"Content-Type": "application/json"}
         if key := api_key or os.environ.get("RRS_API_KEY"):
             self._headers["Authorization"] = f"Bearer {key}"
+
+    @classmethod
+    def at_root(cls, url: str, api_key: str | None, timeout: float) -> Self:
+        """For a server's own routes, given its address with or without OpenAI's `/v1`."""
+        return cls(url.rstrip("/").removesuffix("/v1"), api_key, timeout)
 
     @asynccontextmanager
     async def request(

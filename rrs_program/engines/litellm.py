@@ -77,7 +77,7 @@ class LiteLLMEngine(ChatEngine):
             url = Server(url, api_key, timeout).url
             url = url if urlsplit(url).path else url + "/v1"
             name, source = self._find(name, Server(url, api_key, timeout))
-            root = Server(url.removesuffix("/v1"), api_key, timeout)
+            root = Server.at_root(url, api_key, timeout)
             if ":" in name and root.describe("/api/version").get("version"):
                 url, route = root.url, "ollama_chat"  # Its `/v1` cuts prompts, and takes no setting against that.
         if url and route in _RAW:

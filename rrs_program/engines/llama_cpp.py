@@ -39,7 +39,7 @@ class LlamaCppEngine(TextServerEngine):
         tokenizer: str | None = None,
         **template_options: Any,
     ):
-        self.server = Server(url.rstrip("/").removesuffix("/v1"), api_key, timeout)
+        self.server = Server.at_root(url, api_key, timeout)
         cards = {card["id"]: card for card in self.server.describe("/v1/models").get("data", [])}
         self._id = choose(model, list(cards))
         self.identity = Identity(self.server, "/v1/models", of_cards, hub_id(self._id))

@@ -42,7 +42,7 @@ class OllamaEngine(TextServerEngine):
         num_ctx: int | None = None,
         **template_options: Any,
     ):
-        self.server = Server(url.rstrip("/").removesuffix("/v1"), api_key, timeout)
+        self.server = Server.at_root(url, api_key, timeout)
         if not (version := self.server.describe("/api/version").get("version", "").partition("-")[0]):
             raise EngineError(f"{url} is not an Ollama server")
         if Version("0") < Version(version) < Version(_OLDEST):  # A build from source calls itself 0.0.0.

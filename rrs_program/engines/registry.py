@@ -27,7 +27,7 @@ def recognise(url: str, api_key: str | None) -> str:
     """The engine for whatever listens there."""
     from rrs_program.engines.http import Server
 
-    server = Server(url.rstrip("/").removesuffix("/v1"), api_key, 30)
+    server = Server.at_root(url, api_key, 30)
     if any("model_path" in server.describe(path) for path in ("/get_model_info", "/model_info")):
         return "sglang"
     cards = server.describe("/v1/models").get("data") or server.describe("/models").get("data") or []

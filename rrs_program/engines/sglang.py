@@ -45,10 +45,11 @@ class SGLangEngine(Engine):
         tokenizer: str | None = None,
         **template_options: Any,
     ):
-        self.server = Server(url.rstrip("/").removesuffix("/v1"), api_key, timeout)
-        page = "/model_info" if "model_path" in self.server.describe("/model_info") else "/get_model_info"
-        served = self.server.describe(page)
-        if "model_path" not in served:
+        self.server = Server.at_root(url, api_key, timeout)
+        for page in ("/model_info", "/get_model_info"):
+            if "model_path" in (served := self.server.describe(page)):
+                break
+        else:
             raise EngineError(f"{url} is not an SGLang server with a model; for other servers use the litellm engine")
         self.identity = Identity(
             self.server, page, lambda now: [hub_id(now.get("model_path", ""))], hub_id(served["model_path"])
