@@ -51,19 +51,78 @@ def test_a_huge_problem_is_refused_unread_and_no_long_one_is_tokenised_on_the_sh
     assert max(size for size, thread in seen if thread == background.THREAD) < 1000
 
 
-def test_history_keeps_each_reply_once_and_no_token_ids(scripted):
-    draft = " ".join(map(str, range(3000))) + " \\boxed{1}"
-    server = scripted(by_phase(draft))
-    RRSModule(budget=30_000)(problem="p")
-    kept, waiting = {}, [*server.lm.history, *(outputs for *_, outputs in dspy.settings.trace[-3:])]
+NUMBERS = " ".join(map(str, range(3000)))
+
+
+def reachable(*roots):
+    """All that these keep alive, short of classes."""
+    kept, waiting = {}, list(roots)
     while waiting:
         if id(each := waiting.pop()) not in kept and not isinstance(each, type):
             kept[id(each)] = each
             waiting += gc.get_referents(each)
-    texts = [each for each in kept.values() if isinstance(each, str | bytes)]
+    return list(kept.values())
+
+
+def size_of(*roots):
+    return sum(map(sys.getsizeof, reachable(*roots)))
+
+
+def plain_lm(server, **options):
+    return dspy.LM("hosted_vllm/m", api_base=f"{server.url}/v1", api_key="none", cache=False, **options)
+
+
+def test_history_keeps_each_reply_once_and_no_token_ids(scripted):
+    draft = NUMBERS + " \\boxed{1}"
+    server = scripted(by_phase(draft))
+    RRSModule(budget=30_000)(problem="p")
+    kept = reachable(*server.lm.history, *(outputs for *_, outputs in dspy.settings.trace[-3:]))
+    texts = [each for each in kept if isinstance(each, str | bytes)]
     ids = b64encode(pack(server.asks[0].output_ids[:30])).decode()
     assert draft in texts and not any(isinstance(text, str) and ids in text for text in texts)
     assert sum(map(len, texts)) < 2.2 * len(draft)
+
+
+def test_another_predictor_keeps_no_token_ids_either(scripted):
+    server = scripted(lambda ask: NUMBERS)
+    assert server.lm("p") == [NUMBERS]
+    assert size_of(server.lm.history) < 1.5 * len(NUMBERS)
+
+
+@pytest.mark.parametrize("engine", ["sglang", "litellm", "litellm-chat", "plain"])
+def test_the_log_probabilities_behind_a_confidence_are_not_kept(scripted, engine):
+    server = scripted(by_phase(NUMBERS + " \\boxed{1}"), lm={} if engine == "plain" else {"engine": engine})
+    lm = plain_lm(server) if engine == "plain" else server.lm
+    assert RRSModule(budget=30_000, when="unsure")(problem="p", lm=lm).reflection.confidence is not None
+    assert size_of(lm.history) < 3 * len(NUMBERS)
+    assert lm.history[0]["outputs"][0]["text"].startswith(NUMBERS[:1000])
+
+
+def test_log_probabilities_that_the_user_asked_for_are_kept(scripted):
+    lm = plain_lm(scripted(), logprobs=True)
+    RRSModule(when="unsure")(problem="p", lm=lm)
+    assert lm.history[0]["response"].logprobs and lm.history[0]["outputs"][0]["logprobs"]
+
+
+@pytest.mark.parametrize("forks", [1, 3])
+def test_a_phase_remembers_no_further_back_than_its_module(scripted, forks):
+    scripted()
+    module = RRSModule(forks=forks)
+    with dspy.context(max_history_size=21):
+        for _ in range(30):
+            module(problem="p")
+    whole, parts = (
+        {entry["uuid"] for owner in owners for entry in owner.history} for owners in ([module], module.predictors())
+    )
+    assert len(whole) == 21 and whole <= parts and len(parts - whole) < 1 + 2 * forks  # Less than one more call.
+
+
+def test_a_trace_says_truly_how_much_of_a_draft_it_leaves_out(scripted):
+    scripted(by_phase(NUMBERS + " \\boxed{1}"))
+    with dspy.context(trace=[]):
+        RRSModule(budget=30_000)(problem="p")
+        (_, _, drafted), (_, given, _), _ = dspy.settings.trace
+    assert given["draft"] == drafted.draft and f"{len(NUMBERS) + 10 - 1500} characters left out" in drafted.draft
 
 
 @pytest.mark.parametrize("engine", ["sglang", "litellm", "litellm-chat"])

@@ -14,7 +14,7 @@ from importlib import import_module
 import rrs_program  # noqa: F401  (switches the libraries' calls home off)
 from tests import servers
 
-ROWS = ("cache", "prefill", "throughput", "frontend", "client", "local", "votes", "scale", "api")
+ROWS = ("cache", "prefill", "throughput", "frontend", "client", "local", "votes", "scale", "api", "service")
 INT8_ROWS = ("llama", "memory", "divergence", "speculation", "products")  # For SmolLM3-3B. Only when named.
 
 os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")

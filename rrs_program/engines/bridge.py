@@ -114,7 +114,7 @@ class _Bridge:
                 cache_read_tokens=completion.cached_tokens,
             ),
             provider_data={
-                "ids": b64encode(completion.ids).decode(),
+                "ids": b64encode(completion.ids).decode() if transcript else "",  # DSPy's history would keep them.
                 "finish_reason": completion.finish_reason,
                 "stopped_on": completion.stopped_on,
                 "logprobs": [[text, rounded(score)] for text, score in completion.logprobs],

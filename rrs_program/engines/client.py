@@ -256,8 +256,9 @@ class Client:
         call = {"rollout_id": rollout, "cache": self.config.get("cache")}
         if isinstance(self.lm.engine, str) or self.lm.async_engine:
             response = await self.lm.acall(request, **call)
-            if extensions:
-                lighten(response)
-            return prompt.completion(response, stop)
-        with dspy.context(send_stream=None):
-            return prompt.completion(await background.in_thread(partial(self.lm, request, **call)), stop)
+        else:
+            with dspy.context(send_stream=None):
+                response = await background.in_thread(partial(self.lm, request, **call))
+        if extensions or (options.get("logprobs") and not self.options.get("logprobs")):
+            lighten(response, raw=bool(extensions))
+        return prompt.completion(response, stop)

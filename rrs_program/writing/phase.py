@@ -7,6 +7,7 @@ import dspy
 
 from rrs_program.engines import background
 from rrs_program.engines.client import Client
+from rrs_program.engines.history import forget_with_caller
 from rrs_program.errors import ContextError, InputError
 from rrs_program.settings import Settings
 from rrs_program.signatures import wording
@@ -56,6 +57,7 @@ class Phase(dspy.Predict):
             after, text = await self._finish(generation) if generation.steps else (self._skip(before, generation), "")
             outputs.update(zip(self.signature.output_fields, (text, as_text(after.answer) or ""), strict=False))
         self._trace(inputs, outputs)
+        forget_with_caller(self)
         prediction = dspy.Prediction(**outputs)
         if candidate:  # For `extend`. It holds the engine, so a prediction that the user gets has none.
             prediction._candidate = evolve(
@@ -159,8 +161,13 @@ class Phase(dspy.Predict):
         trace, limit = dspy.settings.trace, dspy.settings.max_trace_size
         if trace is not None and limit > 0:
             del trace[: max(0, len(trace) - limit + 1)]
-            given, got = ({name: excerpt(str(text)) for name, text in side.items()} for side in (inputs, outputs))
+            given, got = ({name: _traced(str(text)) for name, text in side.items()} for side in (inputs, outputs))
             trace.append((self, given, dspy.Prediction(**got)))
+
+
+def _traced(text: str) -> str:
+    """An excerpt is a little longer than its limit. Cutting it again would lose the count of what it leaves out."""
+    return text if len(text) < 1600 else excerpt(text, 1500)
 
 
 def _fault(generation: Generation) -> str:
