@@ -141,10 +141,10 @@ class RRSModule(dspy.Module):
         return auto.in_words(self.settings, bool(self.verifier))
 
     async def aforward(self, **inputs: Any) -> dspy.Prediction:
-        start = Call(self.task, self.settings, inputs, self.verifier, self.same, self.tools).start()
-        draft = await first_draft(self, start)  # P -> R0, A0. By default, `self.initial.extend(start)`.
-        final = await in_rounds(self, draft)  # Runs `self.branch` for each fork and round: by default, once.
-        return await result(draft, final)
+        with Call(self.task, self.settings, inputs, self.verifier, self.same, self.tools) as call:
+            draft = await first_draft(self, call.start())  # P -> R0, A0. By default, `self.initial.extend`.
+            final = await in_rounds(self, draft)  # Runs `self.branch` for each fork and round: by default, once.
+            return await result(draft, final)
 
     async def branch(self, draft: Candidate) -> Candidate:
         """Criticise a draft, and revise it."""

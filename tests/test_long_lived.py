@@ -1,5 +1,6 @@
 """The module in a process that runs for long, and serves many callers."""
 
+import asyncio
 import gc
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 from rrs_program import RRSError, RRSModule, evaluate
 from rrs_program.engines import background
 from rrs_program.engines.bridge import engine_of
+from rrs_program.engines.raw_prompt import RawPrompt
 from rrs_program.engines.template import pack
 from rrs_program.evaluation.runs.store import Run
 from tests.scripted import by_phase
@@ -115,6 +117,23 @@ def test_a_phase_remembers_no_further_back_than_its_module(scripted, forks):
         {entry["uuid"] for owner in owners for entry in owner.history} for owners in ([module], module.predictors())
     )
     assert len(whole) == 21 and whole <= parts and len(parts - whole) < 1 + 2 * forks  # Less than one more call.
+
+
+@pytest.mark.parametrize("options", [{}, {"forks": 3, "rounds": 2}, {"evidence": ["draft", "critique"]}, {"race": 2}])
+def test_a_finished_call_frees_its_tokens_without_waiting_for_a_collection(scripted, options):
+    def prompts():
+        return sum(type(each) is RawPrompt for each in gc.get_objects())
+
+    scripted()
+    gc.collect()
+    gc.disable()
+    try:
+        before = prompts()
+        assert RRSModule(**options)(problem="p").answer
+        background.run(asyncio.sleep(0.05))  # The loop lets go of the call's task.
+        assert prompts() <= before
+    finally:
+        gc.enable()
 
 
 def test_a_trace_says_truly_how_much_of_a_draft_it_leaves_out(scripted):

@@ -108,8 +108,11 @@ class ChatModule(RRSModule):
 
     async def aforward(self, **inputs: Any) -> dspy.Prediction:
         asked: Asked = inputs.pop("asked")
-        call = Call(asked.task, asked.settings, inputs, tools=self.tools)
-        call.watch, call.live = asked.watch, asked.live
+        with Call(asked.task, asked.settings, inputs, tools=self.tools) as call:
+            call.watch, call.live = asked.watch, asked.live
+            return await self._reply(call)
+
+    async def _reply(self, call: Call) -> dspy.Prediction:
         draft = await first_draft(self, call.start())
         votes_only = call.settings.evidence and "critique" not in call.settings.evidence
         if votes_only and draft.answered and not _is_comparable(draft):

@@ -47,6 +47,13 @@ class Call:
         """Is told a `Generation` and the text of its request: at the request's end and, if `live`, as it grows."""
         self.live = False
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        """Each candidate points back here, so their tokens would stay in memory until Python's next full collection."""
+        self.candidates.clear()
+
     @property
     def spent(self) -> int:
         return sum(step.completion_tokens for steps in self.log for step in steps)

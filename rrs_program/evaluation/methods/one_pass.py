@@ -60,7 +60,10 @@ class Drafts(dspy.Module):
         self.task, self.draft, self.ceiling, self.verifier, self.same = task, draft, ceiling, verifier, same
 
     async def aforward(self, **inputs: Any) -> dspy.Prediction:
-        call = Call(self.task, self.draft.settings, inputs, self.verifier, self.same)
+        with Call(self.task, self.draft.settings, inputs, self.verifier, self.same) as call:
+            return await self._vote(call)
+
+    async def _vote(self, call: Call) -> dspy.Prediction:
         drafts = [await self.draft.extend(call.start())]
         # A draft with less room than those before it took would only be cut off.
         while len(drafts) < MOST_VOTES and (left := self.ceiling - call.spent) >= call.spent / len(drafts) > 0:
