@@ -3,15 +3,19 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rrs_program.errors import InputError, require
 from rrs_program.evaluation.data.benchmarks import BBH, BENCHMARKS, Benchmark, find_benchmark
+from rrs_program.evaluation.data.escapes import with_backslashes
+from rrs_program.evaluation.data.livecodebench import TESTS
 from rrs_program.evaluation.data.practice import practice_rows
 from rrs_program.evaluation.data.tables import SUFFIXES, Row, read_rows, tidy
 
 _NAMES = ", ".join(dict.fromkeys(re.sub("^bbh_.*", "bbh_TASK", benchmark.name) for benchmark in BENCHMARKS))
+_NOT_DATA = re.compile(r"(?:^|/)(?:\.|dataset_infos?\.json|config\.json)|\.txt$")
 
 
 @dataclass(frozen=True)
@@ -27,32 +31,44 @@ class Source:
     def rows(
         self, columns: Collection[str], *, split: str | None, config: str | None, encoding: str | None
     ) -> Iterator[tuple[int, Row]]:
-        if self.path and any(self.path.glob("*.py")) and (files := self._data_files(split)):
-            # `datasets` refuses a folder that has a loading script. The script is never run.
-            if config:
-                raise InputError(f"{self} has no configs without its script; for LiveCodeBench, give --release")
-            rows = (row for file in files for _, row in read_rows(file, columns, encoding=encoding))
-            return read_rows(files[0], columns, encoding=encoding) if len(files) == 1 else enumerate(rows, 1)
+        read = partial(read_rows, columns=columns, encoding=encoding, verbatim=TESTS)
+        if files := self._beside_a_script(split, config):
+            return read(files[0]) if len(files) == 1 else enumerate((row for file in files for _, row in read(file)), 1)
         if self.path.is_dir() if self.path else self.benchmark.hub:
             config = config or (None if self.path else self.benchmark.config)
-            return tidy(enumerate(_dataset(str(self), config, split, self.benchmark.split), 1), columns)
+            return _dataset(str(self), config, split, self.benchmark.split, columns)
         if split or config:
             raise InputError(f"{self} has no splits or configs; --split and --hub-config are for Hub datasets")
         if self.path:
-            return read_rows(self.path, columns, encoding=encoding)
+            return read(self.path)
         if self.benchmark.kind:
             from rrs_program.tasks.builtin import file_of
 
             return enumerate(file_of(self.benchmark.kind).rows(), 1)
         return enumerate(practice_rows(), 1)
 
-    def _data_files(self, split: str | None) -> list[Path]:
-        """A folder's files of one split, in order: `test.jsonl`, `test2.jsonl` and so on."""
-        assert self.path
-        name = re.compile(rf"{re.escape(split or self.benchmark.split or 'test')}(?:[-_]?(\d+).*)?")
-        tables = (file for file in self.path.iterdir() if file.name.lower().removesuffix(".gz").endswith(SUFFIXES))
-        found = {file: match for file in tables if (match := name.fullmatch(stem(file)))}
-        return sorted(found, key=lambda file: (int(found[file][1] or 0), file))
+    def _beside_a_script(self, split: str | None, config: str | None) -> list[Path]:
+        """The data files of a folder with a loading script, which `datasets` refuses. The script is never run."""
+        if not (folder := self.path) or not any(folder.glob("*.py")):
+            return []
+        name = split or self.benchmark.split or "test"
+        if files := _of_split(_tables(folder, "*"), name):
+            if config:
+                raise InputError(f"{self} has no configs without its script; for LiveCodeBench, give --release")
+            return [folder / file for file in files]
+        if not (folder / f"{folder.name}.py").is_file():  # `datasets` minds no other script.
+            return []
+        tables = [file for file in _tables(folder, "**/*") if not _NOT_DATA.search(file.as_posix())]
+        chosen = [file for file in tables if not config or config in file.parent.parts]
+        files = _of_split(chosen, name) or (chosen if len(chosen) == 1 and not split else [])
+        if len({(file.parent, file.suffix) for file in files}) != 1:
+            has = ", ".join(map(str, (files or tables)[:20]))
+            advice = f"choose with --split or --hub-config, or give one of its files: {has}"
+            raise InputError(
+                f"{self}: RRS never runs a loading script, and cannot tell which files are the split {name!r}; "
+                + (advice if has else "the folder has no data files, so download them")
+            )
+        return [folder / file for file in files]
 
     def as_own(self) -> "Source":
         """The same rows, read as a table of the user's."""
@@ -63,6 +79,18 @@ class Source:
 
 def stem(path: Path) -> str:
     return (path.with_suffix("") if path.suffix.lower() == ".gz" else path).stem or path.resolve().name
+
+
+def _tables(folder: Path, pattern: str) -> list[Path]:
+    files = (file for file in folder.glob(pattern) if file.name.lower().removesuffix(".gz").endswith(SUFFIXES))
+    return sorted(file.relative_to(folder) for file in files)
+
+
+def _of_split(files: list[Path], split: str) -> list[Path]:
+    """In order: `test.jsonl`, `test2.jsonl` and so on, or else the files in a folder named `test`."""
+    name = re.compile(rf"{re.escape(split)}(?:[-_]?(\d+).*)?")
+    found = {file: int(match[1] or 0) for file in files if (match := name.fullmatch(stem(file)))}
+    return sorted(found, key=found.__getitem__) or [file for file in files if file.parent.name == split]
 
 
 def find_source(source: str | Path) -> Source:
@@ -94,7 +122,9 @@ def _path(text: str) -> Path:
     return Path(text).expanduser() if text.startswith("~/") else Path(text)
 
 
-def _dataset(location: str, config: str | None, split: str | None, usual_split: str | None) -> Iterator[Row]:
+def _dataset(
+    location: str, config: str | None, split: str | None, usual_split: str | None, columns: Collection[str]
+) -> Iterator[tuple[int, Row]]:
     require("eval", "datasets")
     import datasets
 
@@ -110,7 +140,13 @@ def _dataset(location: str, config: str | None, split: str | None, usual_split: 
         dataset = _load(location, config, features=text, keep_default_na=False)[split]
     # Decoding a picture needs libraries that no text problem does.
     media = [name for name, feature in dataset.features.items() if isinstance(feature, datasets.Image | datasets.Audio)]
-    yield from dataset.remove_columns(media)
+    rows = tidy(enumerate(dataset.remove_columns(media), 1), columns)
+    if dataset.info.builder_name == "json" and Path(location).is_dir():
+        rows = with_backslashes(location, rows, frozenset(columns) - {TESTS})
+    try:
+        yield from rows
+    except InputError as error:
+        raise InputError(f"{location}: {error}") from error
 
 
 def _load(location: str, config: str | None, **options: Any) -> Any:
@@ -120,4 +156,5 @@ def _load(location: str, config: str | None, **options: Any) -> Any:
         return datasets.load_dataset(location, config, **options)
     except Exception as error:  # The Hub's client, the builders and Arrow share no base class.
         cause = str(error.__cause__ or error)[:400]
-        raise InputError(f"cannot load {location}: {cause} (for a local copy, give its file or NAME=PATH)") from error
+        advice = "give one of its files" if Path(location).is_dir() else "for a local copy, give its file or NAME=PATH"
+        raise InputError(f"cannot load {location}: {cause} ({advice})") from error

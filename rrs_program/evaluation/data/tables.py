@@ -21,6 +21,7 @@ from typing import Any, TextIO
 import charset_normalizer
 
 from rrs_program.errors import InputError, require
+from rrs_program.evaluation.data.escapes import DOUBLE, with_backslashes
 
 Row = dict[str, Any]
 
@@ -29,13 +30,6 @@ STREAM_OVER = 16 << 20  # Bytes. A larger file is never held whole, so its encod
 MAX_TEXT = 1 << 29  # Characters in one line, cell or JSON document. LiveCodeBench has lines of about 100 MB.
 HEADER_WITHIN = 50  # Rows.
 _SEPARATORS = ",\t;|"
-# What JSON makes of \frac, \boxed, \times, \right and \neq, if they are typed with one backslash.
-_EATEN = re.compile(
-    r"\f(?:rac|orall|box)|\x08[a-z]{2}|\r(?:ight(?:arrow|\b)|ho\b|angle\b|floor|ceil)"
-    r"|\n(?:eq? [-\d]|eq \w|abla\b|otin\b)"
-    r"|\t(?:imes(?![a-z])|o [-+\d\\]|ext(?:bf|it|rm)?\{|heta\b|frac|riangle\b|ilde\{|au\b|an(?:[(^{]| [xyA-C\d]\b))"
-)
-_DOUBLE = "in JSON, each backslash of LaTeX must be doubled"
 _log = logging.getLogger(__name__)
 
 
@@ -53,13 +47,14 @@ def with_numbers(cell: Any) -> Any:
 
 
 def read_rows(
-    path: str | Path, columns: Collection[str] = (), *, encoding: str | None = None
+    path: str | Path, columns: Collection[str] = (), *, encoding: str | None = None, verbatim: str = "output"
 ) -> Iterator[tuple[int, Row]]:
     """Yield `(row number, row)` for each row that is not empty. Keys are spelled by `column_key`.
 
     `columns` are the names that the caller looks for: they tell the header from a title, and one separator from
     another. Rows are numbered as the user sees them: a spreadsheet's rows, the lines of JSON Lines, else from 1.
-    JSON numbers arrive as text, as they were spelled.
+    JSON numbers arrive as text, as they were spelled. The `columns` are checked for LaTeX with single backslashes,
+    all but the `verbatim` one, which a model or a program wrote.
     """
     path, wanted = Path(path), frozenset(map(column_key, columns))
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
@@ -73,7 +68,7 @@ def read_rows(
         else:
             with _open(path, encoding) as stream:
                 rows = tidy((_json if "json" in suffix else _delimited)(stream, wanted), wanted)
-                yield from _with_backslashes(path, rows, wanted - {"output"}) if "json" in suffix else rows
+                yield from with_backslashes(path, rows, wanted - {verbatim}) if "json" in suffix else rows
     except UnicodeError as error:
         raise InputError(f"{path}: is not {encoding or 'UTF-8'} text; save it as UTF-8, or give --encoding") from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
@@ -183,23 +178,6 @@ def _json(stream: TextIO, wanted: frozenset[str]) -> Iterator[tuple[int, Any]]:
         first = False
 
 
-def _with_backslashes(
-    path: Path, rows: Iterator[tuple[int, Row]], columns: frozenset[str]
-) -> Iterator[tuple[int, Row]]:
-    """Refuse a text whose LaTeX was read as escapes. A line break, or a text with backslashes, may be as meant."""
-    doubts = 0
-    for number, row in rows:
-        for name in row.keys() & columns:
-            for text in row[name] if isinstance(row[name], list) else [row[name]]:
-                if isinstance(text, str) and len(text) < STREAM_OVER // 64 and (eaten := _EATEN.search(text)):
-                    cause = f"row {number}: {json.dumps(eaten[0])[1:-1]} in {name!r} reads as a control character"
-                    if "\\" not in text and eaten[0][0] != "\n":
-                        raise InputError(f"{cause}: {_DOUBLE}")
-                    if (doubts := doubts + 1) <= 20:
-                        _log.warning("%s: %s; if that is not meant, %s", path, cause, _DOUBLE)
-        yield number, row
-
-
 def _document(decoder: json.JSONDecoder, text: str, wanted: frozenset[str]) -> Iterator[tuple[int, Any]]:
     """JSON that spans lines: one value, or several in a row as `jq` writes them."""
     if len(text) >= MAX_TEXT:
@@ -218,7 +196,7 @@ def _document(decoder: json.JSONDecoder, text: str, wanted: frozenset[str]) -> I
 
 def _not_json(line: int, error: json.JSONDecodeError) -> InputError:
     near = error.doc[max(error.pos - 15, 0) : error.pos + 15].strip()
-    hint = f"; {_DOUBLE}" * ("escape" in error.msg)
+    hint = f"; {DOUBLE}" * ("escape" in error.msg)
     return InputError(f"line {line} is not valid JSON: {error.msg} (column {error.colno}, near {near!r}){hint}")
 
 

@@ -159,7 +159,7 @@ def test_a_datasets_folder_is_loaded_by_split_with_text_kept(save, tmp_path):
 
 
 def test_a_dataset_that_cannot_be_loaded(tmp_path):
-    with pytest.raises(InputError, match=r"cannot load .*NAME=PATH"):
+    with pytest.raises(InputError, match=r"cannot load .*give one of its files"):
         load_problems(tmp_path)
 
 
