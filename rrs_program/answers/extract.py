@@ -11,7 +11,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from rrs_program.answers.fences import fenced_blocks, program_among
-from rrs_program.answers.maths.prose import corrected_answer, is_finished, stated_answer
+from rrs_program.answers.maths.corrections import corrected_answer
+from rrs_program.answers.maths.prose import is_finished, stated_answer
 from rrs_program.engines.dialects import ANY_CLOSING, ANY_OPENING
 
 _BRACES = re.compile(r"(\\\\?(?:boxed|fbox|framebox)\s*+\{)|\\[\\{}]|[{}]")
@@ -26,7 +27,8 @@ _NEW_THOUGHT = re.compile(
     r"(?i)(?<!\d)[.!?](?!\d)|\\approx|\b(?:no|not|wait|but|actually|instead|rather|sorry|oops|mean|should|so|thus|hence|"
     r"therefore|then|which|giv\w+|get|final|answer|correct\w*|wrong|now|approximately|equivalently|simplif\w+)\b"
 )
-_NAMED = re.compile(r"(?<![\w\\}])((?:[a-zA-Z]|\\[a-z]+)(?:_\w|_\{\w+\})?) ?= ?\$?$")
+_DELIMITERS = r"(?:[\s$*]|\\[()\[\]])*+"
+_NAMED = re.compile(rf"(?<![\w\\}}])((?:[a-zA-Z]|\\[a-z]+)(?:_\w|_\{{\w+\}})?){_DELIMITERS}(?:=|\bis){_DELIMITERS}$")
 
 
 class _Box(NamedTuple):
@@ -113,13 +115,24 @@ def _joined(text: str, boxes: list[_Box]) -> str:
         gap = text[earlier.end : later.start]
         if len(gap) > _LONGEST_GAP or _NEW_THOUGHT.search(gap):
             break
-        listed = _LISTS.search(gap)
+        listed = _LISTS.search(gap) or _names_another(gap, _name(text, earlier))
         if not listed and not _ONLY_SPACE.fullmatch(gap):
             break
         if listed or earlier.content != later.content:
             parts.append(earlier)
     parts.reverse()
-    names = [_NAMED.search(text[max(0, box.start - 40) : box.start]) for box in parts]
+    names = [_name(text, box) for box in parts]
     if len(parts) > 1 and all(names) and not any("=" in box.content for box in parts):
-        return ", ".join(f"{name and name[1]}={box.content}" for name, box in zip(names, parts, strict=True))
+        return ", ".join(f"{name}={box.content}" for name, box in zip(names, parts, strict=True))
     return ", ".join(box.content for box in parts)
+
+
+def _name(text: str, box: _Box) -> str | None:
+    named = _NAMED.search(text, max(0, box.start - 40), box.start)
+    return named[1] if named else None
+
+
+def _names_another(gap: str, name: str | None) -> bool:
+    """Whether all that stands between two boxes is the second's own name, as in one formula under another."""
+    named = _NAMED.search(gap)
+    return bool(name and named and named[1] != name and re.fullmatch(_DELIMITERS, gap[: named.start()]))

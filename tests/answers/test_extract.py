@@ -124,6 +124,11 @@ def test_a_cut_off_text_concludes_nothing():
         ("<think>```python\na\n```", None),
         ("```python\ncut off", None),
         ("```python\n\n```", None),
+        ("Here is `solve`: ```python\na\n```\nIt gives\n```\n1\n```", "a"),
+        ('```python title="a.py"\na\n```\nIt gives\n```\n1\n```', "a"),
+        ("```python:a.py\na\n```\nIt gives\n```\n1\n```", "a"),
+        ("~~~python\na\n```\n~~~", "a\n```"),
+        ("```python\na\n~~~\n```", "a\n~~~"),
     ],
 )
 def test_extract_code(text, program):
@@ -143,6 +148,14 @@ PROGRAM = "def solve(n):\n    return n + 1\n\nprint(solve(int(input())))"
         "```python\n# For example:\nprint(solve(3))\n```",
         "```python\nfrom solution import solve\nassert solve(3) == 4\n```",
         "```python\n>>> solve(3)\n4\n```",
+        "```python\nimport solution\nprint(solution.solve(3))\n```",
+        "```python\n[0, 1]\n```",
+        "```python\n# Input: 1\n# It will print(2)\n```",
+        "```python\nnums = [2, 7]\ntarget = 9\n```",
+        "```python\n    return n + 1\n```",
+        "```python\nprint(n + 1)\n```",
+        "```python\nn = int(input())\n```",
+        "```\nTraceback (most recent call last):\n  print(n)\n```",
     ],
 )
 @pytest.mark.parametrize("label", ["python", "Python3", ""])
@@ -151,6 +164,23 @@ def test_what_follows_a_program_is_not_run(label, after):
     assert extract_code(reply) == PROGRAM != extract_code(reply, last_block=True)
     for corrected in (PROGRAM.replace("+ 1", "+ 2"), "print(int(input()) + 2)", "import math\nprint(math.solve(2))"):
         assert extract_code(f"{reply}\nNo, rather:\n```{label}\n{corrected}\n```\n```\n5\n```") == corrected
+
+
+@pytest.mark.parametrize(
+    "corrected",
+    [
+        "def main():\n    def solve(n):\n        return n\n    print(solve(int(input())))\nmain()",
+        "class Solution:\n    def f(self, x: List):\n        def solve(n):\n            return n\n        solve(x)",
+        "# No need for solve() any more.\nprint(int(input()), 'solve()', '\\d')",
+        "from math import *\nprint(gcd(4, int(input())))",
+        "solve = lambda n: n\nprint(solve(int(input())))",
+        "def main(:\n    print(1)",
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_a_corrected_program_wins_whatever_names_it_shares(corrected):
+    first = f"from typing import List\ndef input(): ...\ndef gcd(a, b): ...\n{PROGRAM}"
+    assert extract_code(f"```python\n{first}\n```\nToo slow. Instead:\n```python\n{corrected}\n```") == corrected
 
 
 def test_a_program_in_another_language():

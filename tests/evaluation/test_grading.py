@@ -129,6 +129,9 @@ VALUES = [
     ("2*sqrt(3)", "2\\sqrt{3}", "2"),
     ("6.2 × 10⁻⁷", "6.2e-7", "62"),
     ("−3/4", "-0.75", "0.75"),
+    ("–5", "-5", "5"),
+    ("2**n", "2^n", "2"),
+    ("3θ + 2xy", "3\\theta+2xy", "3"),
 ]
 LEADS = [
     "The answer is ",
@@ -139,6 +142,7 @@ LEADS = [
 ]
 WRAPS = ["{}", "**{}**", "`{}`", "${}$", "\\({}\\)", "$\\boxed{{{}}}$", "\u200b{}"]
 ENDS = ["", ".", ". 🎉", ".\n\nI hope that helps!", ".\n\n---\nLet me know if you have questions."]
+ENDS += [". Does that make sense?", ".\n\nIf you'd like, I can go over step 2. Hope this helps 😊"]
 WORK = [
     "",
     "First I tried 17, which fails.\n\n",

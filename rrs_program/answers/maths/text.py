@@ -2,18 +2,19 @@
 
 import re
 from fractions import Fraction
+from unicodedata import normalize
 
 _SPELLINGS = str.maketrans(
     {
         **{"−": "-", "–": "-", "，": ",", "（": "(", "）": ")", "’": "'", "′": "'", "~": " ", "⁄": "/"},
         **{"×": r"\times ", "·": r"\cdot ", "⋅": r"\cdot ", "÷": "/", "±": r"\pm ", "√": r"\sqrt ", "°": r"^\circ "},
         **{"π": r"\pi ", "∞": r"\infty ", "∪": r"\cup ", "∈": r"\in ", "≈": r"\approx ", "∅": r"\emptyset "},
-        **{"≤": r"\le ", "≥": r"\ge ", "≠": r"\ne ", "½": r"\frac{1}{2}", "¼": r"\frac{1}{4}", "¾": r"\frac{3}{4}"},
+        **{"≤": r"\le ", "≥": r"\ge ", "≠": r"\ne ", "∛": r"\sqrt[3] "},
         **{"α": r"\alpha ", "β": r"\beta ", "γ": r"\gamma ", "θ": r"\theta ", "λ": r"\lambda ", "ω": r"\omega "},
         **{"μ": r"\mu ", "τ": r"\tau ", "Ω": r"\Omega ", "Å": r"\AA ", "€": "", "£": "", "¥": "", "₹": ""},
     }
 )
-_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺", "0123456789-+")
+_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺ⁿ", "0123456789-+n")
 _END = r"(?![a-zA-Z])"
 _FUNCTIONS = r"(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|sqrt|exp|ln|log|pi"
 _ORDINAL = r"(?:\\text\{ *(?:st|nd|rd|th) *\}|(?:st|nd|rd|th)\b)"
@@ -23,7 +24,8 @@ _SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
-        (r"[⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺]+", lambda m: "^{" + m[0].translate(_SUPERSCRIPTS) + "}"),
+        (r"[¼-¾⅐-⅞]", lambda m: r"\frac{{{}}}{{{}}}".format(*normalize("NFKC", m[0]).split("⁄"))),
+        (r"[⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺ⁿ]+", lambda m: "^{" + m[0].translate(_SUPERSCRIPTS) + "}"),
         (r"\\\\(?:\[\d+\w\w\])?", " ⏎ "),
         (r"(?<=\d)(?:\{,\}|,\\! *|\\[,;! ] *)(?=\d{3}(?!\d))", ""),
         (r"\\?\$|\\[()\[\]]|\\(?:displaystyle|textstyle|limits|!)|^\*\*|\*\*$|`", ""),
@@ -48,6 +50,7 @@ _REWRITES = [
         (r"\+? *(?:\\infty|\binfinity\b|\binf\b)", r"\\infty "),
         # Plain text and Python, as typed outputs and some published gold answers have it.
         (r"\b(?:np|numpy|math)\.(?=[a-z])", ""),
+        (r"(?<![\\a-zA-Z])log(2|10)(?=\()", r"\\log_{\1}"),
         (rf"(?<![\\a-zA-Z])({_FUNCTIONS}){_END}", r"\\\1 "),
         (rf"(?<=\d)(?:\^\{{{_ORDINAL}\}}|\^?{_ORDINAL})", ""),
         (r"\*\*", "^"),
@@ -58,7 +61,7 @@ _REWRITES = [
         (r"\\frac *(\d|[a-zA-Z])", r"\\frac{\1}"),
         (r"(\\frac *\{(?:[^{}]|\{[^{}]*\})*\}) *(\w|\\[a-z]+)", r"\1{\2}"),
         (r"\\log *_ *(10|\d)", r"\\log_{\1}"),
-        (r"\\sqrt *(\d+(?:\.\d+)?|[a-zA-Z]|\\pi)", r"\\sqrt{\1}"),
+        (r"(\\sqrt(?:\[3\])?) *(\d+(?:\.\d+)?|[a-zA-Z]|\\pi)", r"\1{\2}"),
         (
             rf"(?<=\d) *(\\text\{{)? *({'|'.join(_SCALES)})\b",
             lambda m: rf" \times 10^{{{_SCALES[m[2]]}}} " + (m[1] or ""),
