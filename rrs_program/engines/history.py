@@ -37,7 +37,7 @@ def lighten(response: lm15.Response, *, raw: bool) -> None:
 
 def forget_with_caller(phase: dspy.Module) -> None:
     """Drop the entries that the calling module has dropped. Otherwise each phase keeps 10,000 of its own."""
-    callers = dspy.settings.caller_modules or ()
-    kept = callers[-2].history if len(callers) > 1 else ()
+    callers = dspy.settings.caller_modules or []
+    kept = callers[-2].history if len(callers) > 1 else []
     if kept and len(kept) >= dspy.settings.max_history_size:
         del phase.history[: bisect_left(phase.history, kept[0]["timestamp"], key=itemgetter("timestamp"))]
