@@ -12,10 +12,17 @@ from pygments.token import Comment, Keyword, Name, Number, String
 from rrs_program.evaluation.analysis.rows import CUT_OFF
 from rrs_program.transcript import BREAK, END_THINK, THINK, Step, split_thought
 
-# A block that was cut off has no closing fence.
 _FENCE = re.compile(
-    r"^[^`\n]*+(?P<ticks>`{3,}+) ?(?P<language>[\w+#-]*)[ \t]*\n(?P<code>.*?)(?:(?:^[ \t]*+)?(?P=ticks)[ \t]*$|\Z)",
-    re.MULTILINE | re.DOTALL,
+    r"""
+    (?P<alone>^[ \t]*+)? (?<![`~]) (?P<ticks>`{3,}+ | ~{3,}+(?(alone)|(?=\w))) [ ]?(?P<language>[\w+#-]*+)
+    # In mid-line, a file's name or attributes may follow. Other words make it a sentence about fences.
+    (?(alone) [^`~^\n]*+ | (?: (?::\S|[ ]*\{|[ ]+[\w-]+=) [^`\n]*+ )? [ \t\r]* ) \n
+    # A block that was cut off has no closing fence.
+    (?P<code>.*?) (?: (?:^[ \t]*+)? (?<![`~]) (?P=ticks) [`~]*+ [ \t\r]*$ | \Z)
+    # Inline code is passed over, so that its closing ticks open nothing.
+    | (?<!`) (?P<inline>`++) [^\n]*? (?<!`) (?P=inline) (?!`)
+    """,
+    re.MULTILINE | re.DOTALL | re.VERBOSE,
 )
 _TOKENS = {Comment: "comment", Keyword: "keyword", String: "string", Number: "number", Name.Builtin: "builtin"}
 _LONGEST_COLOURED = 20_000
@@ -96,7 +103,9 @@ def _blocks(text: str, coloured: bool) -> list[Any]:
     """The text cut at its code fences, as lengths: a number is prose, a list is code as `[kind, length]` pairs."""
     blocks: list[Any] = []
     end = 0
-    for fence in _FENCE.finditer(text) if "```" in text else ():
+    for fence in _FENCE.finditer(text) if "```" in text or "~~~" in text else ():
+        if fence["inline"]:
+            continue
         language, code, start = fence["language"], fence["code"], fence.start("ticks")
         lexer = _lexer(language.lower()) if coloured and len(code) <= _LONGEST_COLOURED else None
         pieces = _colour(code, lexer) if lexer else [["", len(code)]]

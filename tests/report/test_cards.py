@@ -1,3 +1,5 @@
+import pytest
+
 from rrs_program.report.cards import Passages, cards
 from rrs_program.transcript import BREAK, Step
 
@@ -48,3 +50,23 @@ def test_methods_share_a_draft():
     cards([draft], passages)
     cards([draft, step("[CRITIQUE]", "Fine.", "critique")], passages)
     assert sorted(passage["text"] for passage in passages.to_list()) == ["4", "Fine.", "Long.", "Sum?", "[CRITIQUE]"]
+
+
+@pytest.mark.parametrize(
+    ("before", "opening", "closing"),
+    [
+        ("Here is `solve`: ", "```python", "```"),
+        ("Not ```print(1)``` but: ", "```python", "```"),
+        ("", '```python title="sol.py"', "```"),
+        ("Here: ", '```python title="sol.py"', "```"),
+        ("Here: ", "```python:sol.py", "````"),
+        ("", "```python sol.py", "```"),
+        ("", "~~~python", "~~~"),
+        ("Use one ```python code block.\nOr ```print(1)```\nWell ~~~\n", "```python", "```"),
+    ],
+)
+def test_a_fence_parts_code_from_prose(before, opening, closing):
+    passages = Passages()
+    passages.add(f"{before}{opening}\npass\n{closing}\nAfter.", coloured=True)
+    code = [["fence", len(opening) + 1], ["keyword", 4], ["", 1], ["fence", len(closing)]]
+    assert passages.to_list()[0]["blocks"] == [len(before), code, len("\nAfter.")]
