@@ -1,10 +1,13 @@
 """The page's charts, as SVG images. A method keeps its colour and marker in all of them."""
 
+import re
+import textwrap
 import warnings
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from io import BytesIO
 from itertools import cycle
 from typing import Any, Literal
@@ -36,6 +39,8 @@ _STYLE = {
 _KNOWN = {"base": "#9aa3ad", "base-forced": "#30363d", "rrs": "#0b62c4"}
 _OTHERS = ["#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b4fc9", "#8c564b", "#8a9a00"]
 _PHASES = {"draft": "#9aa3ad", "critique": "#e69f00", "revision": "#0b62c4", "other": "#cc79a7"}
+_LABEL_WIDTH = 26
+_WORD = re.compile(r"[-_/:@ ]*[^-_/:@ ]{1,12}|[-_/:@ ]+")
 
 
 @dataclass(frozen=True)
@@ -188,8 +193,10 @@ def _axes(height: float, xlabel: str, grid: Literal["x", "both"]) -> Any:
 
 
 def _rows_axes(names: list[str], xlabel: str, row_height: float = 0.3) -> Any:
+    names = shortened(names)
+    row_height = max(row_height, *(0.18 * len(name.splitlines()) for name in names))
     axes = _axes(1.3 + row_height * len(names), xlabel, "x")
-    axes.set_yticks(range(len(names)), shortened(names))
+    axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     return axes
@@ -219,18 +226,26 @@ def _uncover(axes: Any, marks: list[Any]) -> None:
 
 
 def shortened(names: list[str]) -> list[str]:
-    """Each within 26 characters, and with the part that tells it from the name most like it."""
+    """Labels as distinct as the names. One that cannot be both distinct and short takes several lines."""
     names = [label(name) for name in names]
+    split = [_WORD.findall(name) for name in names]
+    short = [_abridged(words, split) for words in split]
+    distinct = short if len(set(short)) == len(set(names)) else names
+    return [textwrap.fill(name, _LABEL_WIDTH, drop_whitespace=False) for name in distinct]
 
-    def short(name: str) -> str:
-        if len(name) <= 26:
-            return name
-        parting = next((n for n in range(len(name), 0, -1) if any(o != name and o[:n] == name[:n] for o in names)), 0)
-        if parting < 9 or parting >= len(name) - 12:
-            return f"{name[:11]}…{name[-14:]}"
-        return f"{name[:8]}…{name[max(8, parting - 5) :][:16]}…"
 
-    return list(map(short, names))
+def _abridged(words: list[str], others: list[list[str]]) -> str:
+    """Leaves out words until it fits, the longest first, but none in which it differs from a name like it."""
+    spare = set(range(len(words)))
+    for other in others:
+        if (match := SequenceMatcher(None, words, other)).ratio() >= 0.5:
+            spare &= {start + n for start, _, size in match.get_matching_blocks() for n in range(size)}
+    kept, text = list(words), "".join(words)
+    for place in sorted(spare, key=lambda place: (place == 0, -len(words[place]), place)):
+        if len(text) > _LABEL_WIDTH:
+            kept[place] = "…"
+            text = re.sub("…+[-_ ]?", "…", "".join(kept))
+    return text
 
 
 def _finish(axes: Any, title: str) -> Chart:
