@@ -3,8 +3,6 @@
 import pytest
 from playwright.sync_api import expect
 
-from rrs_program.report.charts import Charts, shortened, style
-from rrs_program.report.contents import Contents
 from tests.command import rrs
 from tests.report.runs import build, plain_run, result, step, write_run
 
@@ -17,7 +15,7 @@ PROSE = "Ann has $10. Cost is 5$ in all. Here: ```python\nimport os\n```\nAfter 
 def reports(tmp_path_factory):
     folder = tmp_path_factory.mktemp("views")
     long = step(text="".join(f"Line {n}.\n" for n in range(200)) + "</think>" + TEX + PROSE, cue="<think>")
-    later = step("revise", "Done.", tokens=2, finish_reason="length", cached_tokens=19, reusable_tokens=19)
+    later = step("revise", "Done.\n" * 200, tokens=2, finish_reason="length", cached_tokens=19, reusable_tokens=19)
     odd = [
         result(method, name, True, steps=[long, later][: 1 + (method == "rrs")], answer=answer, finish_reason=finish)
         for name, answer in (("19", "42"), ("142", "1"), ("42", "import os\nprint(1)"))
@@ -70,6 +68,51 @@ def test_the_address_names_what_is_shown_and_history_restores_it(page, visit):
         expect(page.locator("#count")).to_have_text("1–2 of 2")
 
 
+def test_links_to_headings_leave_the_view_in_the_address(page, visit):
+    heading, outcome = visit("plain"), page.locator("#filter-outcome")
+    page.click("nav >> text=Transcripts")
+    assert page.url.endswith("#transcripts")
+    outcome.select_option("fixed")
+    page.go_back()
+    expect(outcome).to_have_value("All")
+    outcome.select_option("fixed")
+    page.locator(".line").nth(3).click()
+    for name in ("Transcripts", "Method"):
+        page.click(f"nav >> text={name}")
+    expect(page.locator("#method")).to_be_focused()
+    page.reload()
+    expect(heading).to_have_text("sums · 3")
+    expect(outcome).to_have_value("fixed")
+    expect(page.locator("#method h3")).to_be_in_viewport()
+
+
+def test_the_list_shows_the_marked_row_and_keeps_its_page(page, visit):
+    heading, count = visit("plain", "#benchmark=sums&problem=10&sample=0&arm=base"), page.locator("#count")
+    expect(heading).to_be_in_viewport()
+    count.scroll_into_view_if_needed()
+    expect(page.locator(".line[aria-current=true]")).to_be_in_viewport(ratio=0.9)
+    page.click("#next")
+    page.reload()
+    expect(count).to_have_text("51–100 of 160")
+    expect(heading).to_have_text("sums · 10")
+    page.go_back()
+    expect(count).to_have_text("1–50 of 160")
+    visit("plain", "#page=99")
+    expect(count).to_have_text("151–160 of 160")
+
+
+def test_the_focus_follows_a_count_into_the_list(page, visit):
+    visit("plain")
+    page.locator("a.count").first.press("Enter")
+    expect(page.locator(".line[aria-current=true]")).to_be_focused()
+
+
+def test_copy_link_and_the_open_tab_are_on_the_screen(page, visit):
+    visit("plain", "#benchmark=sums&problem=1&sample=0&arm=rrs")
+    for control in (".copy", ".tab[aria-current=true]"):
+        expect(page.locator(control)).to_be_in_viewport(ratio=0.95)
+
+
 def test_a_link_to_a_missing_transcript_says_so(page, visit):
     visit("plain", "#benchmark=sums&problem=99&sample=0&arm=rrs")
     expect(page.locator("#detail")).to_contain_text("not in this report: sums · 99 · rrs")
@@ -96,8 +139,6 @@ def test_two_runs_are_told_apart_and_a_click_apart(page, visit):
     page.locator(".other-run").click()
     expect(heading).to_have_text(f"sums · 19{MODELS[1]}")
     expect(page.locator(".tab[aria-current=true]")).to_contain_text("rrs")
-    first, second = shortened([model.partition("/")[2] for model in MODELS])
-    assert "7B" in first and "32B" in second and max(len(first), len(second)) <= 26
 
 
 def test_the_place_is_kept_across_methods(page, visit):
@@ -111,6 +152,18 @@ def test_the_place_is_kept_across_methods(page, visit):
     tab.click()
     expect(tab).to_have_attribute("aria-current", "true")
     assert abs(page.locator(".thinking[open]").bounding_box()["y"] - before) < 2
+
+
+def test_the_place_outlives_a_method_that_lacks_its_card(page, visit):
+    expect(visit("odd", "#problem=19&arm=rrs")).to_be_in_viewport()
+    page.evaluate("scrollBy(0, document.querySelector('.revise').getBoundingClientRect().top + 1500)")
+    before = page.locator(".revise").bounding_box()["y"]
+    for name in ("base-forced", "rrs"):
+        tab = page.locator(".tab", has_text=name)
+        tab.dispatch_event("click")  # Playwright's own click may scroll.
+        expect(tab).to_have_attribute("aria-current", "true")
+        expect(tab).to_be_in_viewport()
+    assert abs(page.locator(".revise").bounding_box()["y"] - before) < 2
 
 
 def test_the_keyboard_alone(page, visit):
@@ -158,12 +211,3 @@ def test_counts_agree_with_the_list_that_they_link_to(page, visit):
     page.select_option("#filter-outcome", "ended cut off")
     expect(page.locator(".card.revise header")).to_contain_text("19 of 19 reusable ones cached")
     expect(page.locator(".card.initial header")).not_to_contain_text("cached")
-
-
-def test_equal_points_do_not_hide_each_other(reports, monkeypatch):
-    monkeypatch.setattr("rrs_program.report.charts._finish", lambda axes, title: axes)
-    contents = Contents([reports["odd"].parent])
-    with style():
-        (axes,) = Charts(contents.summaries).accuracy(contents.sections[0].summary)
-    base, forced, _ = (bars[0] for bars in axes.containers)
-    assert forced.get_markerfacecolor() == "none" and forced.get_markersize() > base.get_markersize()

@@ -29,6 +29,19 @@ function button(className, action, ...children) {
   return node;
 }
 
+// Scrolls its parent just enough to show it. Unlike scrollIntoView, this leaves the page where it is.
+function reveal(node) {
+  const [inner, outer] = [node, node.parentNode].map((each) => each.getBoundingClientRect());
+  const by = (start, end) => Math.min(inner[start] - outer[start], Math.max(0, Math.ceil(inner[end] - outer[end])));
+  node.parentNode.scrollBy(by("left", "right"), by("top", "bottom"));
+}
+
+function jumpTo(node) {
+  node.tabIndex = -1;
+  node.focus({ preventScroll: true });
+  node.scrollIntoView();
+}
+
 const sameSample = (a, b) => ["benchmark", "problem", "sample"].every((key) => a[key] === b[key]);
 
 class Browser {
@@ -44,40 +57,60 @@ class Browser {
     // A search is one step back, however many letters it has.
     byId("filter-text").addEventListener("input", ({ target }) => this.refilter({ q: target.value }, !!this.view.q));
     byId("raw").addEventListener("change", ({ target }) => this.go({ ...this.view, raw: target.checked ? "1" : "" }));
-    byId("previous").addEventListener("click", () => this.turnTo(this.page - 1));
-    byId("next").addEventListener("click", () => this.turnTo(this.page + 1));
+    byId("previous").addEventListener("click", ({ target }) => this.turn(-1, target));
+    byId("next").addEventListener("click", ({ target }) => this.turn(1, target));
     byId("list").addEventListener("keydown", (event) => this.step(event));
-    for (const link of document.querySelectorAll("a.count")) {
+    for (const link of document.querySelectorAll("nav a, a.count")) {
       link.addEventListener("click", (event) => {
         if (event.ctrlKey || event.metaKey) return;
         event.preventDefault();
-        this.go(viewIn(link.getAttribute("href")));
-        byId("transcripts").scrollIntoView();
+        this.follow(viewIn(link.getAttribute("href")));
       });
     }
-    addEventListener("hashchange", () => viewIn(location.hash) && this.show(viewIn(location.hash)));
+    addEventListener("hashchange", () => this.show(viewIn(location.hash)));
     // On a return to the page, browsers put back what the boxes held, whatever the address says.
     addEventListener("pageshow", () => setTimeout(() => this.setControls()));
-    const view = viewIn(location.hash) ?? {};
-    this.show(view).then(() => Object.keys(view).length && byId(namesResult(view) ? "detail" : "transcripts").scrollIntoView());
+    const view = viewIn(location.hash);
+    const start = byId(view.at ?? (namesResult(view) ? "detail" : "transcripts"));
+    this.show(view).then(() => Object.keys(view).length && start?.scrollIntoView());
   }
 
   // Every change goes through here, so the address always names what is shown.
   go(view, replace = false) {
     const shown = this.show(view);
-    if (this.current) this.view = showing(view, this.current, this.several);
-    const address = addressOf(this.view);
-    if (HAS_ADDRESS && address !== location.hash) history[replace ? "replaceState" : "pushState"](null, "", address);
+    const page = this.page === this.pageOf(this.current) ? undefined : this.page + 1;
+    this.record({ ...(this.current ? showing(view, this.current, this.several) : view), page }, replace);
     return shown;
   }
 
+  record(view, replace) {
+    this.view = view;
+    const address = addressOf(view);
+    if (HAS_ADDRESS && address !== location.hash) history[replace ? "replaceState" : "pushState"](null, "", address);
+  }
+
+  // A link to a heading adds to the view, and a table's count replaces it.
+  follow(target) {
+    if (target.at) this.record({ ...this.view, ...target });
+    else this.go(target);
+    jumpTo(byId(target.at ?? "transcripts"));
+    if (!target.at) this.focusList();
+  }
+
   refilter(changes, replace) {
-    this.go(showing({ ...this.view, ...changes }, null), replace);
+    this.go(showing({ ...this.view, ...changes, page: undefined }, null), replace);
+  }
+
+  turn(by, control) {
+    this.go({ ...this.view, page: this.page + 1 + by });
+    if (control.disabled) this.focusList();
   }
 
   async choose(result, replace) {
     const stays = this.current && sameSample(this.current, result);
-    await this.go(showing(this.view, result, this.several), replace);
+    // A tab may lead to a result that the filters hide. Then the list stays where it is.
+    const page = this.matches.includes(result) ? undefined : this.page + 1;
+    await this.go(showing({ ...this.view, page }, result, this.several), replace);
     const top = byId("detail").getBoundingClientRect().top;
     if ((top < 0 && !stays) || (top > innerHeight * 0.7 && !replace)) byId("detail").scrollIntoView();
   }
@@ -88,13 +121,16 @@ class Browser {
     this.setControls();
     const relisted = listing !== this.listing;
     if (relisted) this.list(listing);
-    const result = namesResult(view) ? this.results.find((each) => isNamed(view, each)) : this.matches[0];
-    const page = Math.floor(this.matches.indexOf(result) / PAGE);
-    const before = this.current;
-    this.current = result;
-    if (relisted || (page >= 0 && page !== this.page)) this.turnTo(Math.max(0, page));
+    this.current = namesResult(view) ? this.results.find((each) => isNamed(view, each)) : this.matches[0];
+    const asked = parseInt(view.page) - 1;
+    const page = asked >= 0 ? Math.min(asked, this.pageOf(this.matches.at(-1))) : this.pageOf(this.current);
+    if (relisted || page !== this.page) this.turnTo(page);
     this.mark();
-    return this.open(result, before);
+    return this.open(this.current);
+  }
+
+  pageOf(result) {
+    return Math.max(0, Math.floor(this.matches.indexOf(result) / PAGE));
   }
 
   setControls() {
@@ -110,7 +146,10 @@ class Browser {
     const { matches, hidden } = find(this.results, this.texts, this.view);
     [this.listing, this.matches] = [listing, matches];
     const names = [...hidden.by].map((key) => FILTERS[key].title).join(" and ");
-    const clear = () => this.refilter(Object.fromEntries([...hidden.by].map((key) => [key, undefined])));
+    const clear = () => {
+      this.refilter(Object.fromEntries([...hidden.by].map((key) => [key, undefined])));
+      this.focusList();
+    };
     const said = `${number(hidden.count)} more ${hidden.count > 1 ? "hits are" : "hit is"} hidden by ${names}. `;
     byId("hidden-hits").replaceChildren(...(hidden.count ? [said, button("quiet", clear, "Show all")] : []));
   }
@@ -125,7 +164,6 @@ class Browser {
     this.lines = new Map(this.matches.slice(start, end).map((result) => [result, this.line(result)]));
     byId("list").replaceChildren(...this.lines.values());
     byId("list").scrollTop = 0;
-    this.mark();
   }
 
   // The list is one stop for the Tab key, and the transcript the next.
@@ -135,6 +173,11 @@ class Browser {
       line.setAttribute("aria-current", listed === this.current);
       line.tabIndex = line === stop ? 0 : -1;
     }
+    if (this.lines.has(this.current)) reveal(stop);
+  }
+
+  focusList() {
+    byId("list").querySelector("[tabindex='0']")?.focus({ preventScroll: true });
   }
 
   step(event) {
@@ -173,16 +216,15 @@ class Browser {
     }
     const node = element(
       "div",
-      "tabs",
+      "strip",
       ...result.siblings.map((other) => tab("tab", other, other.arm)),
       ...[...elsewhere.values()].map((other) => tab("other-run", other, `In ${other.run}`)),
-      HAS_ADDRESS && this.copyButton(result),
     );
     node.addEventListener("keydown", ({ key, target }) => {
       const other = result.siblings[result.place + { ArrowLeft: -1, ArrowRight: 1 }[key]];
       if (other && target.matches(".tab")) this.choose(other, true);
     });
-    return node;
+    return element("div", "tabs", node, HAS_ADDRESS && this.copyButton(result));
   }
 
   copyButton(result) {
@@ -191,6 +233,7 @@ class Browser {
       try {
         await navigator.clipboard.writeText(link);
         node.textContent = "Copied";
+        setTimeout(() => (node.textContent = "Copy link"), 2000);
       } catch {
         prompt("Copy this link:", link); // A page served over plain HTTP has no clipboard.
       }
@@ -198,27 +241,33 @@ class Browser {
     return node;
   }
 
-  async open(result, before) {
+  async open(result) {
     const detail = byId("detail");
     if (!result) {
       const { benchmark, problem, arm } = this.view;
       const named = visible([benchmark, problem, arm].filter(Boolean).join(" · "));
       const absent = element("p", "warning", `This link names a transcript that is not in this report: ${named}.`);
+      this.drawn = null;
       return detail.replaceChildren(...(namesResult(this.view) ? [absent] : []));
     }
     const packed = byId(`sample-${result.payload}`);
     const payload = packed && (await unpack(packed));
-    if (this.current !== result) return;
-    const goBack = before && sameSample(before, result) && rememberPlace(detail);
+    const [before, raw] = [this.drawn, !!this.view.raw];
+    if (this.current !== result || (before?.result === result && before.raw === raw)) return;
+    const place = before && sameSample(before.result, result) ? before.place : null;
+    place?.remember();
     const hadFocus = detail.contains(document.activeElement);
     const missing = "This transcript did not fit in the file. A larger rrs report --max-mb includes it.";
     detail.replaceChildren(
       element("h4", "", result.name, this.several && element("small", "", visible(result.run))),
       this.tabs(result),
-      ...(payload ? transcriptNodes(payload, result.place, !!this.view.raw) : [element("p", "warning", missing)]),
+      ...(payload ? transcriptNodes(payload, result.place, raw) : [element("p", "warning", missing)]),
     );
-    if (goBack) goBack();
-    if (hadFocus) detail.querySelector(".tab[aria-current=true]").focus({ preventScroll: true });
+    this.drawn = { result, raw, place: place ?? new Place(detail) };
+    place?.restore();
+    const tab = detail.querySelector(".tab[aria-current=true]");
+    reveal(tab);
+    if (hadFocus) tab.focus({ preventScroll: true });
   }
 }
 

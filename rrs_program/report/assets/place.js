@@ -15,16 +15,27 @@ const cardTitle = (node) => node.closest(".card")?.querySelector("h5").textConte
 const cardsIn = (root) => keyed(root, ".card", cardTitle);
 const foldsIn = (root) => keyed(root, "details", (node) => `${cardTitle(node)} ${node.className}`);
 
-// Gives the function that goes back there.
-function rememberPlace(root) {
-  const open = [...foldsIn(root)].filter(([, node]) => node.open).map(([key]) => key);
-  const [title, card] = [...cardsIn(root)].find(([, node]) => node.getBoundingClientRect().bottom > 100) ?? [];
-  const [top, scrolled] = [card?.getBoundingClientRect().top, scrollY];
-  return () => {
-    const folds = foldsIn(root);
-    for (const key of open) folds.get(key)?.unfold();
-    const again = top < 100 && cardsIn(root).get(title);
-    if (again) scrollBy(0, again.getBoundingClientRect().top - top);
-    else scrollTo(0, scrolled);
-  };
+// It lasts while one sample is open, so it outlives a visit to a method that lacks its card.
+class Place {
+  constructor(root) {
+    [this.root, this.open] = [root, new Map()];
+  }
+
+  remember() {
+    for (const [key, node] of foldsIn(this.root)) this.open.set(key, node.open);
+    if (Math.abs(scrollY - this.landed) < 2) return; // The reader has not moved since `restore`.
+    const [title, card] = [...cardsIn(this.root)].find(([, node]) => node.getBoundingClientRect().bottom > 100) ?? [];
+    [this.title, this.top, this.scrolled] = [title, card?.getBoundingClientRect().top, scrollY];
+  }
+
+  restore() {
+    for (const [key, node] of foldsIn(this.root)) if (this.open.get(key)) node.unfold();
+    const card = cardsIn(this.root).get(this.title);
+    const { top, bottom } = this.root.getBoundingClientRect();
+    if (!(this.top < 100)) scrollTo(0, this.scrolled);
+    else if (card && this.top + card.offsetHeight > 100) scrollBy(0, card.getBoundingClientRect().top - this.top);
+    else if (card) scrollBy(0, card.getBoundingClientRect().top - 100); // It is too short here: its start.
+    else scrollBy(0, Math.max(top, bottom - innerHeight)); // No such card here: the transcript's end.
+    this.landed = scrollY;
+  }
 }

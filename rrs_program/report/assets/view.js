@@ -19,19 +19,20 @@ const RESULT_KEYS = ["run", "benchmark", "problem", "sample", "arm"];
 // A sandboxed preview, such as MLflow's, has an opaque origin and may not touch the history.
 const HAS_ADDRESS = location.protocol === "file:" || origin !== "null";
 
-// Null for a link to a heading.
+// `at` is the heading that the reader went to. Alone it is an ordinary anchor, which needs no script.
 function viewIn(hash) {
-  return hash.length > 1 && !hash.includes("=") ? null : Object.fromEntries(new URLSearchParams(hash.slice(1)));
+  return /^#[^=]+$/.test(hash) ? { at: hash.slice(1) } : Object.fromEntries(new URLSearchParams(hash.slice(1)));
 }
 
 function addressOf(view) {
-  return `#${new URLSearchParams(Object.entries(view).filter(([, value]) => value !== undefined && value !== ""))}`;
+  const given = Object.entries(view).filter(([, value]) => value !== undefined && value !== "");
+  return `#${view.at && given.length === 1 ? view.at : new URLSearchParams(given)}`;
 }
 
 // The view with this transcript open, or with none named.
 function showing(view, result, several) {
   const named = RESULT_KEYS.map((key) => [key, result && (several || key !== "run") ? `${result[key]}` : undefined]);
-  return { ...view, ...Object.fromEntries(named) };
+  return { ...view, at: undefined, ...Object.fromEntries(named) };
 }
 
 const namesResult = (view) => view.problem !== undefined;
