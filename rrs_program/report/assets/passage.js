@@ -29,12 +29,49 @@ const SPANS = new RegExp(
     .join("|"),
   "g",
 );
-const DOUBLE_STRUCK = { C: "ℂ", E: "𝔼", F: "𝔽", N: "ℕ", P: "ℙ", Q: "ℚ", R: "ℝ", Z: "ℤ" };
+// Where each of Unicode's alphabets has its A, and the letters that it keeps in an older block.
+const ALPHABETS = {
+  script: [0x1d49c, "ℬℰℱℋℐℒℳℛℯℊℴ"],
+  fraktur: [0x1d504, "ℭℌℑℜℨ"],
+  "double-struck": [0x1d538, "ℂℍℕℙℚℝℤ𝟘𝟙𝟚𝟛𝟜𝟝𝟞𝟟𝟠𝟡"],
+};
+
+function inAlphabet(text, [start, elsewhere]) {
+  const restyle = (letter) =>
+    [...elsewhere].find((other) => other.normalize("NFKC") === letter) ??
+    (letter < "A" ? letter : String.fromCodePoint(start + letter.charCodeAt(0) - (letter < "a" ? 65 : 71)));
+  return text.replace(/[A-Za-z\d]/g, restyle);
+}
+
+// KaTeX names an array's outer rules as if it were transposed.
+const EDGES = { top: "borderLeft", bottom: "borderRight", left: "borderTop", right: "borderBottom" };
+
+// An array's alignment and rules, as styles. The last value of each attribute holds for the rest.
+function layOut(table) {
+  const [aligns, bars, rules] = ["columnalign", "columnlines", "rowlines"].map((name) => {
+    const values = table.getAttribute(name)?.trim().split(" ") ?? [];
+    return (place) => values[place] ?? values.at(-1);
+  });
+  for (const [down, row] of [...table.children].entries()) {
+    if (down && rules(down - 1)) row.style.borderTop = `1px ${rules(down - 1)}`;
+    for (const [across, cell] of row.querySelectorAll(":scope > :not([class])").entries()) {
+      if (across && bars(across - 1)) cell.style.borderLeft = `1px ${bars(across - 1)}`;
+      if (aligns(across)) cell.style.textAlign = `-webkit-${aligns(across)}`;
+    }
+  }
+  const edges = table.parentNode.getAttribute("notation")?.match(/top|bottom|left|right/g) ?? [];
+  for (const edge of edges) table.style[EDGES[edge]] = "1px solid";
+  // Or Firefox would draw the rules twice.
+  for (const name of ["columnlines", "rowlines"]) table.removeAttribute(name);
+  if (edges.length) table.parentNode.replaceWith(table);
+}
 
 function formula(source, tex, displayMode) {
   const node = element("span", displayMode ? "display" : "");
+  // To TeX a bare % starts a comment, but a model means per cent.
+  const whole = tex.replace(/\\[^]|%/g, (found) => (found === "%" ? "\\%" : found));
   try {
-    katex.render(tex, node, { displayMode, output: "mathml", strict: "ignore", trust: false, maxSize: 10 });
+    katex.render(whole, node, { displayMode, output: "mathml", strict: "ignore", trust: false, maxSize: 10 });
   } catch {
     return source; // Models write broken TeX, and the reader should see it as written.
   }
@@ -50,18 +87,27 @@ function formula(source, tex, displayMode) {
     bar.textContent = { "∣": "|", "∥": "‖" }[bar.textContent] ?? bar.textContent;
     bar.setAttribute("stretchy", bar.getAttribute("stretchy") ?? "true");
   }
-  // Nor has it font variants.
-  for (const letter of node.querySelectorAll('mi[mathvariant="double-struck"]')) {
-    letter.textContent = DOUBLE_STRUCK[letter.textContent] ?? letter.textContent;
+  // Nor has it font variants, or the attributes of a table.
+  for (const token of node.querySelectorAll(":is(mi, mn, mtext)[mathvariant]")) {
+    const alphabet = ALPHABETS[token.getAttribute("mathvariant")];
+    if (alphabet) token.textContent = inAlphabet(token.textContent, alphabet);
   }
+  node.querySelectorAll("mtable").forEach(layOut);
   return node;
 }
 
 // In a task's own text, dollars, brackets and backticks may be SQL's or a shell's. Only a TeX command settles it.
 const TEX_COMMAND = /\\(?:boxed|[dt]?frac|sqrt|times|div|cdot|text\w*|math\w+|left|begin|[lgn]eq|approx|sum|\w*arrow)\b/;
 
-// As in "$10. Cost is 5$": an amount, and then words with no mathematics among them.
-const isMoney = (tex) => /^\d[^\\=^_+]*\s\p{L}{2,}[\s,.][^\\=^_+]*$/u.test(tex);
+// Whether the dollars around `tex` are prices, given the text just before them.
+function isMoney(tex, before) {
+  if (/[\\^_]/.test(tex)) return false;
+  return (
+    /\d$/.test(before) || // "8$. 20$": the first belongs to an amount.
+    (/^\d/.test(tex) && /[\d%)]\$? *[-+*/×÷x=] *$/.test(before)) || // "3 * $4 = 12$": the sum began outside.
+    /^\d[^=+]*\s\p{L}{2,}[\s,.][^=+]*$/u.test(tex) // "$10. Cost is 5$": an amount, and then words.
+  );
+}
 
 function prose(source, cautious) {
   const text = visible(source);
@@ -69,7 +115,7 @@ function prose(source, cautious) {
   let end = 0;
   for (const match of text.matchAll(SPANS)) {
     const { code, dollars, brackets, environment, parentheses, dollar, boxed } = match.groups;
-    if (dollar && isMoney(dollar)) continue;
+    if (dollar && isMoney(dollar, text.slice(Math.max(end, match.index - 12), match.index))) continue;
     if (cautious && (code || !TEX_COMMAND.test(match[0]))) continue;
     const display = dollars ?? brackets ?? environment;
     const tex = display ?? parentheses ?? dollar ?? boxed;
