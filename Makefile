@@ -5,19 +5,17 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint con
 # Nothing is compiled at installation, so Python must keep what it compiles at the first import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick test-thinking lint constraints
+.PHONY: demo test quick test-thinking lint downloads system-packages servers constraints
 
 # For another model: make demo MODEL=deepseek-ai/DeepSeek-R1-Distill-Qwen-1.5B BUDGET=8192
 demo: .venv/demo-installed
 	@$(BIN)/python experiments/demo.py $(if $(MODEL),--model "$(MODEL)") $(if $(BUDGET),--budget $(BUDGET))
 
 # Two workers share the cores, so a model's threads must not spin while they wait.
-test: .venv/dev-installed
-	.ci/system-packages
+test: .venv/dev-installed system-packages
 	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadgroup -m "not thinking"
 
-quick: .venv/dev-installed
-	.ci/system-packages
+quick: .venv/dev-installed system-packages
 	HF_HUB_OFFLINE=1 $(BIN)/pytest --numprocesses 2 -m "not model and not server and not thinking"
 
 test-thinking: .venv/dev-installed
@@ -28,6 +26,15 @@ lint: .venv/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The tests fetch these when they first need them. `make --jobs` fetches them sooner, side by side.
+downloads: system-packages servers
+
+system-packages:
+	.ci/system-packages
+
+servers: .venv/dev-installed
+	$(BIN)/python -m tests.servers
 
 # Pin whatever is installed now.
 constraints:

@@ -3,11 +3,19 @@
 import subprocess
 import sys
 
-COMMAND = [sys.executable, "-m", "rrs_program.cli"]
+_WITHOUT_TORCH = (
+    "import sys; sys.modules['torch'] = None; from rrs_program.cli import main; sys.argv[0] = 'rrs'; main()"
+)
+
+
+def command(*words):
+    """One that names a server runs as if torch were not installed, as without the `local` extra. It starts sooner."""
+    start = ("-c", _WITHOUT_TORCH) if "--url" in words else ("-m", "rrs_program.cli")
+    return [sys.executable, *start, *map(str, words)]
 
 
 def rrs(*words, check=True, **options):
-    done = subprocess.run([*COMMAND, *map(str, words)], capture_output=True, text=True, **options)
+    done = subprocess.run(command(*words), capture_output=True, text=True, **options)
     assert not check or done.returncode == 0, done.stderr
     return done
 

@@ -27,15 +27,15 @@ FENCE = re.compile(
 REPLACED = {
     r"http://127\.0\.0\.1:3000[01]": "{url}",
     r"HuggingFaceTB/SmolLM3-3B": MODEL,
-    r"\bbudget=\d+": "budget=24",
+    r"\bbudget=\d+": "budget=16",
     r"\blimit=\d\b": "limit=2",
     r"\blimit=\d\d+": "limit=6",
     r"\bmax_trials=\d+": "max_trials=4, limit=6",
     r"\bmax_tokens=\d+": "max_tokens=16",
 }
 APPENDED = {  # The last of a repeated flag counts.
-    "solve": "--budget 24",
-    "eval": "--budget 24 --limit 2 --samples 1",
+    "solve": "--budget 16",
+    "eval": "--budget 16 --limit 2 --samples 1",
     "judge": "--limit 1 --max-tokens 8",
 }
 RATED = {"coherence": "4", "completeness": "3"}  # Written into a sheet before it is imported, as a rater would.

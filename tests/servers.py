@@ -1,4 +1,7 @@
-"""Real servers on the CPU and on loopback, for tests and benchmarks: SGLang and its router, llama.cpp and Ollama."""
+"""Real servers on the CPU and on loopback, for tests and benchmarks: SGLang and its router, llama.cpp and Ollama.
+
+As a program, this installs them and downloads their models.
+"""
 
 import json
 import os
@@ -10,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +31,7 @@ UNSUPPORTED = (
 )
 OLDER_SGLANG = "0.5.23"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rrs-tests")
+_LLAMA_CPP, _OLLAMA = "llama.cpp=9222", "ollama=0.24.0"
 _START_SECONDS = 1200  # The first start installs SGLang and downloads the model.
 
 
@@ -68,7 +73,7 @@ def sglang_server(*flags, port=None, older=False):
 
 def llama_cpp(*flags):
     """llama.cpp with SmolLM2 and a context of 2,048 tokens."""
-    port, program = free_port(), _program("llama.cpp=9222", "llama-server")
+    port, program = free_port(), _program(_LLAMA_CPP, "llama-server")
     model = CACHE / "SmolLM2-135M-Instruct-F32.gguf"  # This build has no instructions for 16 bits.
     with FileLock(f"{model}.lock"):
         if not model.exists():
@@ -114,7 +119,7 @@ def gguf():
 
 @contextmanager
 def _ollama():
-    port, program = free_port(), _program("ollama=0.24.0", "ollama")
+    port, program = free_port(), _program(_OLLAMA, "ollama")
     with tempfile.TemporaryDirectory(prefix="rrs-") as home:
         variables = {"HOME": home, "OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1", "OLLAMA_DEBUG": "1"}
 
@@ -190,3 +195,20 @@ def _wait(server, ready):
                 break
             time.sleep(0.3)
     raise RuntimeError(f"the server for {server.url} did not start. Its log ends:\n{server.tail()}")
+
+
+def fetch():
+    from huggingface_hub import snapshot_download
+
+    with ThreadPoolExecutor() as pool:
+        jobs = [
+            pool.submit(subprocess.run, [SGLANG_CPU / "python", "-c", ""], check=True),
+            pool.submit(lambda: (_program(_LLAMA_CPP, "llama-server"), gguf())),
+            pool.submit(snapshot_download, THINKING_MODEL, allow_patterns=["*.json", "*.jinja", "*.safetensors"]),
+        ]
+    for job in jobs:
+        job.result()
+
+
+if __name__ == "__main__":
+    fetch()

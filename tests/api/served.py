@@ -9,17 +9,17 @@ from types import SimpleNamespace
 import httpx
 import openai
 
-from tests.command import COMMAND
+from tests.command import command
 from tests.servers import free_port
 
 
 @contextmanager
 def served(*flags, **variables):
     port, environment = free_port(), {k: v for k, v in os.environ.items() if k != "RRS_API_KEY"} | variables
-    command = [*COMMAND, "api", "--port", str(port), *map(str, flags)]
+    words = command("api", "--port", port, *flags)
     with (
         tempfile.NamedTemporaryFile("w+") as log,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment) as process,
+        subprocess.Popen(words, stdout=subprocess.PIPE, stderr=log, text=True, env=environment) as process,
     ):
 
         def logged():

@@ -130,10 +130,10 @@ def real(request):
 def test_the_cycle_keeps_its_budget_reuses_its_prefix_and_has_a_confidence(real):
     lm = real.lm(temperature=0)
     assert engine_of(lm).name == real.name.removesuffix("-older")
-    reflection = RRSModule(budget=100)(problem=PROBLEM, lm=lm).reflection
+    reflection = RRSModule(budget=64)(problem=PROBLEM, lm=lm).reflection
     steps = reflection.steps
     assert {step.phase for step in steps} == {"initial", "critique", "revise"}
-    assert "12" in steps[0].text and reflection.tokens <= 100
+    assert "12" in steps[0].text and reflection.tokens <= 64
     assert reflection.answer is not None and 0 < reflection.confidence < 1
     for (before, step), cached in zip(pairwise(steps), real.cached(steps[1:]), strict=True):
         assert cached >= real.reusable(before, step) > 0

@@ -13,7 +13,7 @@ from dspy.utils.exceptions import LMServerError, LMTimeoutError
 from rrs_program import RRSError, RRSModule, connect
 from rrs_program.engines.bridge import engine_of
 from rrs_program.reflect.confidence import UNKNOWN
-from tests.command import COMMAND
+from tests.command import command
 from tests.scripted import Scripted, by_phase, eventually
 
 CHAT = {"engine": "litellm-chat"}
@@ -63,7 +63,7 @@ def test_a_silent_server_times_out(scripted, no_backoff):
 @pytest.mark.server
 def test_an_interrupt_aborts_the_request():
     with Scripted(lambda ask: asyncio.sleep(600)) as server:
-        process = subprocess.Popen([*COMMAND, "solve", "p", "--url", server.url], stderr=subprocess.PIPE, text=True)
+        process = subprocess.Popen(command("solve", "p", "--url", server.url), stderr=subprocess.PIPE, text=True)
         eventually(lambda: server.asks)
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.communicate()[1] and process.returncode == 130

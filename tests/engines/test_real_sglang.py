@@ -37,7 +37,7 @@ def wire(monkeypatch):
 @pytest.mark.parametrize("placement", ["inline", "turn"])
 def test_each_request_extends_the_last_and_is_found_cached(sglang_url, wire, placement):
     with dspy.context(lm=connect(url=sglang_url, seed=1)):
-        steps = RRSModule(budget=120, placement=placement)(problem=PROBLEM).reflection.steps
+        steps = RRSModule(budget=64, placement=placement)(problem=PROBLEM).reflection.steps
     assert {step.phase for step in steps} == {"initial", "critique", "revise"} and len(wire) == len(steps)
     for (prompt, output), (later, _), before, step in zip(wire, wire[1:], steps, steps[1:], strict=False):
         assert later[: len(prompt + output)] == prompt + output
@@ -54,7 +54,7 @@ def test_each_request_extends_the_last_and_is_found_cached(sglang_url, wire, pla
 
 def test_forks_share_the_cached_draft(sglang_url):
     with dspy.context(lm=connect(url=sglang_url, seed=2)):
-        reflection = RRSModule(budget=80, forks=4)(problem=PROBLEM).reflection
+        reflection = RRSModule(budget=40, forks=4)(problem=PROBLEM).reflection
     assert len(reflection.branches) == 4
     assert all(step.cached_tokens >= step.reusable_tokens > 0 for step in reflection.steps[1:])
 
@@ -66,9 +66,9 @@ def test_the_same_problem_through_every_engine(sglang_url, engine):
     else:
         lm = connect(MODEL, url=None if engine == "local" else sglang_url, engine=engine, temperature=0)
     with dspy.context(lm=lm):
-        reflection = RRSModule(budget=100)(problem=PROBLEM).reflection
+        reflection = RRSModule(budget=64)(problem=PROBLEM).reflection
     assert {step.phase for step in reflection.steps} == {"initial", "critique", "revise"}
-    assert "12" in reflection.steps[0].text and reflection.tokens <= 100
+    assert "12" in reflection.steps[0].text and reflection.tokens <= 64
     assert all(step.cached_tokens >= 0.9 * step.reusable_tokens for step in reflection.steps[1:])
 
 
@@ -108,7 +108,7 @@ def test_the_frontend_sends_the_modules_own_prompts(sglang_url, wire, monkeypatc
 
     monkeypatch.setattr(SGLangEngine, "_leg", tokenised_afresh)
     monkeypatch.setattr(runtime_endpoint, "http_request", watched)
-    module = RRSModule(budget=64, forks=forks, focus=True, placement=placement)
+    module = RRSModule(budget=40, forks=forks, focus=True, placement=placement)
     module.critique.signature = module.critique.signature.with_instructions("Look again.")
     with dspy.context(lm=connect(url=sglang_url, temperature=0)):
         module(problem=PROBLEM)  # So that both runs below start from the same cache, and round alike.
@@ -140,17 +140,17 @@ def test_the_frontends_batches_and_errors():
 
 
 def test_solve_streams_the_phases_and_sums_up(sglang_url):
-    shown = rrs("solve", "-", "--url", sglang_url, "--budget", 64, input=PROBLEM).stdout
+    shown = rrs("solve", "-", "--url", sglang_url, "--budget", 40, input=PROBLEM).stdout
     marks = ["Draft", "[CRITIQUE]", "[REVISE]", "Initial answer (A0)", "Final answer (A1)", "prompt tokens cached"]
     assert sorted(marks, key=shown.index) == marks
 
 
 def test_solve_json(sglang_url):
-    result = json.loads(rrs("solve", PROBLEM, "--url", sglang_url, "--budget", 64, "--json").stdout)
+    result = json.loads(rrs("solve", PROBLEM, "--url", sglang_url, "--budget", 40, "--json").stdout)
     assert result.keys() >= {"answer", "initial_answer", "critique"}
     wanted = {"phase", "text", "prompt_tokens", "cached_tokens", "completion_tokens", "finish_reason"}
     assert all(step.keys() >= wanted for step in result["steps"])
-    assert sum(step["completion_tokens"] for step in result["steps"]) <= 64
+    assert sum(step["completion_tokens"] for step in result["steps"]) <= 40
 
 
 def test_solve_fails_in_one_clear_line(sglang_url, tmp_path):

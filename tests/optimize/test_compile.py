@@ -17,7 +17,7 @@ from rrs_program.evaluation.runs.store import Run
 from rrs_program.optimize.bench import Bench
 from rrs_program.tasks.task import Rules
 from rrs_program.writing.replay import Replay
-from tests.command import COMMAND, rrs
+from tests.command import command, rrs
 from tests.scripted import Scripted, eventually
 
 BETTER = "Recount the digits."
@@ -136,7 +136,7 @@ def test_an_interrupted_compile_keeps_its_best_variant_and_its_drafts(proposing,
     (tmp_path / "p.jsonl").write_text("\n".join(json.dumps(example.toDict()) for example in PROBLEMS))
     with Scripted(lambda ask: asyncio.sleep(600) if out.exists() else model(ask)) as server:
         words = ["optimize", tmp_path / "p.jsonl", "--url", server.url, "--reflection-url", proposing.url, "--out", out]
-        process = subprocess.Popen([*COMMAND, *map(str, words), "--no-track"], stderr=subprocess.PIPE, text=True)
+        process = subprocess.Popen(command(*words, "--no-track"), stderr=subprocess.PIPE, text=True)
         eventually(lambda: out.exists() and server.asks[-1].output_ids == [])
         process.send_signal(signal.SIGINT)
         said = process.communicate()[1]
@@ -211,7 +211,7 @@ def test_stock_optimizers_on_a_larger_program(scripted, proposing, optimizer):
 
 
 def test_on_real_sglang_with_a_scripted_proposer_through_file_and_registry(sglang_url, proposing, mlflow_client):
-    real = ["--url", sglang_url, "--budget", 40, "--seed", 0]
+    real = ["--url", sglang_url, "--budget", 24, "--seed", 0]
     words = ["optimize", "practice", "--limit", 6, "--max-trials", 8, "--optimizer", "copro", "--out", "mine.json"]
     result = json.loads(rrs(*words, "--reflection-url", proposing.url, *real, "--json").stdout)
     assert len(result["candidates"]) > 1 and result["prompt_uri"] == "prompts:/mine/1"

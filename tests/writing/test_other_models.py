@@ -186,7 +186,7 @@ def test_the_commands_take_a_critic(tmp_path, thinking_model):
 
 
 def test_on_real_sglang_the_revision_finds_the_draft_cached(sglang_url):
-    module = criticised_by(connect(url=sglang_url, engine="litellm-chat", seed=0), budget=160)
+    module = criticised_by(connect(url=sglang_url, engine="litellm-chat", seed=0), budget=80)
     with dspy.context(lm=connect(url=sglang_url, seed=3)):
         reflection = module(problem="What is 12 plus 30?").reflection
     revision = next(step for step in reflection.steps if step.phase == "revise")

@@ -18,20 +18,20 @@ CONFIGS = sorted((Path(__file__).parents[3] / "experiments").glob("*.toml"))
 def test_every_method_that_suits_the_model(sglang_url, shared, tmp_path):
     source = f"gsm8k={shared / 'benchmarks' / 'gsm8k.jsonl'}" if shared.is_dir() else "practice"
     methods = [name for name in METHODS if name not in THINKING]
-    options = {"limit": 2, "budget": 64, "max_votes": 3, "seed": 0, "track": False}
+    options = {"limit": 2, "budget": 32, "max_votes": 3, "seed": 0, "track": False}
     evaluate(source, tmp_path, lm=connect(url=sglang_url), methods=methods, **options)
     results = list(Run(tmp_path).results())
     assert len(results) == 2 * len(methods) and all(result.status == "ok" and result.tokens for result in results)
     paper = [r for r in results if r.method in ("base", "critique-only", "direct-revision", "rrs")]
     assert len({result.steps[0].key for result in paper}) == 2
-    assert all(result.tokens <= 64 for result in paper)
+    assert all(result.tokens <= 32 for result in paper)
     assert all(step.cached_tokens >= step.reusable_tokens for result in results for step in result.steps)
 
 
 @pytest.mark.shared
 def test_a_livecodebench_row_end_to_end(sglang_url, shared, tmp_path):
     source = f"livecodebench={shared / 'benchmarks' / 'livecodebench_native_1873_A.jsonl'}"
-    rrs("eval", source, "--url", sglang_url, "--budget", 48, "--seed", 0, "--out", tmp_path, "--no-track")
+    rrs("eval", source, "--url", sglang_url, "--budget", 32, "--seed", 0, "--out", tmp_path, "--no-track")
     before = (tmp_path / "results.jsonl").read_text()
     grades = {json.loads(line)["grade"] for line in before.splitlines()}
     assert grades and grades <= {"passed", "wrong_answer", "crash", "no_code", "time_limit"}

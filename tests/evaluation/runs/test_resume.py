@@ -13,7 +13,7 @@ import pytest
 from rrs_program import RRSError, connect, evaluate
 from rrs_program.evaluation.runs.jsonl import locked
 from rrs_program.evaluation.runs.store import Run
-from tests.command import COMMAND, refusal, rrs
+from tests.command import command, refusal, rrs
 from tests.scripted import Scripted, by_phase, eventually
 
 PROBLEMS = [dspy.Example(problem=f"Problem {n}.", gold="2") for n in range(6)]
@@ -123,7 +123,7 @@ def test_kill_9_at_random_points(tmp_path):
         words += ["--no-track", "--concurrency", "4"]
         for _ in range(3):
             point = len(server.asks) + dice.randint(5, 30)
-            process = subprocess.Popen([*COMMAND, *words], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            process = subprocess.Popen(command(*words), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
             eventually(lambda point=point: len(server.asks) >= point)
             process.kill()
             process.wait()
