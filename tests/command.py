@@ -2,15 +2,14 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
-_WITHOUT_TORCH = (
-    "import sys; sys.modules['torch'] = None; from rrs_program.cli import main; sys.argv[0] = 'rrs'; main()"
-)
+_WITHOUT_TORCH = str(Path(__file__).with_name("without_torch.py"))
 
 
 def command(*words):
     """One that names a server runs as if torch were not installed, as without the `local` extra. It starts sooner."""
-    start = ("-c", _WITHOUT_TORCH) if "--url" in words else ("-m", "rrs_program.cli")
+    start = ("-P", _WITHOUT_TORCH) if "--url" in words else ("-m", "rrs_program.cli")
     return [sys.executable, *start, *map(str, words)]
 
 
