@@ -16,7 +16,7 @@ IN_FLIGHT, CYCLES, DRAFT = 256, 1024, 400
 REQUESTS, LOOKS = 20_000, 4
 
 
-async def rate(one, count):
+async def rate(one, count, in_flight=IN_FLIGHT):
     """Calls a second."""
     numbers = iter(range(count))
 
@@ -25,7 +25,7 @@ async def rate(one, count):
             await one(f"Problem {number}.")
 
     start = time.perf_counter()
-    await asyncio.gather(*(work() for _ in range(IN_FLIGHT)))
+    await asyncio.gather(*(work() for _ in range(in_flight)))
     return count / (time.perf_counter() - start)
 
 

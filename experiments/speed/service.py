@@ -3,6 +3,7 @@
 import asyncio
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import dspy
 import psutil
@@ -11,24 +12,22 @@ from experiments.speed.api import rate
 from experiments.speed.instant import instant_server
 from rrs_program import RRSModule, connect
 
-CALLS, LOOKS, DRAFT = 20_000, 10, 3600
+CALLS, LOOKS, DRAFT, IN_FLIGHT = 20_000, 5, 3600, (16, 256)
 
 
-def serve(url):
-    """The characters of a call's replies, and the resident bytes at each look."""
+def serve(url, in_flight):
     dspy.configure(lm=connect(url=url))
     module, process = RRSModule(), psutil.Process()
     replies = sum(len(step.text) for step in module(problem="Problem.").reflection.steps)
-    sizes = [process.memory_info().rss]
-    for _ in range(LOOKS):
-        asyncio.run(rate(lambda problem: module.acall(problem=problem), CALLS // LOOKS))
-        sizes.append(process.memory_info().rss)
-    return replies, sizes
+    looks = []
+    for count in (0, *[CALLS // LOOKS] * LOOKS):
+        asyncio.run(rate(lambda problem: module.acall(problem=problem), count, in_flight))
+        looks.append(f"{process.memory_info().rss / 1e6:.0f} ({psutil.heap_info().heap_used / 1e6:.0f})")
+    return f"{in_flight} in flight, {replies / 1000:.0f} kB of replies a call: " + ", ".join(looks)
 
 
 def measure(options):
+    yield f"MB resident (and in use on the C heap), at first and after each {CALLS // LOOKS:,} calls"
     fresh = multiprocessing.get_context("spawn")  # Memory that earlier rows have freed would hide growth.
-    with instant_server(DRAFT) as url, ProcessPoolExecutor(1, fresh) as pool:
-        replies, sizes = pool.submit(serve, url).result()
-    yield f"{replies / 1000:.0f} kB of replies a call"
-    yield f"MB after each {CALLS // LOOKS:,} further calls: " + ", ".join(f"{size / 1e6:.0f}" for size in sizes)
+    with instant_server(DRAFT) as url, ProcessPoolExecutor(len(IN_FLIGHT), fresh) as pool:
+        yield from pool.map(partial(serve, url), IN_FLIGHT)
