@@ -241,6 +241,12 @@ def _failure(status, message):
     return web.json_response({"error": {"message": message}}, status=status)
 
 
+def plain_lm(server, **options):
+    import dspy
+
+    return dspy.LM("hosted_vllm/m", api_base=f"{server.url}/v1", api_key="none", **{"cache": False} | options)
+
+
 def eventually(condition):
     deadline = time.monotonic() + 120
     while not condition():

@@ -16,7 +16,7 @@ from rrs_program.engines.bridge import engine_of
 from rrs_program.engines.raw_prompt import RawPrompt
 from rrs_program.engines.template import pack
 from rrs_program.evaluation.runs.store import Run
-from tests.scripted import by_phase
+from tests.scripted import by_phase, plain_lm
 
 LATE = """
 import sys, threading, rrs_program as rrs
@@ -68,10 +68,6 @@ def reachable(*roots):
 
 def size_of(*roots):
     return sum(map(sys.getsizeof, reachable(*roots)))
-
-
-def plain_lm(server, **options):
-    return dspy.LM("hosted_vllm/m", api_base=f"{server.url}/v1", api_key="none", cache=False, **options)
 
 
 def test_history_keeps_each_reply_once_and_no_token_ids(scripted):

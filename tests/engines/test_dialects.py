@@ -11,7 +11,7 @@ from rrs_program import RRSModule, connect, evaluate
 from rrs_program.answers.extract import extract_answer
 from rrs_program.engines.dialects import DIALECTS
 from rrs_program.evaluation.runs.store import Run
-from tests.scripted import by_phase
+from tests.scripted import by_phase, plain_lm
 from tests.thinkers import speaker
 
 FINAL = "<|channel|>final<|message|>"
@@ -103,7 +103,7 @@ def test_other_predictors_and_streams_get_the_reply_alone(family, engine):
 def test_a_chat_endpoint_without_a_parser_and_the_grader(scripted, dialect):
     thought = f"{dialect.opens}Perhaps \\boxed{{5}}. No."
     server = scripted(by_phase(f"{thought}{dialect.closes}Three.", forced="\\boxed{3}"))
-    lm = dspy.LM("hosted_vllm/m", api_base=f"{server.url}/v1", api_key="none", cache=False)
+    lm = plain_lm(server)
     assert RRSModule()(problem="p", lm=lm).reflection.initial_answer == "3"
     assert extract_answer(thought) is None
     assert extract_answer(f"{thought}{dialect.closes}The answer is 3.") == "3"

@@ -14,13 +14,9 @@ from rrs_program import RRSError, RRSModule, connect
 from rrs_program.engines.bridge import engine_of
 from rrs_program.reflect.confidence import UNKNOWN
 from tests.command import command
-from tests.scripted import Scripted, by_phase, eventually
+from tests.scripted import Scripted, by_phase, eventually, plain_lm
 
 CHAT = {"engine": "litellm-chat"}
-
-
-def plain_lm(server, **options):
-    return dspy.LM("hosted_vllm/m", api_base=f"{server.url}/v1", api_key="none", **{"cache": False} | options)
 
 
 def test_one_transient_failure_in_each_of_three_calls(scripted, no_backoff):

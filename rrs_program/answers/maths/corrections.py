@@ -2,7 +2,7 @@
 
 import re
 
-from rrs_program.answers.maths.sentences import ANNOUNCEMENT, SPAN, VALUE, WINDOW, read, restore, undecorated
+from rrs_program.answers.maths.sentences import ANNOUNCEMENT, NUMERIC, VALUE, WINDOW, read, restore, undecorated
 from rrs_program.answers.maths.text import number, tidy
 
 _RETRACTS = re.compile(
@@ -29,7 +29,7 @@ def corrected_answer(box: str, after_box: str) -> str | None:
         later = rest[letter.end() :].partition("\n")[2] if letter else "".join(sentences[1:])
         final = match.re is ANNOUNCEMENT and (match["final"] or match["heading"])
         lead_in = re.split(r"[.\n]", after_box[max(match.start() - 200, 0) : match.end()])[-1]
-        if not sentences or re.search(rf"[\d{SPAN}]", later) or (not final and _SUPPOSES.search(lead_in)):
+        if not sentences or NUMERIC.search(later) or (not final and _SUPPOSES.search(lead_in)):
             continue
         retraction = _RETRACTS.search(after_box, 0, match.start())
         taken_back = bool(retraction and retraction.end() < match.start())
@@ -50,7 +50,7 @@ def corrected_answer(box: str, after_box: str) -> str | None:
 def _value(said: str, box: str, spans: list[str]) -> str | None:
     """A value with a unit may only restate the box, or round it. It counts where both are numbers, and differ."""
     value = VALUE.match(said)
-    if not value or not re.search(rf"[\d{SPAN}]", value[0]):
+    if not value or not NUMERIC.search(value[0]):
         return None
     text = restore(value[0], spans)
     if value[0] == said:

@@ -6,7 +6,17 @@ Only short windows of a reply are read closely, which keeps the work linear in i
 import re
 from itertools import chain, takewhile
 
-from rrs_program.answers.maths.sentences import ANNOUNCEMENT, BULLET, SPAN, VALUE, WINDOW, read, restore, undecorated
+from rrs_program.answers.maths.sentences import (
+    ANNOUNCEMENT,
+    BULLET,
+    NUMERIC,
+    SPAN,
+    VALUE,
+    WINDOW,
+    read,
+    restore,
+    undecorated,
+)
 
 _FINISHED = re.compile(r"(?:(?<!\n\d)\.|[!。]|\\\]|\$\$|\*\*)[\"')*]?(?:\\\)|\$)?$")
 _HESITATES = re.compile(
@@ -100,7 +110,7 @@ def _bare(text: str) -> str | None:
 def _only_value(sentence: str) -> str | None:
     """Of a whole sentence under "Answer:", such as "She has 33 shells"."""
     sentence = sentence.lstrip(" :*_")
-    values = [value for value in VALUE.finditer(sentence) if re.search(rf"[\d{SPAN}]", value[0])]
+    values = [value for value in VALUE.finditer(sentence) if NUMERIC.search(value[0])]
     if len(values) != 1 or ":" in sentence or _DENIES.search(sentence) or _DOUBT.search(sentence):
         return None
     before = sentence[: values[0].start()]
@@ -117,7 +127,7 @@ def _announced(sentence: str, *, in_words: bool) -> str | None:
         rest = sentence[value.end() :]
         # Neither "5 apples or 6" nor 5 with notation that we cannot read may pass for 5.
         goes_on = re.match(r"\*?[^\W_]", rest) or value[0].endswith(tuple("+*/^×·="))
-        return sentence if goes_on or re.search(rf"\b(?:or|and) [\d{SPAN}]", rest) else value[0]
+        return sentence if goes_on or re.search(rf"\b(?:or|and) {NUMERIC.pattern}", rest) else value[0]
     phrase = re.split(r"[,;(]|\b(?:because|since|as)\b", sentence)[0].strip(" *")
     if in_words and 0 < len(phrase.split()) <= 4 and phrase[0].isalnum() and not _NO_ANSWER.search(phrase):
         return sentence if ", " in sentence and all(" " not in item for item in sentence.split(", ")) else phrase

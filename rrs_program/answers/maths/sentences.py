@@ -27,6 +27,8 @@ _MATH = re.compile(
     r"\$\$(.+?)\$\$|\\\[(.+?)\\\]|\\\((.+?)\\\)|(?<!\\)\$(?!\d[\d,.]* [a-z]{2})((?:\\.|[^$\n\\])+)\$(?!\d)", re.DOTALL
 )
 SPAN = "\ue000-\uefff"
+NUMERIC = re.compile(rf"[\d{SPAN}]")
+"""A digit, or a span of LaTeX."""
 BULLET = re.compile(r"\n *(?:\d{1,2}[.)]|[-*•]) +")
 _SENTENCE_END = re.compile(r"(?<=[.?。])\s+|(?<=[a-z]!)\s+|(?<![:,\s])(?<!\bis)(?<!\bare)[ \t]*\n\s*")
 
