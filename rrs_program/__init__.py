@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from rrs_program.module import RRSModule as RRSModule
     from rrs_program.optimize.compile import compile_wording as compile_wording
     from rrs_program.reflection import Reflection as Reflection
+    from rrs_program.tasks.maths import MathAnswer as MathAnswer
     from rrs_program.tasks.verifier import Check as Check
     from rrs_program.transcript import Step as Step
 
@@ -31,6 +32,7 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 # Names load on first use, so that `rrs --help` does not pay for DSPy.
 _HOMES = {
     "Check": "tasks.verifier",
+    "MathAnswer": "tasks.maths",
     "RRSError": "errors",
     "RRSModule": "module",
     "Reflection": "reflection",

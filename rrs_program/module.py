@@ -5,8 +5,10 @@ P R0 A0 [CRITIQUE]                  -> C          self-diagnosis
 P R0 A0 [CRITIQUE] C [REVISE]       -> R1, A1     self-correction
 """
 
+import copy
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import dspy
@@ -21,6 +23,7 @@ from rrs_program.tasks import Task, Verifier, task_for_signature
 from rrs_program.tasks.voting import voted_part
 from rrs_program.writing.candidate import Call, Candidate, Same
 from rrs_program.writing.phases import Critique, Draft, Revision
+from rrs_program.writing.setup import Setup
 from rrs_program.writing.streaming import wait
 from rrs_program.writing.tools import Tool, Toolbox
 
@@ -39,7 +42,8 @@ class RRSModule(dspy.Module):
     Args:
         signature: Any DSPy signature with text or JSON inputs. A `dspy.History` input becomes earlier turns.
         budget: The tokens that one path through the cycle may generate, forced answers included.
-        shares: The parts of it for draft, critique and revision. What a phase leaves rolls forward.
+        shares: The parts of it for draft, critique and revision, as the paper's (0.7, 0.1, 0.2). What a phase leaves
+            rolls forward. By default the draft may take it all, and the other two divide the rest.
         placement: `turn`, the default, gives each cue as a user's turn; `inline` continues the model's own reply.
         reopen_thinking: Whether a thinking model thinks again after each cue. By default it does not.
         cycle: `full`, or one of the paper's ablations: `critique-only` and `direct-revision`.
@@ -57,26 +61,30 @@ class RRSModule(dspy.Module):
             The findings go to the critic.
         threshold: The score that is good enough: it passes, and ends the rounds and the adaptive vote. Without one,
             a score passes from 1.
+        verifier_timeout: The seconds after which a verifier that has not returned fails the answer.
         same: `same(a, b)` says whether two answers agree. With several outputs to compare, each is a dict of them.
         when: `always` is the paper's cycle. `unsure` reflects only if the draft fails its verifier or, where there is
             none, if its confidence is below `min_confidence`.
         evidence: Steps to take in order, until the answer is settled: `program` (the critic solves the problem in
-            Python, in the sandbox), `critique` (and revision), `draft` (a fresh one) and `thinking` (a fresh draft
-            with a hybrid model's thinking on).
+            Python, in the sandbox), `program-for-data` (the same, unless the draft's answer is prose), `critique` (and
+            revision), `draft` (a fresh one) and `thinking` (a fresh draft with a hybrid model's thinking on).
         tools: What the critic may call: functions, `dspy.Tool`s, and `"python"` for the sandbox.
-        whole_draft: Whether a draft may go on past its share, to the end of the budget.
+        whole_draft: With `shares`, whether a draft may go on past its own, to the end of the budget.
         exit_at: A draft stops thinking once a probe's answer has this probability a token.
         race: The drafts to write at once. The first that ends well is taken, and the others are aborted.
     """
 
+    verifier: Verifier | None = None
+    same: Same | None = None
     tools: Toolbox | None = None
+    _posed: Task | None = None
 
     def __init__(
         self,
         signature: str | type[dspy.Signature] = "problem -> answer",
         *,
         budget: int = 8192,
-        shares: tuple[float, float, float] = (0.7, 0.1, 0.2),
+        shares: tuple[float, float, float] | None = None,
         placement: Literal["inline", "turn"] | None = None,
         reopen_thinking: bool | None = None,
         cycle: Literal["full", "critique-only", "direct-revision"] = "full",
@@ -90,12 +98,13 @@ class RRSModule(dspy.Module):
         vote_on: str | Sequence[str] | None = None,
         verifier: Verifier | None = None,
         threshold: float | None = None,
+        verifier_timeout: float | None = None,
         same: Same | None = None,
         when: Literal["always", "unsure"] = "always",
         min_confidence: float = 0.9,
         evidence: Evidence | Sequence[Evidence] = (),
         tools: Sequence[Tool] = (),
-        whole_draft: bool = False,
+        whole_draft: bool | None = None,
         exit_at: float | None = None,
         race: int = 1,
         callbacks: list[Any] | None = None,
@@ -104,9 +113,11 @@ class RRSModule(dspy.Module):
             name: value for name, value in locals().items() if name in Settings.model_fields and value is not None
         }
         super().__init__(callbacks)
-        self.task, self.verifier, self.same = task_for_signature(signature), verifier, same
-        self.tools = Toolbox(tools) if tools else None
         self.initial = Draft(Settings().updated(**options))
+        self.initial.setup = Setup(task_for_signature(signature))
+        self.verifier = verifier
+        self.same = same
+        self.tools = Toolbox(tools) if tools else None
         self.critique = Critique()
         self.revise = Revision()
         self._check_votes()
@@ -141,6 +152,7 @@ class RRSModule(dspy.Module):
         return auto.in_words(self.settings, bool(self.verifier))
 
     async def aforward(self, **inputs: Any) -> dspy.Prediction:
+        self.initial.setup.require(self._functions)
         with Call(self.task, self.settings, inputs, self.verifier, self.same, self.tools) as call:
             draft = await first_draft(self, call.start())  # P -> R0, A0. By default, `self.initial.extend`.
             final = await in_rounds(self, draft)  # Runs `self.branch` for each fork and round: by default, once.
@@ -160,8 +172,16 @@ class RRSModule(dspy.Module):
         return wait(self.aforward(**inputs))
 
     @property
+    def task(self) -> Task:
+        return self._posed or self.initial.setup.task
+
+    @property
     def signature(self) -> type[dspy.Signature]:
         return self.task.signature
+
+    @signature.setter
+    def signature(self, signature: str | type[dspy.Signature]) -> None:
+        self.initial.setup = replace(self.initial.setup, task=task_for_signature(signature))
 
     @property
     def settings(self) -> Settings:
@@ -170,10 +190,14 @@ class RRSModule(dspy.Module):
     def with_options(self, signature: str | type[dspy.Signature] | None = None, **options: Any) -> "RRSModule":
         """A copy with the same wording, and another signature or other options."""
         module: RRSModule = self.deepcopy()
-        module.task = self.task if signature is None else task_for_signature(signature)
-        module.verifier, module.same = options.pop("verifier", self.verifier), options.pop("same", self.same)
+        module.initial.setup = module.initial.setup.without_awaiting(options)
+        if signature is not None:
+            module.signature = signature
+        module.verifier = options.pop("verifier", self.verifier)
+        module.same = options.pop("same", self.same)
         if "tools" in options:
-            module.tools = Toolbox(tools) if (tools := options.pop("tools")) else None
+            tools = options.pop("tools")
+            module.tools = Toolbox(tools) if tools else None
         module.initial.settings = self.settings.updated(**options)
         module._check_votes()
         return module
@@ -184,10 +208,28 @@ class RRSModule(dspy.Module):
 
         return export(self, lm)
 
+    def posed(self, task: Task, verifier: Verifier | None) -> "RRSModule":
+        """For one problem. It has the very same predictors, so that an optimiser finds them in the trace."""
+        module = copy.copy(self)
+        vars(module).update(_posed=task, verifier=verifier)
+        return module
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name in ("verifier", "same", "tools") and "initial" in vars(self):
+            self.initial.setup = replace(self.initial.setup, given=self._functions)
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if type(self.task) is Task:  # In format 1, one class served every task.
-            self.task = task_for_signature(self.signature)
+        if task := vars(self).pop("task", None):  # Formats 1 and 2 kept it here, and in 1 one class served every task.
+            task = task_for_signature(task.signature) if type(task) is Task else task
+            self.initial.setup = Setup(task, self._functions)
+
+    @property
+    def _functions(self) -> frozenset[str]:
+        names = [name for name in ("verifier", "same") if getattr(self, name)]
+        tools = self.tools.functions if self.tools else {}
+        return frozenset([*names, *(f"tools:{name}" for name in tools)])
 
     def _check_votes(self) -> None:
         """Refuse a `vote_on` that names no output, and warn of idle tools and of outputs that will not agree."""

@@ -6,15 +6,22 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_serial
 
 from rrs_program.errors import InputError
 
-FORMAT_VERSION = 2
-_FORMER_DEFAULTS: dict[int, dict[str, Any]] = {1: {"placement": "inline", "reopen_thinking": True}}
+FORMAT_VERSION = 3
+PAPER_SHARES = (0.7, 0.1, 0.2)
+_FORMER_DEFAULTS: dict[int, dict[str, Any]] = {
+    1: {"shares": PAPER_SHARES, "placement": "inline", "reopen_thinking": True},
+    2: {"shares": PAPER_SHARES},
+}
 FOCUSES = {
     "logic": "Look above all for a step that does not follow from those before it.",
     "calculation": "Look above all for a slip in the arithmetic or algebra: do each calculation again.",
     "constraints": "Look above all for a condition of the problem that was misread or not used.",
     "omissions": "Look above all for a case or a step that was left out.",
 }
-Evidence = Literal["program", "critique", "draft", "thinking"]
+Evidence = Literal["program", "program-for-data", "critique", "draft", "thinking"]
+PROGRAMS = frozenset({"program", "program-for-data"})
+"""The steps that run a model's code."""
+_Share = Annotated[float, Field(gt=0)]
 
 
 class Settings(BaseModel):
@@ -23,11 +30,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     budget: int = Field(default=8192, ge=16)
-    shares: tuple[Annotated[float, Field(gt=0)], Annotated[float, Field(gt=0)], Annotated[float, Field(gt=0)]] = (
-        0.7,
-        0.1,
-        0.2,
-    )
+    shares: tuple[_Share, _Share, _Share] | None = None
     placement: Literal["inline", "turn"] = "turn"
     reopen_thinking: bool = False
     cycle: Literal["full", "critique-only", "direct-revision"] = "full"
@@ -41,6 +44,7 @@ class Settings(BaseModel):
     vote_on: tuple[str, ...] = ()
     """Empty for all outputs."""
     threshold: float | None = None
+    verifier_timeout: float = Field(default=120.0, gt=0)
     when: Literal["always", "unsure"] = "always"
     min_confidence: float = Field(default=0.9, ge=0, le=1)
     evidence: tuple[Evidence, ...] = Field(default=(), max_length=255)
@@ -50,8 +54,8 @@ class Settings(BaseModel):
 
     @field_validator("shares")
     @classmethod
-    def _as_fractions(cls, shares: tuple[float, ...]) -> tuple[float, ...]:
-        return tuple(round(share / sum(shares), 9) for share in shares)
+    def _as_fractions(cls, shares: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        return shares and tuple(round(share / sum(shares), 9) for share in shares)
 
     @field_validator("focus", mode="before")
     @classmethod
@@ -91,12 +95,28 @@ class Settings(BaseModel):
         return self
 
     @property
+    def split(self) -> tuple[float, float, float]:
+        """The proportions of the three phases."""
+        return self.shares or PAPER_SHARES
+
+    @property
+    def draft_share(self) -> float:
+        """Of the budget, for the draft's first request."""
+        return self.shares[0] if self.shares else 1.0
+
+    @property
+    def drafts_whole(self) -> bool:
+        return self.whole_draft or self.shares is None
+
+    @property
     def weighs_confidence(self) -> bool:
         return self.when == "unsure" or bool(self.evidence) or self.exit_at is not None
 
     def updated(self, **changes: Any) -> "Settings":
         if not self.rounds and "rounds" not in changes:  # Reflection was switched off in a copy, and stays off.
             return self.updated(**changes, rounds=1).model_copy(update={"rounds": 0})
+        if changes.get("whole_draft") is False and "shares" not in changes:
+            changes["shares"] = self.split
         try:
             return Settings(**self.model_dump(exclude_unset=True) | changes)
         except ValidationError as error:

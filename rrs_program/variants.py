@@ -61,7 +61,8 @@ def variant_text(module: dspy.Module) -> str:
         state[name]["signature"]["instructions"] = wording(predictor.signature)
     # How the cues are placed belongs to the wording, whatever the defaults may become.
     kept = {"placement", "reopen_thinking", *module.settings.model_dump(exclude_defaults=True)}
-    state["initial"]["rrs"]["settings"] = module.settings.model_dump(mode="json", include=kept)
+    settings = module.settings.model_dump(mode="json", include=kept)
+    state["initial"]["rrs"] = {"format_version": FORMAT_VERSION, "settings": settings}
     state["metadata"] = {"dependency_versions": {}}
     # MLflow's registry would read {{x}} in the wording as a variable. JSON reads this spelling back as it was.
     return json.dumps(state, indent=2, ensure_ascii=False).replace("{{", "{\\u007b")

@@ -19,6 +19,7 @@ from rrs_program.transcript import evolve
 from rrs_program.writing.candidate import Call, Candidate
 from rrs_program.writing.generation import Generation
 from rrs_program.writing.phases import Critique, Draft, Findings, FindingsWithVerdict, Revision
+from rrs_program.writing.setup import Setup
 
 CHAT = Chat()
 _REVISE = "Now write your reply to the user again. Mend every real error that the review found."
@@ -34,7 +35,7 @@ class ChatDraft(Draft):
         await generation.write()
         prompt, form = generation.prompt, self.format(generation.candidate.call)
         begun = prompt.reply.removeprefix("```json").lstrip().startswith(("{", "[") if isinstance(form, Json) else "")
-        if prompt.reply and begun and prompt.resumed() is prompt:  # It needs no forcing, and a chat cannot go on.
+        if prompt.reply and begun and prompt.can_prefill:  # It needs no forcing, and a chat cannot go on.
             generation.budget = generation.budget.reserving(0)
             await self.go_on(generation)
 
@@ -52,6 +53,10 @@ class ChatCritique(Critique):
 
     def format(self, call: Call) -> Format:
         return super().format(call) if call.settings.adaptive else _Verdict()
+
+    def reserve(self, generation: Generation) -> int:
+        any_words_do = generation.prompt.replies_at_once and not generation.candidate.call.settings.adaptive
+        return 0 if any_words_do else super().reserve(generation)
 
 
 class ChatRevision(Revision):
@@ -81,7 +86,7 @@ class Asked:
 class ChatModule(RRSModule):
     def __init__(self, like: RRSModule, reflects: bool = True):
         super().__init__()
-        self.task, self.tools, self.critique = CHAT, like.tools, ChatCritique()
+        self.tools, self.critique = like.tools, ChatCritique()
         self.critique.signature, self.critique.demos = like.critique.signature, like.critique.demos
         self.critique.lm = like.critique.lm
         # A client counts on all its tokens for a long reply.
@@ -90,6 +95,7 @@ class ChatModule(RRSModule):
             ChatDraft(settings.model_copy(update={} if reflects else {"rounds": 0})),
             ChatRevision(),
         )
+        self.initial.setup = Setup(CHAT)
         # The default wordings ask for steps and for brevity, which are for the client to choose.
         draft, revision = wording(like.initial.signature), wording(like.revise.signature)
         draft = "" if draft == wording(InitialReasoning) else draft

@@ -11,6 +11,7 @@ from rrs_program.api.module import ChatModule
 from rrs_program.errors import InputError
 from rrs_program.integrations.loading import load_variant
 from rrs_program.module import RRSModule
+from rrs_program.settings import PROGRAMS
 from rrs_program.variants import REGISTRY
 
 _SHARED = ("budget", "system")
@@ -27,7 +28,7 @@ def strategies(
             module = module.made_auto(**given)
             if not run_code and "program" in module.settings.evidence and "evidence" not in given:
                 module = module.with_options(evidence=("draft", "draft"))
-        if not run_code and ("program" in module.settings.evidence or "python" in given.get("tools", ())):
+        if not run_code and (PROGRAMS.intersection(module.settings.evidence) or "python" in given.get("tools", ())):
             raise InputError(
                 "this strategy runs the model's programs, which a client can steer: allow it with --run-code"
             )

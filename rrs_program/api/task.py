@@ -17,7 +17,7 @@ from referencing.exceptions import Unresolvable
 from rrs_program.answers.extract import extract_answer
 from rrs_program.answers.maths.equivalence import equivalent
 from rrs_program.api.failures import Failure
-from rrs_program.engines.base import Constraint
+from rrs_program.engines.constraint import Constraint
 from rrs_program.tasks import Format, Task, Values
 from rrs_program.transcript import BREAK, evolve, excerpt
 
@@ -94,9 +94,8 @@ class Chat(Task):
     )
     has_free_text = False
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.format = Prose()
+    def choose_format(self) -> Format:
+        return Prose()
 
     def asking_for(self, schema: dict[str, Any] | None) -> "Chat":
         return self if schema is None else evolve(self, format=Json(schema))

@@ -117,7 +117,7 @@ class CycleFlags:
         None
     )
     shares: Annotated[
-        str | None, Option(metavar="D,C,R", help="For draft, critique and revision. Default: 70,10,20.")
+        str | None, Option(metavar="D,C,R", help="For draft, critique and revision, as the paper's 70,10,20.")
     ] = None
     placement: Annotated[str | None, Option(metavar="WHERE", help="Of the cues: turn (the default) or inline.")] = None
     reopen_thinking: Annotated[bool | None, Option(help="Whether each cue reopens the thinking. Default: no.")] = None
@@ -133,7 +133,12 @@ class CycleFlags:
         str | None, Option(metavar="A,B", help="Steps until the answer is settled: program, critique, draft, thinking.")
     ] = None
     tools: Annotated[str | None, Option(metavar="A,B", help="For the critic: python, or FILE:NAME.")] = None
-    whole_draft: Annotated[bool | None, Option(help="Whether a draft may take the whole budget. Default: no.")] = None
+    whole_draft: Annotated[bool | None, Option(help="Whether a draft may take it all. Default: unless --shares.")] = (
+        None
+    )
+    verifier_timeout: Annotated[
+        float | None, Option(metavar="SECONDS", help="A verifier that takes longer fails the answer. Default: 120.")
+    ] = None
     exit_at: Annotated[float | None, Option(metavar="P", help="Stop thinking at a probe this sure, as 0.999.")] = None
 
     def options(self) -> dict[str, Any]:

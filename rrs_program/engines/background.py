@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -26,17 +26,22 @@ class _Pool(ThreadPoolExecutor):
         if threading.main_thread().is_alive():
             with suppress(RuntimeError):
                 return super().submit(function, *args, **kwargs)
-        future: Future[T] = Future()
+        return abandonable(partial(function, *args, **kwargs))
 
-        def work() -> None:
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(function(*args, **kwargs))
-                except BaseException as error:
-                    future.set_exception(error)
 
-        threading.Thread(target=work, daemon=True).start()
-        return future
+def abandonable(function: Callable[[], T]) -> Future[T]:
+    """Start code that may never return. A pool's thread would keep the process alive for as long as it hangs."""
+    future: Future[T] = Future()
+
+    def work() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(function())
+            except BaseException as error:
+                future.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True, name="rrs-user").start()
+    return future
 
 
 @cache
@@ -45,7 +50,7 @@ def _start() -> tuple[asyncio.AbstractEventLoop, ThreadPoolExecutor]:
     loop.set_default_executor(_Pool(thread_name_prefix="rrs-dspy"))
     threading.Thread(target=loop.run_forever, name=THREAD, daemon=True).start()
     atexit.register(_stop, loop, os.getpid())
-    # DSPy prepares each async request on the loop's small default pool, so slow verifiers get a pool of their own.
+    # DSPy prepares each async request on the loop's small default pool, so slow work gets a pool of their own.
     # A user's program on it may wait for more work on it, so its limit lies far above any concurrency.
     return loop, _Pool(max_workers=4096, thread_name_prefix="rrs")
 

@@ -1,11 +1,11 @@
 """What an engine must do, and the plain records that it takes and gives."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from rrs_program.engines.constraint import Constraint
 from rrs_program.engines.template import Template
 
 if TYPE_CHECKING:
@@ -18,27 +18,6 @@ Logprobs = tuple[tuple[str, float], ...]
 """Tokens in their order: the text of each, and the logarithm of its probability."""
 TAIL = 128
 """How many of a completion's last tokens keep their log-probabilities."""
-
-
-@dataclass(frozen=True)
-class Constraint:
-    """What all the text of a completion must be. One of the three is given."""
-
-    choices: tuple[str, ...] = ()
-    pattern: str = ""
-    """A regular expression."""
-    schema: str = ""
-    """A JSON schema, as text."""
-
-    @property
-    def regex(self) -> str:
-        """The pattern, or the choices as one."""
-        return f"({'|'.join(map(literally, self.choices))})" if self.choices else self.pattern
-
-
-def literally(text: str) -> str:
-    """As `re.escape`, which also escapes spaces and other characters that grammar compilers want bare."""
-    return re.sub(r"[\\.^$*+?()\[\]{}|]", r"\\\g<0>", text).replace("\n", r"\n")
 
 
 @dataclass(frozen=True)

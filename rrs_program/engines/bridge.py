@@ -13,8 +13,9 @@ from typing import Any, Self
 import dspy
 from dspy import lm15
 
-from rrs_program.engines import background, registry
-from rrs_program.engines.base import ChatEngine, Completion, Constraint, Engine, Job, rounded
+from rrs_program.engines import background, refusals, registry
+from rrs_program.engines.base import ChatEngine, Completion, Engine, Job, rounded
+from rrs_program.engines.constraint import Constraint
 from rrs_program.engines.repetition import is_looping
 from rrs_program.engines.template import TEMPLATE_ARGS, Turn
 from rrs_program.transcript import split_thought
@@ -87,7 +88,7 @@ class _Bridge:
         opens, dialect = engine.template.opens_thought, engine.template.dialect
         deltas = _Deltas(emit)
         progress = PROGRESS.get() or [Completion()]
-        async with aclosing(engine.generate(job)) as completions:
+        async with aclosing(refusals.generate(engine, job)) as completions:
             async for completion in completions:
                 progress[0] = completion
                 if completion.finish_reason != "stop" and is_looping(completion.text):
@@ -177,7 +178,7 @@ def _job(engine: Engine, request: lm15.Request, transcript: Any, extra: dict[str
     if transcript:
         text, ids, route = transcript["text"], b64decode(transcript["ids"]), transcript["route"]
         if given := transcript.get("constraint"):
-            constraint = Constraint(tuple(given["choices"]), given["pattern"], given["schema"])
+            constraint = Constraint.from_json(given)
     else:
         text, route = engine.template.render(_turns(request)), ""
         if engine.context and engine.template.outgrows(text, engine.context):

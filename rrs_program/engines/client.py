@@ -14,8 +14,9 @@ from dspy.clients.requests import build_request
 from dspy.utils.exceptions import ContextWindowExceededError, LMError, LMInvalidRequestError, LMUnsupportedModelError
 
 from rrs_program.engines import background
-from rrs_program.engines.base import ChatEngine, Completion, Constraint, Engine
+from rrs_program.engines.base import ChatEngine, Completion, Engine
 from rrs_program.engines.bridge import EXTENSION, PROGRESS, AsyncBridge, engine_of
+from rrs_program.engines.constraint import Constraint
 from rrs_program.engines.history import lighten
 from rrs_program.engines.http import TOO_LONG
 from rrs_program.engines.prompt import Prompt
@@ -117,6 +118,11 @@ class Client:
         return {name: self.options[name] for name in SAMPLING if self.options.get(name) is not None}
 
     @property
+    def is_greedy(self) -> bool:
+        """Whether it always takes the likeliest token, so that a second sample would be a copy of the first."""
+        return self.options.get("temperature") == 0 or self.options.get("top_k") == 1
+
+    @property
     def sent_template_args(self) -> dict[str, Any]:
         """Those that the LM itself sends to a chat endpoint."""
         return self.options.get(TEMPLATE_ARGS) or (self.options.get("extra_body") or {}).get(TEMPLATE_ARGS) or {}
@@ -190,7 +196,7 @@ class Client:
         # The run's identity covers the other options of the run's own LM.
         others, usual = other_options(self.options), other_options(getattr(dspy.settings.lm, "kwargs", {}))
         head += (others,) * (others != usual)
-        head += (constraint.regex, constraint.schema) if constraint else ()
+        head += (constraint.pattern, constraint.schema, *constraint.slots) if constraint else ()
         return blake2b(repr(head).encode() + prompt.content(), digest_size=12).hexdigest()
 
     async def complete(
@@ -230,7 +236,7 @@ class Client:
     ) -> Completion:
         turns, extensions = prompt.request()
         if constraint:
-            extensions[EXTENSION]["constraint"] = vars(constraint) | {"choices": list(constraint.choices)}
+            extensions[EXTENSION]["constraint"] = constraint.to_json()
         messages = [lm15.Message(role, (lm15.TextPart(text),)) for role, text in turns if role != "system"]
         system = turns[0].text if turns[0].role == "system" else None
         options, rollout = self.config | options | {"max_tokens": tokens}, self.options.get("rollout_id")

@@ -17,6 +17,7 @@ from dspy.clients.engines.litellm_errors import litellm_errors
 
 from rrs_program.engines import dialects
 from rrs_program.engines.base import TAIL, ChatEngine, Completion, Job, Logprobs
+from rrs_program.engines.constraint import Constraint
 from rrs_program.engines.http import TOO_LONG, Server
 from rrs_program.engines.identity import Identity, of_cards
 from rrs_program.engines.names import choose, hub_id
@@ -165,6 +166,9 @@ class LiteLLMEngine(ChatEngine):
         unknown = not Path(source).is_dir() and not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source)
         return card["id"], name if name and (unknown or hub_id(source) == name) else source
 
+    def honours(self, constraint: Constraint) -> bool:
+        return self._owner == "vllm" and self.template is not None and not constraint.slots
+
     async def generate(self, job: Job) -> AsyncGenerator[Completion, None]:
         import litellm
 
@@ -172,6 +176,10 @@ class LiteLLMEngine(ChatEngine):
         done, extra = Completion(), {"skip_special_tokens": False} | ({"top_k": job.top_k} if job.top_k else {})
         if is_vllm := self._owner == "vllm":  # Whether it would add a BOS varies with its version of transformers.
             extra["add_special_tokens"] = False
+        leg = _LEG
+        if job.constraint:
+            extra["structured_outputs"] = _structured_outputs(job.constraint)
+            leg = job.max_tokens  # A second leg would start the grammar afresh.
         prompt = self.template.for_text_server(job.text, False if is_vllm else None)
         while not done.finish_reason:
             left = job.max_tokens - done.completion_tokens
@@ -179,7 +187,7 @@ class LiteLLMEngine(ChatEngine):
                 reply = await litellm.atext_completion(
                     model=f"text-completion-openai/{self._name}",
                     prompt=prompt + done.text,
-                    max_tokens=min(left, _LEG),
+                    max_tokens=min(left, leg),
                     temperature=job.temperature,
                     top_p=job.top_p,
                     stop=list(job.stop) or None,
@@ -200,7 +208,7 @@ class LiteLLMEngine(ChatEngine):
                 done,
                 text=done.text + (choice.text or ""),
                 completion_tokens=done.completion_tokens + usage.completion_tokens,
-                finish_reason="stop" if not cut else None if left > usage.completion_tokens >= _LEG else "length",
+                finish_reason="stop" if not cut else None if left > usage.completion_tokens >= leg else "length",
                 logprobs=(done.logprobs + _logprobs(sent["choices"][0].get("logprobs") or {}))[-TAIL:],
             )
             yield done
@@ -255,6 +263,11 @@ def _overflow() -> Iterator[None]:
         if TOO_LONG.search(error.message):
             raise lm15.ContextLengthError(error.message) from error
         raise
+
+
+def _structured_outputs(constraint: Constraint) -> dict[str, Any]:
+    """As vLLM takes a constraint."""
+    return {"regex": constraint.pattern} if constraint.pattern else {"json": json.loads(constraint.schema)}
 
 
 def _logprobs(given: dict[str, Any]) -> Logprobs:

@@ -1,6 +1,7 @@
 """llama.cpp's server, through its own `/completion`."""
 
 import asyncio
+import json
 from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -78,6 +79,8 @@ class LlamaCppEngine(TextServerEngine):
             "cache_prompt": True,
             "stream": True,
         } | self.sampling(job)
+        if job.constraint:
+            body["json_schema"] = json.loads(job.constraint.schema)
         # Slots share nothing, so a fork beside another would compute the whole draft again. They take turns.
         turn = self._turns.setdefault(job.route, asyncio.Lock()) if job.route else asyncio.Lock()
         async with turn, aclosing(self.server.events("/completion", body)) as events:

@@ -102,6 +102,8 @@ class OllamaEngine(TextServerEngine):
         options = self.sampling(job) | {"num_predict": job.max_tokens, "stop": [*self._stops, *job.stop]}
         # With `think`, Ollama would take the marks of thinking out of the text.
         body = {"model": self.model, "prompt": prompt, "raw": True, "think": False, "logprobs": job.logprobs} | UNCUT
+        if job.constraint:
+            body["format"] = json.loads(job.constraint.schema)
         read, written = len(self.template.encode(prompt)) // 4, 0  # Only the last event has the server's counts.
         async with aclosing(self.server.events("/api/generate", body | {"options": options | self._options})) as events:
             async for event in events:

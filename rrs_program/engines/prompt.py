@@ -47,6 +47,8 @@ class Prompt:
     """Whether the model is to reply without thinking again."""
     is_forcing: bool = False
 
+    can_prefill: ClassVar[bool] = False
+    """Whether RRS can write into the model's reply, and have it go on from there."""
     thinking_allowance: ClassVar[int] = 256
     """The tokens of thinking that may come before a forced answer."""
 
@@ -90,7 +92,9 @@ class Prompt:
 
     def past_stop(self) -> Self:
         """Take the stop string for text, so that the steps, end to end, still spell the prompt."""
-        return evolve(self, written=self.written + self.stopped_on, added=self.added + self.stopped_on)
+        written = self.written + self.stopped_on
+        in_thought = split_thought(written, self.began_in_thought)[2]
+        return evolve(self, written=written, added=self.added + self.stopped_on, in_thought=in_thought)
 
     def overrun(self, markers: tuple[str, ...]) -> int:
         """The characters that the model wrote from the first marker in its reply on."""

@@ -27,7 +27,9 @@ class RawPrompt(Prompt):
     """The same as packed token ids, for engines that take them."""
     opening: int = 0
     """The characters of `text` that come before the first reply."""
-    thinking_allowance, _may_be_thinking = 0, False
+    can_prefill = True
+    thinking_allowance = 0
+    _may_be_thinking = False
 
     @classmethod
     def open(cls, engine: Engine, template: Template, turns: list[Turn], route: str, late: bool) -> Self:

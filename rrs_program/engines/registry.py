@@ -72,7 +72,7 @@ def open_engine(
     if engine == "local":
         if url or options.get("tokenizer"):
             raise InputError("the local engine runs in this process, and takes no URL and no other tokenizer")
-        require("local", "torch", "accelerate")
+        require("local", "torch", "accelerate", "llguidance")
         from rrs_program.engines.local import LocalEngine
 
         template = {name: options.get(name) for name in ("chat_template", "thinking", "template_args")}

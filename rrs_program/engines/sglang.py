@@ -10,11 +10,13 @@ from typing import Any
 import orjson
 from dspy import lm15
 
-from rrs_program.engines.base import TAIL, Completion, Constraint, Engine, Job, steady
+from rrs_program.engines.base import TAIL, Completion, Engine, Job, steady
+from rrs_program.engines.constraint import Constraint
 from rrs_program.engines.http import Server, refusal
 from rrs_program.engines.identity import Identity
 from rrs_program.engines.names import hub_id, same_model
 from rrs_program.engines.registry import SEEDS_IGNORED, ignores_seeds
+from rrs_program.engines.structural_tag import structural_tag
 from rrs_program.engines.template import Template, pack, unpack
 from rrs_program.errors import EngineError
 
@@ -61,7 +63,6 @@ class SGLangEngine(Engine):
         self.routed = "router_manager" in info or "version" not in info
         workers = self._workers(api_key) if "router_manager" in info else [info]
         self._has_grammars = not any(worker.get("grammar_backend") == "none" for worker in workers)
-        self._refused: set[Constraint] = set()
         self._throttles = not self.routed and not str(info["version"]).startswith("0.")
         self._seedless = any(ignores_seeds(w.get("version"), w.get("enable_deterministic_inference")) for w in workers)
         self._incremental = any(worker.get("incremental_streaming_output") for worker in workers)
@@ -90,32 +91,12 @@ class SGLangEngine(Engine):
         return self._has_grammars
 
     async def generate(self, job: Job) -> AsyncGenerator[Completion, None]:
-        refused = None
-        if job.constraint and job.constraint not in self._refused:
-            try:
-                # In one leg, because a second would start the grammar afresh.
-                async with aclosing(self._leg(job, job.ids, job.max_tokens, job.live or self._throttles)) as parts:
-                    async for part in parts:
-                        yield part
-                return
-            except lm15.InvalidRequestError as error:
-                refused = error
-        async with aclosing(self._in_legs(replace(job, constraint=None))) as parts:
-            async for part in parts:
-                # The same request passes without its grammar, so that was what the server refused.
-                if refused and job.constraint and job.constraint not in self._refused:
-                    self._refused.add(job.constraint)
-                    logger.warning(
-                        "A forced answer goes unconstrained, as its grammar was refused: %s", refused.message
-                    )
-                yield part
-
-    async def _in_legs(self, job: Job) -> AsyncGenerator[Completion, None]:
         stream = job.live or self._throttles
         done = Completion()
         while True:
             left = job.max_tokens - done.completion_tokens
-            tokens = left if stream else min(left, _LEG)
+            in_one_leg = stream or job.constraint  # A second leg would start the grammar afresh.
+            tokens = left if in_one_leg else min(left, _LEG)
             async with aclosing(self._leg(job, job.ids + done.ids, tokens, stream)) as parts:
                 async for part in parts:
                     if not part.finish_reason:
@@ -150,8 +131,7 @@ class SGLangEngine(Engine):
             "sampling_seed": job.seed,
             "skip_special_tokens": False,
             "stream_interval": (job.interval if job.live else _INTERVAL) if self._throttles else None,
-            "regex": (job.constraint and job.constraint.regex) or None,
-            "json_schema": (job.constraint and job.constraint.schema) or None,
+            **_grammar(job.constraint),
         } | job.extra
         body: dict[str, Any] = {
             "input_ids": unpack(ids),
@@ -197,6 +177,14 @@ class SGLangEngine(Engine):
             for line in lines.split(b"\n"):
                 if line.startswith(b"data:") and not line.endswith(b"[DONE]"):
                     yield _event(line[5:])
+
+
+def _grammar(constraint: Constraint | None) -> dict[str, str]:
+    if constraint is None:
+        return {}
+    if constraint.slots:
+        return {"structural_tag": structural_tag(constraint.slots)}
+    return {"regex": constraint.pattern} if constraint.pattern else {"json_schema": constraint.schema}
 
 
 def _event(data: bytes) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from dspy import lm15
 
 from rrs_program.engines.base import TAIL, Completion, Engine, Job
+from rrs_program.engines.constraint import Constraint
 from rrs_program.engines.http import Server
 from rrs_program.engines.template import Template
 
@@ -30,6 +31,9 @@ class TextServerEngine(Engine):
     template: Template
     server: Server
     adds_bos: bool | None
+
+    def honours(self, constraint: Constraint) -> bool:
+        return bool(constraint.schema)
 
     def sampling(self, job: Job) -> dict[str, Any]:
         """Both servers would by default narrow the choice of tokens further than the other engines do."""

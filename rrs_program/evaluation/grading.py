@@ -11,7 +11,7 @@ from rrs_program.evaluation.data.benchmarks import find_benchmark
 from rrs_program.tasks import Example, Grade, Rules, task_for_kind
 from rrs_program.tasks.builtin import KINDS, builtin_task
 
-GRADER = 3
+GRADER = 4
 """Raise it when a stored answer could get another grade. A run is then graded again before it resumes."""
 # Relative, for benchmarks whose gold values were rounded. Every other answer is exact.
 TOLERANCES = {"minerva_math": 0.01}

@@ -13,9 +13,10 @@ import dspy
 from dspy import lm15
 
 from rrs_program.engines import background
-from rrs_program.engines.base import Completion, Constraint, Engine, Job
+from rrs_program.engines.base import Completion, Engine, Job
 from rrs_program.engines.bridge import AsyncBridge, engine_of
 from rrs_program.engines.client import alike
+from rrs_program.engines.constraint import Constraint
 from rrs_program.engines.registry import open_engine
 from rrs_program.engines.sglang import completion_from
 from rrs_program.errors import InputError, require
@@ -93,7 +94,7 @@ class _States(Engine):
 
     def honours(self, constraint: Constraint) -> bool:
         """The server may refuse a JSON schema, and a state that has failed cannot try again without it."""
-        return bool(constraint.regex) and self.like.honours(constraint)
+        return bool(constraint.pattern) and self.like.honours(constraint)
 
     async def generate(self, job: Job) -> AsyncGenerator[Completion, None]:
         yield await background.in_thread(self._continue, job, isinstance(dspy.settings.caller_modules[-1], Draft))
@@ -107,7 +108,7 @@ class _States(Engine):
         executor = state.stream_executor
         name = f"{'draft' if drafting else 'branch'}_{len(executor.variables)}"
         sampling = {"temperature": job.temperature, "top_p": job.top_p, "stop": list(job.stop)}
-        sampling |= {"regex": job.constraint.regex} if job.constraint else {}
+        sampling |= {"regex": job.constraint.pattern} if job.constraint else {}
         # One expression, because whatever is queued behind a failed one is waited for forever.
         state += prompt[len(executor.text_) :] + sgl.gen(name, max_tokens=job.max_tokens, **sampling)
         state.sync()

@@ -45,5 +45,5 @@ def as_of(program: M, format_version: int) -> M:
     for _, module in program.named_sub_modules(RRSModule):
         module.initial.settings = module.settings.as_of(format_version)
         for predictor in module.predictors():
-            predictor.signature = FORMER_WORDING[format_version].get(predictor.signature, predictor.signature)
+            predictor.signature = FORMER_WORDING.get(format_version, {}).get(predictor.signature, predictor.signature)
     return program

@@ -1,6 +1,5 @@
 """Try wordings on drafts that are generated once, and keep the score of each."""
 
-import copy
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
@@ -149,9 +148,7 @@ class Bench:
     def _reflect(self, module: RRSModule, example: dspy.Example) -> tuple[Reflection, int]:
         """Also the tokens that were generated for it, and not replayed."""
         task = task_of(example)
-        program = copy.copy(module)  # The same predictors, so that the optimiser finds them in the trace.
-        program.task = asked_as(task, module)
-        program.verifier = module.verifier or task.verifier(example, self.rules)
+        program = module.posed(asked_as(task, module), module.verifier or task.verifier(example, self.rules))
         inputs = task.inputs_of(example)  # Nothing else of the example goes in.
         if not isinstance(task, OwnTask):
             inputs = dict.fromkeys(program.task.inputs, example.problem)

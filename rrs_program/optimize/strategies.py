@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from rrs_program.module import RRSModule
 from rrs_program.optimize.ledger import Ledger
+from rrs_program.settings import PROGRAMS
 
 THRESHOLDS = (0.95, 0.9, 0.8, 0.7)
 
@@ -30,7 +31,7 @@ def _strategies(start: RRSModule, verified: bool) -> Iterator[RRSModule]:
     auto = start.made_auto(verified, exit_at=start.settings.exit_at)  # Another exit would mean other drafts.
     yield auto
     plans = [("critique",), ("draft", "draft"), ("critique", "draft") if verified else ("draft", "critique")]
-    if "program" in auto.settings.evidence:
-        plans += [("program",), ("program", "critique"), ("program", "draft")]
+    for program in PROGRAMS.intersection(auto.settings.evidence):
+        plans += [(program,), (program, "critique"), (program, "draft")]
     for evidence in plans:
         yield auto.with_options(evidence=evidence)

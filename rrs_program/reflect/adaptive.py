@@ -11,7 +11,7 @@ async def vote_until_settled(branches: Branches) -> Candidate:
     join, limit = Join(standing), max(settings.max_votes - 1, settings.forks)
     join.add(standing)
     branches.reflect(1)
-    why = "the total budget is spent"
+    why = ""
     while branches.running:
         fresh = await branches.collect()
         if branches.are_copies():
@@ -19,7 +19,8 @@ async def vote_until_settled(branches: Branches) -> Candidate:
             await background.in_thread(join.decide, [standing, next(iter(branches.finished.values()))])
             break
         for candidate in fresh:
-            await background.in_thread(join.add, candidate)
+            if not branches.is_twin(candidate):
+                await background.in_thread(join.add, candidate)
         left = limit - len(branches.finished) - len(branches.failures)
         if not (needed := join.needed(left)):
             why = _settled(branches, join, left)
@@ -32,6 +33,8 @@ async def vote_until_settled(branches: Branches) -> Candidate:
         count = min(needed - len(branches.running), limit - branches.opened)
         if agree or branches.draft(count) < 1:
             branches.reflect(count)
+    if not why:
+        why = "the total budget is spent" if branches.is_exhausted else "no further vote could be had"
     winner = await background.in_thread(join.winner, LEAD)
     branches.call.stopped = why + ("; the earlier answer stands" if winner is standing else "")
     return winner

@@ -2,12 +2,14 @@
 
 from functools import partial
 
+from rrs_program.answers.programs.interpreter import why_unavailable
 from rrs_program.engines import background
 from rrs_program.reflect.branches import Branches
 from rrs_program.reflect.join import Join
+from rrs_program.reflect.printed import asks_for_prose
 from rrs_program.reflect.program import by_program
 from rrs_program.reflect.rival import confronted
-from rrs_program.settings import Evidence
+from rrs_program.settings import PROGRAMS, Evidence
 from rrs_program.transcript import evolve
 from rrs_program.writing.candidate import Candidate
 
@@ -17,17 +19,20 @@ _PRECEDENCE = {"revision": 2, "program": 1}
 
 async def gather(branches: Branches) -> Candidate:
     standing, call = branches.standing, branches.call
-    join, steps = Join(standing), call.settings.evidence
+    join, steps = Join(standing), await _steps_that_can_run(branches)
     join.add(standing)
-    if call.settings.race > 1 or steps[0] in ("draft", "thinking"):
+    if call.settings.race > 1 or (steps and steps[0] in ("draft", "thinking")):
         branches.opened = call.settings.race  # A fork's number sets its seed, and the first drafts have had theirs.
     why = "the evidence ran out"
     for done, step in enumerate(steps, 1):
         if not await _open(step, branches, join):
-            why = "the total budget is spent"
-            break
+            if branches.is_exhausted:
+                why = "the total budget is spent"
+                break
+            continue
         for candidate in await branches.collect():
-            if candidate.phase != "critique":  # Without a revision it has only kept the draft, and has no vote.
+            # Without a revision, a critique has only kept the draft.
+            if candidate.phase != "critique" and not branches.is_twin(candidate):
                 await background.in_thread(join.add, candidate)
         if settled := _settled(join, len(steps) - done):
             why = settled
@@ -37,9 +42,24 @@ async def gather(branches: Branches) -> Candidate:
     return winner
 
 
+async def _steps_that_can_run(branches: Branches) -> list[Evidence]:
+    call = branches.call
+    steps: list[Evidence] = []
+    for step in call.settings.evidence:
+        if step == "program-for-data" and asks_for_prose(branches.standing):
+            continue
+        if step in PROGRAMS and (cause := await background.in_thread(why_unavailable)):
+            call.notes.append(f"the program did not run: {cause}")
+            if not call.verifier:
+                steps.append("draft")  # A vote needs a third opinion.
+            continue
+        steps.append(step)
+    return steps
+
+
 async def _open(step: Evidence, branches: Branches, join: Join) -> int:
     module, standing, call = branches.module, branches.standing, branches.call
-    if step == "program":
+    if step in PROGRAMS:
         return branches.open(partial(by_program, module.critique, standing), call.start(), 1)
     if step == "critique":
         rivals = [group[0] for group in join.contenders if standing not in group and group[0].holds]

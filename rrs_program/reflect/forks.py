@@ -8,7 +8,8 @@ from rrs_program.writing.candidate import Candidate
 
 async def vote(branches: Branches) -> Candidate:
     call, join, forks = branches.call, Join(branches.standing), branches.call.settings.forks
-    if branches.reflect(forks) < forks:
+    branches.reflect(forks)
+    if branches.is_exhausted:
         call.notes.append(f"the total budget left room for {branches.opened} of {forks} forks")
     while branches.running:
         await branches.collect()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from rrs_program.engines import background
+from rrs_program.tasks.verifier import copied
 from rrs_program.writing.candidate import Candidate
 
 LEAD = 2
@@ -33,7 +34,7 @@ class Join:
             return behaviours[0] == behaviours[1]
         if one.vote is None or other.vote is None:  # An optional output.
             return one.vote is other.vote
-        return one is other or bool(self._same(one.vote, other.vote))
+        return one is other or bool(self._same(copied(one.vote), copied(other.vote)))
 
     def add(self, candidate: Candidate) -> None:
         if not candidate.answered:

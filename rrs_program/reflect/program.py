@@ -3,18 +3,16 @@
 It does not see the draft, whose mistakes it would otherwise copy.
 """
 
-import re
-from decimal import Decimal
-
 import dspy
 
 from rrs_program.answers.extract import extract_code
 from rrs_program.answers.programs.interpreter import interpret
 from rrs_program.engines import background
 from rrs_program.errors import ContextError
-from rrs_program.tasks import Format, Values
-from rrs_program.tasks.formats import described
-from rrs_program.transcript import Message, evolve, excerpt
+from rrs_program.reflect.printed import asks_for_prose, read_printed, without_noise
+from rrs_program.tasks import Format, Task, Values
+from rrs_program.tasks.outputs import output_for
+from rrs_program.transcript import Message, as_text, evolve, excerpt
 from rrs_program.writing.candidate import Call, Candidate
 from rrs_program.writing.conversation import alternating, asking, earlier_turns
 from rrs_program.writing.generation import Generation
@@ -25,7 +23,6 @@ from rrs_program.writing.tools import LONGEST_REPLY, OUTPUT
 ASK = "Write a short Python program that works out the answer and prints it."
 """Asked for no comments and nothing but the answer, SmolLM3 often printed a guess."""
 _OPEN, _CLOSE = "```python\n", "\n```"
-_NUMBER = re.compile(r"-?\d{1,200}(\.\d+)?")
 
 
 async def by_program(critic: Phase, draft: Candidate, start: Candidate) -> Candidate:
@@ -45,32 +42,46 @@ async def by_program(critic: Phase, draft: Candidate, start: Candidate) -> Candi
             start.note("the critic finished no program")
             return found
         ran, output = await background.in_thread(interpret, code)
+        output = without_noise(output)
         block, reply = f"{_OPEN}{code.strip()}{_CLOSE}", excerpt(output, LONGEST_REPLY)
         shown = f"{block}\n{OUTPUT} {reply}"
         found = evolve(found, solution=shown, critique=shown, probability=per_token(generation.logprobs))
         if not ran:
             start.note(f"the program gave no result ({output.splitlines()[-1]:.200})")
             return found
-        if printed := await _as_printed(found, reply, draft):
+        if printed := await _as_printed(found, output, draft):
             start.note(f"the program printed {reply:.200}")  # No request holds it.
             return printed
+        if reply != output:  # The model could copy only an excerpt.
+            start.note(f"the program printed {len(output):,} characters that are no answer")
+            return found
         transcript = client.replied(transcript, Message("assistant", block), generation.prompt)
         transcript = transcript.plus(Message("tool", f"{reply}\n\n{form.request}", marker=OUTPUT))
         generation.prompt = client.prompt(transcript).up_to_date(transcript)
-        return await evolve(found, values=await _read_off(generation, form)).checked()
+        found = evolve(found, values=await _read_off(generation, form))
+        if asks_for_prose(draft) and as_text(found.answer) in [output, *output.splitlines()]:
+            start.note(f"the program printed no answer, but {reply:.200}")
+            return evolve(found, values=None)
+        return await found.checked()
 
 
 def _opening(call: Call) -> tuple[Message, ...]:
     task, system = call.task, call.settings.system
-    ask = ASK + (f" The answer: {about}." if (about := described(task.outputs)) else "")
+    ask = ASK + (f" The answer: {about}." if (about := _described(task)) else "")
     turns = [*earlier_turns(task, call.inputs, task.format.request), asking(task, call.inputs, ask)]
     return alternating([Message("system", system), *turns] if system else turns)
 
 
+def _described(task: Task) -> str:
+    """What the outputs are, without the form that they are asked for in. Empty if the signature does not say."""
+    about = {name: output_for(name, field).description for name, field in task.outputs.items()}
+    return "; ".join(about.values() if len(about) == 1 else (f"{name} {text}".strip() for name, text in about.items()))
+
+
 async def _written(generation: Generation) -> str | None:
-    bare, generation.prompt = generation.prompt, generation.prompt.begun(_OPEN)
-    if generation.prompt is bare:  # A chat: the model opens the block itself.
+    if not generation.prompt.can_prefill:  # The model opens the block itself.
         return extract_code(generation.prompt.reply) if await generation.write() else None
+    generation.prompt = generation.prompt.begun(_OPEN)
     completion = await generation.write((_CLOSE,), limit=generation.budget.tokens // 2)
     if not completion or generation.prompt.cut_off:
         return None
@@ -81,28 +92,16 @@ async def _written(generation: Generation) -> str | None:
 
 
 async def _as_printed(found: Candidate, output: str, draft: Candidate) -> Candidate | None:
-    """A bare number, or a text that the verifier passes, needs no model to copy it. A small one would garble it."""
-    # If the draft answers "(B)", a printed 3 is no answer, but a count or an index.
-    numeric = not draft.answered or re.search(r"\d", str(draft.answer))
-    task, number = found.call.task, _NUMBER.fullmatch(output) if numeric else None
-    if len(task.outputs) > 1 or not (number or found.call.verifier):
-        return None
-    if number and number[1]:  # 18.0 and 17.999999999999996 both mean 18.
-        output = f"{Decimal(f'{float(output):.15g}'):f}"
-    values = task.format.read(task.format.write(dict.fromkeys(task.outputs, output)))
-    try:
-        printed = await evolve(found, values=values).checked()
-    except Exception:
-        if number:
-            raise
-        return None  # The verifier was written for answers, and this may be a sentence.
-    return printed if printed.passed or (number and printed.answered) else None
+    """An output of the answer's own kind needs no model to copy it. A small one would garble it."""
+    values = read_printed(output, draft)
+    return None if values is None else await evolve(found, values=values).checked()
 
 
 async def _read_off(generation: Generation, form: Format) -> Values | None:
-    bare, generation.prompt = generation.prompt, generation.prompt.begun(form.open_lead)
+    generation.prompt = generation.prompt.begun(form.open_lead)
     generation.budget = generation.budget.reserving(0)
-    if not await (generation.write() if generation.prompt is bare else generation.write(form.stop, form.reserve)):
+    stop, limit = (form.stop, form.reserve) if generation.prompt.can_prefill else ((), 0)
+    if not await generation.write(stop, limit):
         return None
     reply, cut_off = generation.prompt.reply, generation.prompt.cut_off
     return form.read(reply, cut_off) or (None if cut_off else form.read(reply + form.close))

@@ -14,6 +14,9 @@ async def first_draft(module: "RRSModule", start: Candidate) -> Candidate:
     call = start.call
     if call.settings.race == 1 or not call.settings.rounds:
         return await module.initial.extend(start)
+    if (await module.initial.client(call.overrides)).is_greedy:
+        call.notes.append("there was no race: the model does not sample, so the drafts would be copies")
+        return await module.initial.extend(start)
     async with Branches(module, start, 0) as branches:
         branches.open(module.initial.extend, start, call.settings.race, smallest=start.budget.tokens)
         while branches.running and not any(map(_ended_well, branches.finished.values())):

@@ -24,6 +24,8 @@ async def in_rounds(module: Any, standing: Candidate) -> Candidate:
     for round in range(rounds):
         async with Branches(module, standing, round) as branches:
             standing = await strategy_for(call.settings)(branches)
+        if branches.failures and not branches.finished:
+            break
         more = round + 1 < rounds
         if more and not standing.answered and (invalid := _first_invalid(branches)):
             standing = invalid  # There is no answer to lose, and the next critic can be told what was wrong.

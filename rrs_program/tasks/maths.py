@@ -2,21 +2,34 @@
 
 import re
 from enum import Enum
-from typing import Any
+from typing import Annotated, Any
 
 from rrs_program.answers.extract import after_thinking, extract_answer
 from rrs_program.answers.maths.equivalence import equivalent
 from rrs_program.errors import InputError
-from rrs_program.tasks.formats import Boxed
+from rrs_program.tasks.formats import Boxed, Format
+from rrs_program.tasks.outputs import output_for
 from rrs_program.tasks.task import Example, Rules, Task
 from rrs_program.transcript import as_text
+
+_MARK = "mathematics"
+MathAnswer = Annotated[str, _MARK]
+"""The type of a lone text output that is asked for in a box, and compared as mathematics."""
 
 
 class Mathematics(Task):
     kind, has_free_text = "math", False
 
     def fits(self, plain: Task) -> bool:
-        return isinstance(plain.format, Boxed) and plain.format.field.annotation is str
+        """The default signature, or one whose output says so. Any other text is only text."""
+        field, *others = plain.outputs.values()
+        if others or field.annotation is not str:
+            return False
+        return _MARK in field.metadata or list(plain.signature.fields) == ["problem", "answer"]
+
+    def choose_format(self) -> Format:
+        ((name, field),) = self.outputs.items()
+        return Boxed(output_for(name, field))
 
     def same(self, one: Any, other: Any) -> bool:
         return equivalent(one, other)

@@ -1,16 +1,15 @@
 """Call a DSPy metric, which may return anything, raise, or never return."""
 
 import asyncio
-import contextvars
 import inspect
 import math
-import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from typing import Any
 
 import dspy
 
+from rrs_program.engines import background
 from rrs_program.errors import InputError, RRSError
 
 Metric = Callable[..., Any]
@@ -37,17 +36,12 @@ def with_two_arguments(metric: Metric) -> Metric:
 
 def measure(metric: Metric, example: dspy.Example, prediction: dspy.Prediction, timeout: float) -> tuple[float, str]:
     """The score and the feedback."""
-    outcome: Future[Any] = Future()
 
-    def call() -> None:
-        try:
-            result = metric(example, prediction)
-            outcome.set_result(asyncio.run(result) if inspect.iscoroutine(result) else result)
-        except BaseException as error:
-            outcome.set_exception(error)
+    def call() -> Any:
+        result = metric(example, prediction)
+        return asyncio.run(result) if inspect.iscoroutine(result) else result
 
-    # Not in a pool, whose threads would keep the process alive for as long as a metric hangs.
-    threading.Thread(target=contextvars.copy_context().run, args=[call], daemon=True, name="rrs-metric").start()
+    outcome = background.abandonable(call)
     if not wait([outcome], timeout).done:
         raise MetricError(f"the metric was still running after {timeout:g} s")
     if error := outcome.exception():

@@ -4,19 +4,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import dspy
-from dspy.adapters.types.base_type import CUSTOM_TYPE_START_IDENTIFIER
-from dspy.adapters.utils import annotation_allows_none, format_field_value
+from dspy.adapters.utils import annotation_allows_none
 
 from rrs_program.answers.extract import after_thinking
 from rrs_program.errors import InputError
 from rrs_program.signatures import wording
-from rrs_program.tasks.formats import Values, format_for
+from rrs_program.tasks.formats import Format, Values, format_for
 from rrs_program.tasks.history import history_input, messages_in
+from rrs_program.tasks.inputs import input_text
 from rrs_program.tasks.verifier import Verifier
 from rrs_program.transcript import as_text
 
 Example = Any
 """A `dspy.Example`, or a dict with the same fields."""
+CALL_OPTIONS = ("lm", "config")
+"""What a call may take beside the inputs."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,17 @@ class Task:
         if not self.inputs or not self.outputs:
             raise InputError("the signature needs at least one input and one output")
         self.instructions = wording(self.signature)
-        self.format = format_for(self.outputs)
+        self.format = self.choose_format()
+
+    def choose_format(self) -> Format:
+        return format_for(self.outputs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "format"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.format = self.choose_format()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Task":
         return self
@@ -68,6 +80,10 @@ class Task:
         for name, field in self.inputs.items():
             if name not in given and field.is_required() and not annotation_allows_none(field.annotation):
                 raise InputError(f"the input `{name}` is missing; given: {', '.join(given) or 'none'}")
+        unknown = [name for name in given if name not in self.inputs and name not in CALL_OPTIONS]
+        left_out = [name for name in self.inputs if name not in given]
+        if unknown and left_out:  # Its default would stand in for what may have been given under a wrong name.
+            raise InputError(f"`{unknown[0]}` is not an input: did you mean `{'` or `'.join(left_out)}`?")
         inputs = {name: given.get(name, default) for name, default in self.defaults().items()}
         others = [value for name, value in inputs.items() if name != self.history_input]
         if not self.history(inputs) and all(v is None or (isinstance(v, str) and not v.strip()) for v in others):
@@ -79,6 +95,9 @@ class Task:
         return {
             n: None if f.is_required() else f.get_default(call_default_factory=True) for n, f in self.inputs.items()
         }
+
+    def may_be_null(self, output: str) -> bool:
+        return bool(annotation_allows_none(self.outputs[output].annotation))
 
     @property
     def history_input(self) -> str | None:
@@ -101,9 +120,7 @@ class Task:
                 continue
             if name == self.history_input and not isinstance(value, str):
                 value = {"messages": self.history(inputs)}
-            text = value if isinstance(value, str) else str(format_field_value(field, value))
-            if not isinstance(value, str) and CUSTOM_TYPE_START_IDENTIFIER in text:
-                raise InputError(f"the input `{name}` holds an image, audio or file, and RRSModule takes text only")
+            text = input_text(name, field, value)
             about = field.json_schema_extra["desc"]
             label = name if about == f"${{{name}}}" else f"{name} ({about})"
             parts.append(text if len(self.inputs) == 1 and label == name else f"{label}: {text}")

@@ -13,7 +13,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from rrs_program.errors import InputError
-from rrs_program.tasks.formats import _named, _spelt
+from rrs_program.tasks.outputs import choices_of, spelt
 
 MOST_WORDS = 8
 """In a gold text that is compared to the letter. Two longer texts may say the same and differ."""
@@ -30,10 +30,11 @@ def is_a(field: FieldInfo, kind: type) -> bool:
 
 
 def typed(value: Any, field: FieldInfo) -> Any:
-    """A cell, or a stored value, as the field's type. Nothing is repaired, as it would be in a model's reply."""
+    """A cell, or a stored value, as the field's type. Nothing is repaired."""
     if is_a(field, dspy.Code) and isinstance(value, str):
         return field.annotation.model_construct(code=value)  # type: ignore[union-attr]
-    named = _named(_spelt(value), field)
+    choices = choices_of(field.annotation)
+    named = [choice for spelling, choice in choices.items() if spelling.lower() == spelt(value).lower()]
     if len(named) == 1:
         return named[0]
     adapter: TypeAdapter[Any] = TypeAdapter(field.rebuild_annotation())

@@ -40,11 +40,11 @@ class Budget:
 
     def for_phase(self, phase: str, round: int) -> Self:
         """The draft has its share, and the rounds divide the other two."""
-        (draft, critique, revision), rounds = self.settings.shares, self.settings.rounds
-        if self.settings.whole_draft and phase != "initial":
+        (draft, critique, revision), rounds = self.settings.split, self.settings.rounds
+        if self.settings.drafts_whole and phase != "initial":
             return self._of_the_rest(phase, rounds - round)
         start = draft + round * (critique + revision) / rounds
-        share = {"initial": draft, "critique": start + critique / rounds}.get(phase)
+        share = {"initial": self.settings.draft_share, "critique": start + critique / rounds}.get(phase)
         budget = evolve(self, phase_start=self.spent)._up_to(share or start + (critique + revision) / rounds)
         if phase == "critique" and self.branch_end is not None:  # It leaves the revision its part of the branch's.
             part = int((self.branch_end - self.spent) * critique / (critique + revision))
@@ -78,12 +78,12 @@ class Budget:
     @property
     def total(self) -> int:
         """The most that a cycle may spend with all its forks."""
-        forks, draft = self.settings.forks, self.settings.shares[0]
+        forks, draft = self.settings.forks, self.settings.split[0]
         return self.settings.total_budget or round(self.tokens * (1 + (forks - 1) * (1 - draft)))
 
     def _of_the_rest(self, phase: str, rounds: int) -> Self:
         """After a draft that might have taken it all, the shares divide what is left."""
-        _, critique, revision = self.settings.shares
+        _, critique, revision = self.settings.split
         rest, to_come = self.whole().phase_end - self.spent, rounds * (critique + revision)
         part = critique / to_come if phase == "critique" else revision / (to_come - critique)
         if phase == "critique" and self.tokens - self.spent < self.tokens * critique:

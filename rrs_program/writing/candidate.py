@@ -8,7 +8,8 @@ from typing import Any, Self
 from rrs_program.reflection import Branch
 from rrs_program.settings import Settings
 from rrs_program.tasks import Check, Task, Values, Verifier, verify
-from rrs_program.tasks.verifier import FULL_SCORE
+from rrs_program.tasks.task import CALL_OPTIONS
+from rrs_program.tasks.verifier import FULL_SCORE, VerifierTimeout
 from rrs_program.tasks.voting import voted_part
 from rrs_program.transcript import Step, Transcript, evolve
 from rrs_program.writing.budget import Budget
@@ -34,7 +35,7 @@ class Call:
         """The task with only the outputs that the join compares."""
         self.inputs = task.bind(given)
         self.problem = task.problem(self.inputs)
-        self.overrides = {name: given[name] for name in given.keys() & {"lm", "config"} - task.inputs.keys()}
+        self.overrides = {name: given[name] for name in CALL_OPTIONS if name in given and name not in task.inputs}
         """Passed on to every phase, as to any predictor."""
         self.log: list[list[Step]] = []
         """The steps of each phase, even if it failed or was aborted."""
@@ -149,7 +150,13 @@ class Candidate:
         call = self.call
         if not call.verifier or self.phase == "critique":
             return self
-        return evolve(self, check=await verify(call.verifier, call.inputs, self.values, call.settings.threshold))
+        threshold, seconds = call.settings.threshold, call.settings.verifier_timeout
+        try:
+            check = await verify(call.verifier, call.inputs, self.values, threshold, seconds)
+        except VerifierTimeout as error:  # Often the answer's own fault, as with a query that never ends.
+            self.note(f"{error}, so the {self.phase} counts as failed")
+            check = Check(False, f"The check was still running after {seconds:g} s.")
+        return evolve(self, check=check)
 
     def note(self, text: str) -> None:
         round, fork = (f"{name} {n + 1}: " if n else "" for name, n in (("round", self.round), ("fork", self.fork)))

@@ -1,12 +1,13 @@
 """The turns before the draft: demonstrations, a `dspy.History` input, and the problem."""
 
 from collections.abc import Iterable, Iterator
-from enum import Enum
 from itertools import groupby
 from typing import Any
 
 from rrs_program.tasks import Task, Values
 from rrs_program.transcript import Message
+
+_INCOMPLETE = "This is only an example, and some of its inputs or outputs are left out."
 
 
 def asking(task: Task, inputs: Values, *parts: str) -> Message:
@@ -18,10 +19,14 @@ def asking(task: Task, inputs: Values, *parts: str) -> Message:
 def demonstrated(task: Task, demo: Any, ask: str) -> list[Message]:
     if demo.get("draft") and demo.get("problem"):  # Bootstrapped from a trace.
         return [Message("user", f"{demo['problem']}\n\n{ask}"), Message("assistant", demo["draft"])]
-    if all(name in demo or name == task.history_input for name in task.signature.fields):  # Labelled by the user.
-        reply = Message("assistant", task.format.write({name: demo[name] for name in task.outputs}))
-        return [*earlier_turns(task, dict(demo), ask), asking(task, dict(demo), ask), reply]
-    return []
+    inputs = {name: demo[name] for name in task.inputs if name in demo}  # Labelled by the user.
+    outputs = {name: demo[name] for name in task.outputs if name in demo}
+    outputs = {name: value for name, value in outputs.items() if value is not None or task.may_be_null(name)}
+    if not inputs or not outputs:
+        return []
+    is_whole = all(name in inputs or name in outputs or name == task.history_input for name in task.signature.fields)
+    question = asking(task, inputs, "" if is_whole else _INCOMPLETE, ask)
+    return [*earlier_turns(task, inputs, ask), question, Message("assistant", task.format.write(outputs))]
 
 
 def earlier_turns(task: Task, inputs: Values, ask: str) -> Iterator[Message]:
@@ -34,8 +39,7 @@ def earlier_turns(task: Task, inputs: Values, ask: str) -> Iterator[Message]:
             yield asking(task, task.defaults() | message, ask)
         given = {name: message[name] for name in task.outputs if message.get(name) is not None}
         if given:
-            plain = {name: value.value if isinstance(value, Enum) else value for name, value in given.items()}
-            yield Message("assistant", task.format.write(plain))
+            yield Message("assistant", task.format.write(given))
 
 
 def alternating(messages: Iterable[Message]) -> tuple[Message, ...]:

@@ -7,13 +7,12 @@ from functools import partial
 
 from dspy.utils.exceptions import LMInvalidRequestError
 
-from rrs_program.engines.base import TAIL, Completion, Constraint, Logprobs
+from rrs_program.engines.base import TAIL, Completion, Logprobs
 from rrs_program.engines.bridge import PROGRESS, WATCH
 from rrs_program.engines.client import Client, Position, is_too_long
+from rrs_program.engines.constraint import Constraint
 from rrs_program.engines.prices import cost_of
 from rrs_program.errors import ContextError
-from rrs_program.tasks import Format
-from rrs_program.tasks.constraints import ForcedField, forced_fields
 from rrs_program.transcript import Step, excerpt
 from rrs_program.writing.candidate import Candidate
 from rrs_program.writing.replay import SHARE
@@ -101,21 +100,6 @@ class Generation:
         while await self.write(markers) and self.prompt.in_thought and self.prompt.stopped_on:
             self.prompt = self.prompt.past_stop()
 
-    async def force(self, form: Format) -> tuple[str, str]:
-        """Have the model answer at once. Returns what it said, if there was room, and the closing that it lacks."""
-        before = self.prompt
-        self.prompt, stop = before.forcing(form.lead, form.demand, form.stop)
-        self.budget = self.budget.for_forcing(form.reserve, before.thinking_allowance)
-        fields, whole = forced_fields(form), form.constraint
-        if any(self.client.honours(field.constraint) for field in fields):
-            # Half a sentence is better than no answer, but must not replace a whole one.
-            if await self._force_fields(fields, keep_cut=form.read(before.reply, before.cut_off) is None):
-                return form.lead + self.prompt.written, ""
-        elif await self.write(stop, forced=True, constraint=whole if self.client.honours(whole) else None):
-            return self.prompt.forced(form.lead, form.close)
-        self.prompt = before
-        return "", ""
-
     def say(self, text: str) -> None:
         """Put words into the middle of the model's text."""
         self.prompt = self.prompt.saying(text)
@@ -123,25 +107,6 @@ class Generation:
     def shorten(self, characters: int) -> None:
         """Take back the last request's text beyond so many characters."""
         self._take_instead(self.prompt.shortened(self._last[1], characters))
-
-    async def _force_fields(self, fields: list[ForcedField], keep_cut: bool) -> bool:
-        """A request for each field, under its own constraint, with the tags written by RRS. False if none had room."""
-        for done, field in enumerate(fields):
-            self.say(field.opening)
-            left, later = self.budget.left, fields[done + 1 :]
-            limit = max(left - sum(other.reserve for other in later), left // (len(later) + 1), 1)
-            constraint = field.constraint if self.client.honours(field.constraint) else None
-            if not (completion := await self.write(field.stop, limit, forced=True, constraint=constraint)):
-                return done > 0
-            closed = completion.stopped_on == field.close
-            self.prompt = self.prompt.past_stop() if closed else self.prompt
-            rest = "" if closed else field.rest(completion.text, self.prompt.cut_off)
-            if rest is None:
-                self.candidate.note(f"the forced `{field.name}` was cut off")
-                if not (field.is_prose and keep_cut):
-                    break
-            self.say(field.close if rest is None else rest)
-        return True
 
     def _take_instead(self, kept: Completion) -> None:
         step, _ = self.steps.pop(), self._logprobs.pop()

@@ -13,6 +13,7 @@ from rrs_program.settings import Settings
 from rrs_program.signatures import wording
 from rrs_program.tasks import MATHEMATICS, Format, Values
 from rrs_program.transcript import BREAK, Message, Transcript, as_text, evolve, excerpt
+from rrs_program.writing.answering import finish_answer, force, write_reply
 from rrs_program.writing.candidate import Call, Candidate
 from rrs_program.writing.generation import Generation
 from rrs_program.writing.hints import hint_for
@@ -77,14 +78,20 @@ class Phase(dspy.Predict):
         """The transcript with this phase's cue at its end."""
         output = next(iter(self.signature.output_fields))
         shown = [f"A {self.noun} from another problem:\n{demo[output]}" for demo in self.demos if demo.get(output)]
-        request = self.format(candidate.call).request
+        request = self.format(candidate.call).reminder
         parts = (wording(self.signature), *shown, *candidate.remarks, hint_for(self.signature), request)
         return candidate.transcript.plus(Message("user", "\n".join(filter(None, parts)), marker=self.marker))
 
     async def compose(self, generation: Generation) -> None:
         """Generate the phase's text, short of a forced answer."""
         generation.budget = generation.budget.reserving(self.reserve(generation))
-        await generation.write_to_marker(self.stop)
+        await self.write(generation)
+
+    async def write(self, generation: Generation) -> None:
+        form = self.format(generation.candidate.call)
+        await write_reply(generation, form, self.stop)
+        if generation.budget.settings.shares is None:
+            await finish_answer(generation, form)
 
     def reserve(self, generation: Generation) -> int:
         """The tokens that a forced answer may need."""
@@ -108,7 +115,7 @@ class Phase(dspy.Predict):
         values, notes = self.read(generation, form), [_fault(generation)]
         errors = form.errors(prompt.reply) if values is None and not prompt.cut_off else []
         if self.needs_forcing(values, prompt.cut_off):
-            forced, closing = await generation.force(form)
+            forced, closing = await force(generation, form, errors)
         if forced:
             values = form.read(forced + closing, generation.prompt.cut_off) or values
             notes.append(f"'s {form.noun} was forced")

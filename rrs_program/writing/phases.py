@@ -6,7 +6,7 @@ from typing import Any
 from rrs_program.errors import InputError
 from rrs_program.settings import FORMAT_VERSION, Settings
 from rrs_program.signatures import BriefCorrection, BriefDiagnosis, InitialReasoning, wording
-from rrs_program.tasks import Format, Values
+from rrs_program.tasks import MATHEMATICS, Format, Values
 from rrs_program.transcript import Message, Transcript, evolve
 from rrs_program.writing.candidate import Call, Candidate
 from rrs_program.writing.conversation import alternating, asking, demonstrated, earlier_turns
@@ -14,15 +14,18 @@ from rrs_program.writing.early_exit import write_until_sure
 from rrs_program.writing.generation import Generation
 from rrs_program.writing.hints import hint_for
 from rrs_program.writing.phase import Phase
+from rrs_program.writing.setup import Setup
 from rrs_program.writing.tools import END_OF_CALL, OUTPUT
 
 CRITIQUE, REVISE = "[CRITIQUE]", "[REVISE]"
+_SPARE = 0.2  # Of the budget.
 
 
 class Draft(Phase):
-    """It also holds the cycle's settings, because a parent module saves nothing but its predictors' state."""
+    """It also holds the module's settings and setup, because a parent saves nothing but its predictors' state."""
 
     name, noun = "initial", "draft"
+    setup = Setup(MATHEMATICS)
 
     def __init__(self, settings: Settings):
         super().__init__(InitialReasoning)
@@ -51,14 +54,23 @@ class Draft(Phase):
             generation.budget = budget.reserving(self.reserve(generation))
             await write_until_sure(generation, self.format(call), call.settings.exit_at)
             return
-        # A whole draft starts with the same request as any other, so that methods can share it.
+        # With shares, a whole draft starts with the same request as any other, so that methods can share it.
         await super().compose(generation)
-        if call.settings.whole_draft and generation.steps and generation.steps[-1].finish_reason == "length":
+        may_go_on = call.settings.whole_draft and call.settings.shares
+        if may_go_on and generation.steps and generation.steps[-1].finish_reason == "length":
             generation.budget = generation.budget.whole().reserving(self.reserve(generation))
             first_part = generation.prompt.written
             await self.go_on(generation)
             if not (written := generation.prompt.written).startswith(first_part):  # A chat goes on in a new turn.
                 generation.prompt = evolve(generation.prompt, written=first_part + written)
+
+    def reserve(self, generation: Generation) -> int:
+        """A chat cannot go on with an answer that the reserve has cut short. It keeps only one that it can spare."""
+        tokens, budget = super().reserve(generation), generation.budget
+        may_be_long = self.format(generation.candidate.call).may_be_long
+        if may_be_long and budget.settings.shares is None and not generation.prompt.can_prefill:
+            return tokens if tokens <= budget.tokens * _SPARE else 0
+        return tokens
 
     async def go_on(self, generation: Generation) -> None:
         """Write past the draft's share."""
@@ -68,7 +80,7 @@ class Draft(Phase):
 
     def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
         saved = {"format_version": FORMAT_VERSION, "settings": self.settings.model_dump(mode="json")}
-        return {**super().dump_state(json_mode), "rrs": saved}
+        return {**super().dump_state(json_mode), "rrs": saved | self.setup.dump_state()}
 
     def load_state(self, state: dict[str, Any], *, allow_unsafe_lm_state: bool = False) -> "Draft":
         state = dict(state)
@@ -78,6 +90,7 @@ class Draft(Phase):
         settings = self.settings.as_of(version).updated(**saved.get("settings", {}))
         super().load_state(state, allow_unsafe_lm_state=allow_unsafe_lm_state)
         self.settings = settings
+        self.setup = self.setup.loaded(saved)
         return self
 
 
@@ -96,7 +109,7 @@ class FindingsWithVerdict(Findings):
     noun, lead, stop, reserve = "verdict", "Verdict (correct or incorrect):", (REVISE,), 8
     request = demand = 'End with the line "Verdict: correct" if the answer stands, or "Verdict: incorrect" if not.'
     _VERDICT = re.compile(
-        r"verdict(?: \(correct(?: or |/)incorrect\))?+(?: is)?[\W_]{0,12}(?:the answer is )?(\w+)", re.I
+        r"verdict(?: \(correct(?: or |/)incorrect\))?+(?: is)?[\W_]{0,12}(?:the answer is )?(?=(\w+))", re.I
     )
 
     def read(self, reply: str, cut_off: bool = False) -> Values | None:
@@ -112,7 +125,9 @@ class Critique(Phase):
         super().__init__(BriefDiagnosis)
 
     def format(self, call: Call) -> Format:
-        return FindingsWithVerdict() if call.settings.adaptive else Findings()
+        """A verdict lets a sound draft stand. Made to write typed outputs again, a model spoils some of them."""
+        is_at_risk = call.task.format.suffers_from_rewriting and not call.verifier and call.settings.cycle == "full"
+        return FindingsWithVerdict() if call.settings.adaptive or is_at_risk else Findings()
 
     def cued(self, candidate: Candidate) -> Transcript:
         if candidate.tool_reply:
@@ -140,7 +155,8 @@ class Critique(Phase):
         return {"sound": None} if waits else super().read(generation, form)
 
     def reserve(self, generation: Generation) -> int:
-        any_words_do = generation.prompt.replies_at_once and not generation.candidate.call.settings.adaptive
+        wants_verdict = isinstance(self.format(generation.candidate.call), FindingsWithVerdict)
+        any_words_do = generation.prompt.replies_at_once and not wants_verdict
         return 0 if any_words_do else super().reserve(generation)
 
     def needs_forcing(self, values: Values | None, cut_off: bool) -> bool:

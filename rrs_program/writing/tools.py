@@ -95,5 +95,5 @@ class Toolbox:
         if inspect.iscoroutinefunction(tool.func):
             value = await tool.acall(**arguments)
         else:
-            value = await background.in_thread(partial(tool, **arguments))
+            value = await asyncio.wrap_future(background.abandonable(partial(tool, **arguments)))
         return value if isinstance(value, str) else to_json(value, fallback=str).decode()

@@ -9,12 +9,12 @@ from typing import Literal
 import dspy
 import pytest
 from pydantic import BaseModel, Field
+from rrs_program.tasks.constraints import forced_fields
 
 from rrs_program import RRSModule, connect
 from rrs_program.engines.base import Constraint
 from rrs_program.engines.client import Client, Position
 from rrs_program.engines.http import Server
-from rrs_program.tasks.constraints import forced_fields
 from rrs_program.tasks.formats import format_for
 from rrs_program.transcript import Message, Transcript
 from tests.scripted import by_phase

@@ -1,8 +1,10 @@
 """Run a model's Python in the sandbox, as a notebook would, and say what came of it."""
 
 import ast
+from functools import cache
 from typing import NamedTuple
 
+from rrs_program.answers.programs.testing import require_sandbox
 from rrs_program.errors import RRSError
 from rrs_program.transcript import excerpt
 
@@ -13,6 +15,19 @@ class Outcome(NamedTuple):
     ran: bool
     """Whether it ended well, and printed something."""
     text: str
+
+
+@cache
+def why_unavailable() -> str:
+    """Why no program can run on this machine, and what to do about it. Empty if one can."""
+    try:
+        require_sandbox()
+    except ImportError:
+        return "the sandbox needs Linux and bubblewrap"
+    except RRSError as error:
+        cause = str(error).removeprefix("cannot run generated code: ").partition("; mend")[0]
+        return f"{cause}; the sandbox needs Linux and a working bubblewrap (apt install bubblewrap)"
+    return ""
 
 
 def interpret(code: str) -> Outcome:

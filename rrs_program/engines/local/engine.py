@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import threading
 import weakref
 from collections.abc import AsyncGenerator
 from functools import cache
@@ -10,7 +11,10 @@ from typing import Any
 import torch
 from dspy import lm15
 
-from rrs_program.engines.base import Completion, Constraint, Engine, Job, steady
+from rrs_program.engines import background
+from rrs_program.engines.base import Completion, Engine, Job, steady
+from rrs_program.engines.constraint import Constraint
+from rrs_program.engines.local.grammar import Grammar, Grammars
 from rrs_program.engines.local.model import Model
 from rrs_program.engines.local.openmp import dismiss_workers
 from rrs_program.engines.local.scheduler import Scheduler
@@ -58,6 +62,8 @@ class LocalEngine(Engine):
         self._vocabulary = loaded.vocabulary
         ends = (*loaded.end_tokens, self.template.tokenizer.eos_token_id)
         self._end_tokens = frozenset(token for token in ends if token is not None)
+        self._grammars: Grammars | None = None
+        self._preparing = threading.Lock()
         try:
             self._scheduler = Scheduler(loaded, self.capacity)
         except RuntimeError as error:  # torch has no class of its own for this on a CPU.
@@ -69,7 +75,12 @@ class LocalEngine(Engine):
             _mention_server()
 
     def honours(self, constraint: Constraint) -> bool:
-        return bool(constraint.choices)
+        return hasattr(self.template.tokenizer, "backend_tokenizer")  # llguidance reads only a fast tokenizer.
+
+    def _grammar(self, constraint: Constraint) -> Grammar:
+        with self._preparing:
+            self._grammars = self._grammars or Grammars(self.template.tokenizer, self._vocabulary, self._end_tokens)
+        return self._grammars.start(constraint)
 
     async def generate(self, job: Job) -> AsyncGenerator[Completion, None]:
         prompt = unpack(job.ids)
@@ -81,9 +92,8 @@ class LocalEngine(Engine):
             if not loop.is_closed():
                 loop.call_soon_threadsafe(updates.put_nowait, update)
 
-        choices = job.constraint.choices if job.constraint else ()
-        spellings = [unpack(self.template.encode(self.template.quote(choice))) for choice in choices]
-        sequence = TokenSequence(job, prompt, self._end_tokens, self.template.decode, report, spellings)
+        grammar = await background.in_thread(self._grammar, job.constraint) if job.constraint else None
+        sequence = TokenSequence(job, prompt, self._end_tokens, self.template.decode, report, grammar)
         self._scheduler.submit(sequence)
         try:
             while True:

@@ -16,10 +16,8 @@ def sample(logits: torch.Tensor, sequences: Sequence[TokenSequence]) -> list[int
     logits = logits.float()
     for row, sequence in enumerate(sequences):
         _penalise(logits[row], sequence)
-        if allowed := sequence.allowed:
-            kept = logits[row, allowed]
-            logits[row] = -torch.inf
-            logits[row, allowed] = kept
+        if sequence.grammar:
+            sequence.grammar.forbid(logits[row])
     best, tokens = logits.max(dim=-1)
     if rows := [row for row, sequence in enumerate(sequences) if sequence.job.temperature >= _GREEDY_BELOW]:
         tokens[rows] = _draw(logits[rows], [sequences[row] for row in rows])
@@ -27,7 +25,7 @@ def sample(logits: torch.Tensor, sequences: Sequence[TokenSequence]) -> list[int
 
 
 def logprobs_of(logits: torch.Tensor, tokens: list[int]) -> list[float]:
-    """Of each row's token, before temperature and cuts. `sample` has applied penalties and choices to float32 rows."""
+    """Of each row's token, before temperature and cuts. `sample` has applied penalties and grammars to float32 rows."""
     chosen = torch.tensor(tokens, device=logits.device).clamp_(max=logits.shape[1] - 1)
     return list(logits.log_softmax(dim=-1).gather(1, chosen[:, None])[:, 0].tolist())
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from rrs_program.engines.base import TAIL, Completion, Job
+from rrs_program.engines.local.grammar import Grammar
 from rrs_program.engines.template import pack
 
 EXTRAS = {"min_p": (0, 1), "frequency_penalty": (-2, 2), "presence_penalty": (-2, 2), "ignore_eos": (False, True)}
@@ -24,7 +25,7 @@ class TokenSequence:
         end_tokens: frozenset[int],
         decode: Callable[[Sequence[int]], str],
         report: Callable[[Completion | Exception], None],
-        choices: Sequence[Sequence[int]] = (),
+        grammar: Grammar | None = None,
     ):
         self.job = job
         self.prompt = np.array(prompt, dtype=np.int32)
@@ -44,18 +45,13 @@ class TokenSequence:
         self._held: list[int] = []
         self._generated = 0
         self._scored: deque[tuple[int, float]] = deque(maxlen=TAIL if job.logprobs else 0)
-        self._choices = choices
-        """If the text must be one of a few: the tokens of those that it can still become."""
-
-    @property
-    def allowed(self) -> list[int]:
-        """The tokens that may come next. Empty if any may."""
-        return sorted({choice[self._generated] for choice in self._choices})
+        self.grammar = grammar
 
     def add(self, token: int, logprob: float = 0.0) -> None:
         """Take the next token."""
         self._scored.append((token, logprob))
-        self._choices = [choice for choice in self._choices if choice[self._generated] == token]
+        if self.grammar:
+            self.grammar.take(token)
         self._generated += 1
         if token in self._end_tokens:
             return self._publish(self._text + self._held_text(), "stop")
@@ -65,8 +61,6 @@ class TokenSequence:
         new = self._held_text()
         if found := self._find_stop(new):
             return self._publish((self._text + new)[: found[0]], "stop", found[1])
-        if any(len(choice) == self._generated for choice in self._choices):
-            return self._publish(self._text + new, "stop")
         if self._generated == self.job.max_tokens:
             return self._publish(self._text + new, "length")
         if not new.endswith("\ufffd") or len(self._held) >= _LONGEST_HOLD:

@@ -3,7 +3,7 @@
 import random
 
 from rrs_program.engines.client import derive
-from rrs_program.evaluation.methods.one_pass import OnePass
+from rrs_program.evaluation.methods.one_pass import ThoughtEditor
 from rrs_program.settings import Settings
 from rrs_program.transcript import END_THINK, THINK
 from rrs_program.writing.generation import Generation
@@ -12,7 +12,7 @@ from rrs_program.writing.replay import SHARE
 ALPHA = 1.4
 
 
-class AlphaOne(OnePass):
+class AlphaOne(ThoughtEditor):
     def __init__(self, settings: Settings, thinking_length: int):
         super().__init__(settings)
         self.moment = round(ALPHA * thinking_length)

@@ -98,7 +98,7 @@ def build_methods(
     modules = _wordings(variants, options, format_version, signature or MATHEMATICS.signature)
     shared = next(iter(modules.values())).settings
     for name, module in modules.items():
-        if module.settings.shares[0] != shared.shares[0]:
+        if module.settings.draft_share != shared.draft_share:
             raise InputError(f"the variant {name} gives its draft another share, so it cannot be paired: set --shares")
         if module.settings.system != shared.system:
             raise InputError(f"the variant {name} has another system message, so it cannot be paired: set --system")
@@ -193,7 +193,8 @@ def _auto(variant: str | None, module: RRSModule, options: dict[str, Any]) -> Me
 
 def _resample(module: RRSModule) -> Method:
     """Fresh drafts in the default wording, until one passes the verifier; without one, until an answer leads by two."""
-    kept = module.settings.model_dump(include={"budget", "shares", "total_budget", "system", "vote_on", "threshold"})
+    names = {"budget", "shares", "total_budget", "system", "vote_on", "threshold", "verifier_timeout"}
+    kept = module.settings.model_dump(include=names)
     steps = ("draft",) * (module.settings.max_votes - 1)
     kept |= {"evidence": steps, "when": "unsure", "min_confidence": 1.0, "whole_draft": True}
 

@@ -10,6 +10,7 @@ from rrs_program.reflect.result import result
 from rrs_program.settings import Settings
 from rrs_program.tasks import Format, Task, Values, Verifier
 from rrs_program.transcript import END_THINK
+from rrs_program.writing.answering import write_thought
 from rrs_program.writing.candidate import Call, Same
 from rrs_program.writing.generation import Generation
 from rrs_program.writing.phase import Phase
@@ -50,6 +51,15 @@ class OnePass(Draft):
         return self.force if cut_off else values is None
 
 
+class ThoughtEditor(OnePass):
+    """A control that edits the thinking, and so leaves the reply for later."""
+
+    async def write(self, generation: Generation) -> None:
+        await write_thought(generation, self.format(generation.candidate.call))
+        if not generation.steps:
+            await generation.write()
+
+
 class Drafts(dspy.Module):
     """One pass; or, given a `ceiling`, a vote of as many independent passes as fit under it."""
 
@@ -65,8 +75,9 @@ class Drafts(dspy.Module):
 
     async def _vote(self, call: Call) -> dspy.Prediction:
         drafts = [await self.draft.extend(call.start())]
+        most = 1 if (await self.draft.client(call.overrides)).is_greedy else MOST_VOTES
         # A draft with less room than those before it took would only be cut off.
-        while len(drafts) < MOST_VOTES and (left := self.ceiling - call.spent) >= call.spent / len(drafts) > 0:
+        while len(drafts) < most and (left := self.ceiling - call.spent) >= call.spent / len(drafts) > 0:
             drafts.append(await self.draft.extend(call.start().forked(0, len(drafts), left)))
         winner = await background.in_thread(Join(drafts[0]).decide, drafts) if len(drafts) > 1 else drafts[0]
         call.candidates += drafts[1:]

@@ -1,11 +1,11 @@
 """s1's budget forcing: the first two times that the model would end its thinking, it reads "Wait" instead."""
 
-from rrs_program.evaluation.methods.one_pass import OnePass
+from rrs_program.evaluation.methods.one_pass import ThoughtEditor
 from rrs_program.transcript import END_THINK
 from rrs_program.writing.generation import Generation
 
 
-class S1(OnePass):
+class S1(ThoughtEditor):
     def goes_on(self, generation: Generation) -> bool:
         return True
 

@@ -43,7 +43,7 @@ _DAYS = 3660  # How far back the date of a run is looked for.
 def of_drafts(lm: dspy.BaseLM, settings: Settings, seed: int | None) -> dict[str, Any]:
     """What makes a draft the draft that it is."""
     client = Client(lm)
-    path = {"system": settings.system, "budget": settings.budget, "draft_share": settings.shares[0]}
+    path = {"system": settings.system, "budget": settings.budget, "draft_share": settings.draft_share}
     return client.describe() | path | _context(client, settings) | {"seed": seed} | _sampling(client.options)
 
 
@@ -150,7 +150,8 @@ def _phase(predictor: dspy.Predict, settings: Settings) -> dict[str, Any]:
 
 def _module(module: RRSModule) -> dict[str, Any]:
     changed = module.settings.model_dump(exclude_defaults=True)
-    settings = module.settings.model_dump(mode="json") | {name: None for name in _LATER if name not in changed}
+    settings = module.settings.model_dump(mode="json", exclude={"verifier_timeout"})
+    settings |= {name: None for name in _LATER if name not in changed}
     functions = module.tools.functions if module.tools else {}
     tools = {f"`{name}`": of_function(tool) or "built in" for name, tool in functions.items()} or None
     return settings | {"signature": _asked(module.task), "tool": tools} | _checks(module)

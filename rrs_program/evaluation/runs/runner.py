@@ -31,7 +31,7 @@ def default_concurrency(engine: Engine | None, settings: Settings, branches: flo
     """As many samples as fit in the KV cache, if the draft and all the branches on it use their whole share."""
     if not (engine and engine.capacity):
         return (engine and engine.slots) or _UNKNOWN_CAPACITY
-    budget, draft = min(settings.budget, engine.context or settings.budget), settings.shares[0]
+    budget, draft = min(settings.budget, engine.context or settings.budget), settings.split[0]
     sample = _PROMPT + branches * _CUES + budget * (draft + branches * (1 - draft))
     return max(1, min(engine.slots or MOST_CONCURRENT, int(engine.capacity // sample)))
 

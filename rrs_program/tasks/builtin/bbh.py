@@ -5,12 +5,14 @@ from typing import Any
 
 import dspy
 
+from rrs_program import MathAnswer
+
 COLUMNS = ("input", "target")
 
 
 class Signature(dspy.Signature):
     question: str = dspy.InputField()
-    answer: str = dspy.OutputField()
+    answer: MathAnswer = dspy.OutputField()
 
 
 def fields(row: dict[str, str]) -> dict[str, str]:

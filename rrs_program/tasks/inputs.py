@@ -1,0 +1,52 @@
+"""An input's value as text for the model: all of it, or a refusal."""
+
+import re
+from typing import Any
+
+from dspy.adapters.types.base_type import CUSTOM_TYPE_START_IDENTIFIER
+from dspy.adapters.utils import format_field_value
+from pydantic.fields import FieldInfo
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from rrs_program.errors import InputError
+
+_LEAVES_OUT = re.compile(r"\.\.\.|…| at 0x[0-9a-f]+>")
+
+
+def input_text(name: str, field: FieldInfo, value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    text = str(format_field_value(field, _in_full(name, value)))
+    if CUSTOM_TYPE_START_IDENTIFIER in text:
+        raise InputError(f"the input `{name}` holds an image, audio or file, and RRSModule takes text only")
+    return text
+
+
+def _in_full(name: str, value: Any) -> Any:
+    """DSPy would show an object that has no JSON form by its `str`, which leaves out most of a table or an array."""
+    foreign: list[Any] = []
+    refused: list[Any] = []
+
+    def expanded(part: Any) -> Any:
+        foreign.append(part)
+        whole = _whole(part)
+        if whole is None:
+            refused.append(part)
+        return whole
+
+    try:
+        plain = to_jsonable_python(value, fallback=expanded)
+    except (PydanticSerializationError, ValueError):
+        return value  # DSPy has its own way with these, such as bytes that are no text.
+    if refused:
+        kind = type(refused[0]).__name__
+        raise InputError(f"the input `{name}` holds a {kind}, which has no whole text: pass text, a list or a dict")
+    return plain if foreign else value
+
+
+def _whole(part: Any) -> Any:
+    for method in ("to_csv", "write_csv", "to_pylist", "tolist", "to_list"):  # pandas, Polars, Arrow, NumPy, torch.
+        if callable(getattr(part, method, None)):
+            return getattr(part, method)()
+    text = str(part)
+    return None if _LEAVES_OUT.search(text) else text

@@ -1,0 +1,102 @@
+"""Any other type, as JSON: lists, dicts, Pydantic models, dates and unions."""
+
+import json
+import re
+from functools import cached_property
+from typing import Any
+
+import dspy
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from rrs_program.tasks.outputs import exact_json
+from rrs_program.tasks.outputs.base import Output, Verbatim, is_a, members_of
+from rrs_program.tasks.outputs.shape import Schema, in_words
+
+_FENCED = re.compile(r"```\w*\n(.*)```", re.S)
+
+
+class Structure(Output):
+    @cached_property
+    def _json_schema(self) -> Schema:
+        return self.adapter.json_schema()
+
+    @cached_property
+    def schema(self) -> str:  # type: ignore[override]
+        """A type of DSPy's own takes more forms than its schema says."""
+        if any(member is Any or is_a(member, dspy.Type) for member in members_of(self.field.annotation)):
+            return ""
+        return json.dumps(_for_grammar(self._json_schema), ensure_ascii=False)
+
+    @property
+    def shape(self) -> str:
+        return in_words(self._json_schema)
+
+    @property
+    def is_list(self) -> bool:
+        return self._json_schema.get("type") == "array"
+
+    @property
+    def limits(self) -> str:
+        return ""  # They are part of its shape.
+
+    def parse(self, text: str) -> Any:
+        if isinstance(text, Verbatim):
+            return self._validated(str(text))
+        text = text.strip()
+        if fenced := _FENCED.fullmatch(text):
+            text = fenced[1].strip()
+        if not text and self.is_list:
+            return self._validated([])
+        try:
+            data = exact_json.load(text)
+        except ValueError:
+            if not text or text.startswith(("[", "{", '"')):
+                raise
+            data = text  # Such as a date without its quotes.
+        return self._validated(data)
+
+    def spell(self, value: Any) -> str:
+        return exact_json.dump(to_jsonable_python(value, by_alias=True, round_trip=True, fallback=str))
+
+    def _validated(self, data: Any) -> Any:
+        value = self.adapter.validate_json(json.dumps(data), by_name=True)
+        _refuse_lost_keys(data, value)
+        return value
+
+
+def _refuse_lost_keys(data: Any, value: Any) -> None:
+    """Pydantic drops a key that it does not know. Beside a field that was left out, that key was probably meant."""
+    if isinstance(value, BaseModel) and isinstance(data, dict) and not isinstance(value, dspy.Type):
+        fields = type(value).model_fields
+        left_out = fields.keys() - value.model_fields_set
+        if left_out and len(data) > len(value.model_fields_set):
+            raise ValueError(f"Input has an unknown key, and lacks {', '.join(sorted(left_out))}")
+        for name, field in fields.items():
+            _refuse_lost_keys(data.get(field.alias or name), getattr(value, name))
+    elif isinstance(value, list | tuple) and isinstance(data, list):
+        for given, member in zip(data, value, strict=False):
+            _refuse_lost_keys(given, member)
+    elif isinstance(value, dict) and isinstance(data, dict):
+        for given, member in zip(data.values(), value.values(), strict=False):
+            _refuse_lost_keys(given, member)
+
+
+def _for_grammar(schema: Schema) -> Schema:
+    """With no keys but a model's own, and without `uniqueItems`, which no grammar can hold and a set sees to."""
+    closed = {key: value for key, value in schema.items() if key != "uniqueItems"}
+    if "properties" in closed:
+        closed.setdefault("additionalProperties", False)
+    for key in ("properties", "$defs"):
+        if key in closed:
+            closed[key] = {name: _for_grammar(member) for name, member in closed[key].items()}
+    for key in ("anyOf", "oneOf", "prefixItems"):
+        if key in closed:
+            closed[key] = [_for_grammar(member) for member in closed[key]]
+    for key in ("items", "additionalProperties"):
+        if isinstance(closed.get(key), dict):
+            closed[key] = _for_grammar(closed[key])
+    if "oneOf" in closed:  # Pydantic's alternatives exclude each other already.
+        closed["anyOf"] = closed.pop("oneOf")
+        closed.pop("discriminator", None)
+    return closed

@@ -1,0 +1,147 @@
+"""Have the model reason freely, and then give an answer that is valid by construction where the engine allows."""
+
+from collections.abc import Sequence
+
+from rrs_program.engines.constraint import SPACE, Constraint, literally
+from rrs_program.tasks.formats import Format, Place
+from rrs_program.transcript import END_THINK
+from rrs_program.writing.generation import Generation
+
+_SCALAR_TOKENS, _OTHER_TOKENS = 12, 48
+"""What a long output leaves for each that follows it."""
+_PASSAGE, _REPEATS = 40, 3
+
+
+async def write_reply(generation: Generation, form: Format, markers: tuple[str, ...]) -> None:
+    """One request where the engine can start a grammar at the answer's opening, and else one more for each output."""
+    whole = Constraint(slots=tuple(place.slot for place in form.places)) if form.is_typed else None
+    if generation.client.honours(whole):
+        if await write_thought(generation, form):
+            generation.prompt = generation.prompt.past_stop()
+        elif generation.steps:
+            return
+        await generation.write(markers, constraint=whole)
+    elif form.is_typed and _can_constrain(generation, form.places) and not generation.prompt.hides_stops:
+        await generation.write_to_marker((*markers, form.places[0].opening))
+        await _write_after_reasoning(generation, form)
+    else:
+        await generation.write_to_marker(markers)
+
+
+async def write_thought(generation: Generation, form: Format) -> bool:
+    """Write the thinking apart, where a grammar would start at a mere mention of a tag. True if the reply is next."""
+    prompt = generation.prompt
+    may_think = prompt.in_thought or (prompt.can_be_probed and not prompt.thinks)
+    if not (may_think and form.is_typed and generation.client.honours(Constraint(slots=(form.places[0].slot,)))):
+        return False
+    return bool(await generation.write((END_THINK,))) and generation.prompt.stopped_on == END_THINK
+
+
+async def finish_answer(generation: Generation, form: Format) -> None:
+    """An answer that was cut off takes the tokens that were kept for forcing one. They could not hold it anew."""
+    if not generation.steps or generation.steps[-1].finish_reason != "length" or not generation.prompt.can_prefill:
+        return
+    begun = form.unfinished(generation.prompt.reply)
+    if begun is None or (len(begun) > _PASSAGE and begun.count(begun[-_PASSAGE:]) >= _REPEATS):
+        return
+    generation.budget = generation.budget.reserving(0)
+    await generation.write()
+
+
+async def force(generation: Generation, form: Format, errors: Sequence[str] = ()) -> tuple[str, str]:
+    """Have the model answer at once. Returns what it said, if there was room, and the closing that it lacks."""
+    before = generation.prompt
+    needed = generation.budget.tokens if form.may_be_long else form.reserve
+    generation.budget = generation.budget.for_forcing(needed, before.thinking_allowance)
+    is_whole = form.read(before.reply, before.cut_off) is not None  # Then the model was cut off while it reconsidered.
+    kept = form.sound_parts(before.reply) if before.can_prefill and not is_whole else {}
+    if kept or _can_constrain(generation, form.places):
+        generation.prompt, _ = before.forcing("", "", ())
+        lead = form.brief_lead if before.cut_off else form.lead
+        if await _write_places(generation, form.places, lead, kept, forced=True):
+            return generation.prompt.written, ""
+    else:
+        generation.prompt, stop = before.forcing(form.lead, " ".join([*errors, form.demand]), form.stop)
+        constraint = form.constraint if generation.client.honours(form.constraint) else None
+        if await generation.write(stop, forced=True, constraint=constraint):
+            return generation.prompt.forced(form.lead, form.close)
+    generation.prompt = before
+    return "", ""
+
+
+async def _write_after_reasoning(generation: Generation, form: Format) -> None:
+    prompt, opening = generation.prompt, form.places[0].opening
+    if not generation.steps or prompt.cut_off or prompt.in_thought:
+        return
+    if prompt.stopped_on == opening:
+        generation.prompt = prompt.past_stop()
+        lead = ""
+    elif prompt.shows_stops or form.read(prompt.reply) is not None:
+        return
+    else:  # The engine does not say whether the model wrote the opening or ended.
+        lead = opening if prompt.written[-1:].isspace() else f"\n{opening}"
+    generation.budget = generation.budget.reserving(0)
+    await _write_places(generation, form.places, lead, {}, forced=False)
+
+
+async def _write_places(
+    generation: Generation, places: Sequence[Place], lead: str, kept: dict[str, str], forced: bool
+) -> bool:
+    """A request for each output that is not `kept`, with the tags written by RRS. False if there was room for none."""
+    requests = len(generation.steps)
+    opening = lead
+    for number, place in enumerate(places):
+        later = places[number + 1 :]
+        next_opening = f"\n{later[0].opening}" if later else ""
+        if place.output.name in kept:
+            generation.say(opening + kept[place.output.name] + place.close)
+            opening = next_opening
+            continue
+        limit = _limit(generation, [other for other in later if other.output.name not in kept])
+        if not await _write_value(generation, place, opening, next_opening, limit, forced):
+            break
+        opening = "" if next_opening and generation.prompt.written.endswith(next_opening) else next_opening
+    return len(generation.steps) > requests
+
+
+async def _write_value(
+    generation: Generation, place: Place, opening: str, next_opening: str, limit: int, forced: bool
+) -> bool:
+    """False if the value was cut off. Half a value is never closed, so it is never read."""
+    constraint = _constraint(generation, place, opening)
+    is_pattern = bool(constraint and constraint.pattern)
+    generation.say(opening[:-1] if is_pattern else opening)
+    stop = () if constraint else tuple(filter(None, (place.close, next_opening)))
+    completion = await generation.write(stop, limit, forced=forced, constraint=constraint)
+    if completion is None:
+        return False
+    if completion.stopped_on:
+        generation.prompt = generation.prompt.past_stop()
+    elif not (is_pattern and completion.text.endswith(place.close)):
+        if generation.prompt.cut_off:
+            generation.candidate.note(f"the output `{place.output.name}` was cut off")
+            return False
+        generation.say(place.close)
+    return True
+
+
+def _constraint(generation: Generation, place: Place, opening: str) -> Constraint | None:
+    """A pattern spans from the opening's last character to the close, because a model's tokens do: `{-`, `2}`."""
+    output = place.output
+    options = []
+    if output.pattern:
+        before, after = literally(opening[-1:]), literally(place.close)
+        options.append(Constraint(pattern=f"{before}{SPACE}({output.pattern}){SPACE}{after}"))
+    if output.schema:
+        options.append(Constraint(schema=output.schema))
+    return next(filter(generation.client.honours, options), None)
+
+
+def _can_constrain(generation: Generation, places: Sequence[Place]) -> bool:
+    return any(_constraint(generation, place, place.opening) for place in places)
+
+
+def _limit(generation: Generation, later: Sequence[Place]) -> int:
+    left = generation.budget.left
+    for_later = sum(_SCALAR_TOKENS if place.output.pattern else _OTHER_TOKENS for place in later)
+    return max(left - for_later, left // (len(later) + 1), 1)
