@@ -56,7 +56,8 @@ def resembles(output: str, draft: Candidate) -> bool:
     if not _is_data(answer, draft.call.problem) or not _is_data(output, draft.call.problem):
         return False
     ours, theirs = Counter(_words(output)), Counter(_words(answer))
-    has_no_new_words = ours.keys() <= {*theirs, *_words(draft.call.problem)}
+    known = {*theirs, *_words(draft.call.problem)}
+    has_no_new_words = all(word in known or word.isdigit() for word in ours)
     return has_no_new_words and 2 * (ours & theirs).total() > theirs.total()
 
 

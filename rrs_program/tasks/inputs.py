@@ -16,7 +16,10 @@ _LEAVES_OUT = re.compile(r"\.\.\.|…| at 0x[0-9a-f]+>")
 def input_text(name: str, field: FieldInfo, value: Any) -> str:
     if isinstance(value, str):
         return value
-    text = str(format_field_value(field, _in_full(name, value)))
+    value = _in_full(name, value)
+    if isinstance(value, list) and not all(isinstance(member, str) for member in value):
+        value = tuple(value)  # For a `str` field, DSPy numbers a list's members, and takes each for a text.
+    text = str(format_field_value(field, value))
     if CUSTOM_TYPE_START_IDENTIFIER in text:
         raise InputError(f"the input `{name}` holds an image, audio or file, and RRSModule takes text only")
     return text

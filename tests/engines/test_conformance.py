@@ -7,13 +7,14 @@ import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 import dspy
 import httpx
 import psutil
 import pytest
 from dspy.utils.exceptions import LMError
+from pydantic import BaseModel, Field
 
 from rrs_program import RRSError, RRSModule, connect, evaluate
 from rrs_program.engines import background
@@ -153,6 +154,28 @@ def test_a_draft_that_is_cut_off_is_forced_to_answer(real):
     reflection = module(problem=COUNT, lm=real.lm(temperature=0)).reflection
     draft, forced = reflection.steps[:2]
     assert draft.finish_reason == "length" and forced.forced and forced.cue.endswith("\\boxed{") and forced.text
+
+
+class Pet(BaseModel):
+    colour: Literal["red", "deep blue"]
+    legs: int = Field(ge=0, le=8)
+
+
+class Describe(dspy.Signature):
+    text: str = dspy.InputField()
+    stars: int = dspy.OutputField(ge=1, le=5)
+    tame: bool = dspy.OutputField()
+    pet: Pet = dspy.OutputField()
+
+
+def test_typed_outputs_are_valid_by_construction(real):
+    """The demonstration has the model open the first tag by itself, and then write what no type allows."""
+    module = RRSModule(Describe, budget=200, when="unsure", min_confidence=0)
+    module.initial.demos = [{"text": "A cat.", "stars": "many", "tame": "so so", "pet": "a cat"}] * 2
+    result = module(text="A dog.", lm=real.lm(temperature=0))
+    assert result.stars in range(1, 6) and isinstance(result.tame, bool) and isinstance(result.pet, Pet)
+    assert not any(step.forced for step in result.reflection.steps)
+    assert len(result.reflection.steps) == (4 if real.name in ("llama.cpp", "ollama") else 1)
 
 
 def test_a_stream_spells_the_steps(real):

@@ -2,6 +2,7 @@
 
     PYTHONPATH=OLD:. python -P - programs < tests/released/write.py    # programs-1, with fdcfd4b
     PYTHONPATH=OLD:. python -P - defaults < tests/released/write.py    # defaults-1: fdcfd4b, defaults-2: 34e5aeb
+    PYTHONPATH=OLD:. python -P - typed < tests/released/write.py       # typed-2, with ff30c24
 
 It is read from standard input so that the pickled functions name no file. Three things are changed afterwards: the
 server's port becomes 00000, which the tests replace with their own; MLflow's `artifact_path` becomes relative; and the
@@ -87,9 +88,23 @@ def defaults(server):
     return out.parent
 
 
+def typed(server):
+    (out := HERE / "typed-2").mkdir()
+    Desk().save(out / "parent", save_program=True)
+    Desk().save(out / "parent.json")
+    RRSModule("question -> answer").save(out / "boxed", save_program=True)
+    examples = [{"ticket": "It crashes.", "label": "bug", "urgency": 4}]
+    server.script = lambda ask: "<label>bug</label><urgency>4</urgency>"
+    evaluate(examples, out / "run", signature=Sort, lm=connect(url=server.url), track=False, progress=False)
+    for path in (out / "run").iterdir():
+        if path.suffix not in (".json", ".jsonl"):
+            path.unlink()
+    return out
+
+
 if __name__ == "__main__":
     with Scripted() as server:
-        written = {"programs": programs, "defaults": defaults}[sys.argv[1]](server)
+        written = {"programs": programs, "defaults": defaults, "typed": typed}[sys.argv[1]](server)
     for path in filter(Path.is_file, written.rglob("*")):
         data = path.read_bytes().replace(server.url.encode(), b"http://127.0.0.1:00000")
         path.write_bytes(data.replace(sys.prefix.encode(), b"venv".ljust(len(sys.prefix), b"_")))

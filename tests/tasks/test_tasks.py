@@ -10,7 +10,13 @@ from tests.scripted import by_phase
 
 @pytest.mark.parametrize(
     ("signature", "kind"),
-    [("q -> answer", "math"), ("q -> answer: int", ""), ("q -> essay", ""), ("q -> program: dspy.Code", "code")],
+    [
+        ("problem -> answer", "math"),
+        ("q -> answer", ""),
+        ("q -> answer: int", ""),
+        ("q -> essay", ""),
+        ("q -> program: dspy.Code", "code"),
+    ],
 )
 def test_a_signatures_task(signature, kind):
     assert task_for_signature(signature).kind == RRSModule(signature).deepcopy().task.kind == kind

@@ -32,6 +32,7 @@ def read(result, threshold=None):
         ((False, None), (False, None, "")),
         ((False, ["f"]), (False, None, "['f']")),
         ({"passed": False, "feedback": "f"}, (False, None, "f")),
+        ({"passed": False, "score": 2}, (False, 2, "")),
         (0, (False, 0, "")),
         (1, (True, 1, "")),
         (-2.5, (False, -2.5, "")),
@@ -67,10 +68,15 @@ def test_the_threshold_decides_for_a_score_with_no_verdict(result, threshold, pa
     ("result", "cause"),
     [
         (dspy.Prediction(ok=False), "no `score`, only: ok"),
+        ({"ok": False}, "no `passed` and no `score`, only: ok"),
+        ({"passed": "no"}, "must be True or False, not 'no'"),
+        *((shape, "could mean a pass or a failure") for shape in ([False], [], "Wrong total", "", (False,))),
+        *((shape, "could mean a pass or a failure") for shape in ((True, False), ("no", "why"), ValueError("f"))),
+        (np.array([True, False]), "could mean a pass or a failure"),
         (dspy.Prediction(score="high"), "one number, not 'high'"),
         (dspy.Prediction(score=np.zeros(2)), "one number"),
     ],
-    ids=range(3),
+    ids=repr,
 )
 def test_a_result_that_is_no_score_is_refused(result, cause):
     with pytest.raises(RRSError, match=cause):

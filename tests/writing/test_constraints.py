@@ -1,4 +1,4 @@
-"""A forced `Literal`, enum or Pydantic output is held to its type, where the engine can do that."""
+"""Typed outputs are held to their types, where the engine can do that."""
 
 import json
 import logging
@@ -9,19 +9,18 @@ from typing import Literal
 import dspy
 import pytest
 from pydantic import BaseModel, Field
-from rrs_program.tasks.constraints import forced_fields
 
 from rrs_program import RRSModule, connect
-from rrs_program.engines.base import Constraint
 from rrs_program.engines.client import Client, Position
+from rrs_program.engines.constraint import Constraint, Slot
 from rrs_program.engines.http import Server
 from rrs_program.tasks.formats import format_for
 from rrs_program.transcript import Message, Transcript
-from tests.scripted import by_phase
-from tests.servers import MODEL
+from tests.scripted import Scripted, by_phase
 
 ODD = Literal["C++ (new)", "U.S.", "$5", "a-b/c é", "日本語", 'say "x"', "a\\b", "[1|2]*"]
 QUESTION = "Ann is 31, and likes red."
+ENDLESS = " ".join(map(str, range(900)))
 
 
 class Colour(Enum):
@@ -33,8 +32,8 @@ class Pet(BaseModel):
     legs: int = Field(ge=0, le=8)
 
 
-class Tags(BaseModel):
-    tags: set[str]
+class Odd(BaseModel):
+    word: str = Field(json_schema_extra={"pattern": "(?=a)a"})
 
 
 def giving(**outputs):
@@ -42,32 +41,51 @@ def giving(**outputs):
     return dspy.Signature({"q": (str, dspy.InputField())} | fields)
 
 
-def fields_of(**outputs):
-    return forced_fields(format_for(giving(**outputs).output_fields))
-
-
 def grammars(server):
-    return [ask.sampling.get("regex") or ask.sampling.get("json_schema") for ask in server.asks]
+    kinds = ("regex", "json_schema", "structural_tag")
+    return [next(filter(None, map(ask.sampling.get, kinds)), None) for ask in server.asks]
 
 
-def draft_only(signature):
-    return RRSModule(signature, budget=400, cycle="critique-only")
+def draft_only(signature, **options):
+    return RRSModule(signature, **{"budget": 400, "when": "unsure", "min_confidence": 0} | options)
 
 
 @pytest.mark.parametrize("kind", [ODD, ODD | None, Colour, Colour | Literal[3], Literal[1, 10], Literal["a", "A"]])
 @pytest.mark.parametrize("beside", [{}, {"n": int | None}], ids=["alone", "tagged"])
 def test_every_choice_matches_the_regex_and_reads_as_a_value_of_its_own(kind, beside):
     form = format_for(giving(out=kind, **beside).output_fields)
-    constraint = forced_fields(form)[0].constraint
-    assert all(re.fullmatch(constraint.regex, choice) for choice in constraint.choices)
-    assert len({form.read(form.lead + choice)["out"] for choice in constraint.choices}) == len(constraint.choices) > 1
+    output, _, close = form.places[0]
+    assert all(re.fullmatch(output.pattern, choice) for choice in output.choices)
+    assert len({form.read(form.lead + choice + close)["out"] for choice in output.choices}) == len(output.choices) > 1
 
 
-@pytest.mark.parametrize("outputs", [{"answer": str}, {"n": int}, {"a": bool, "b": list[int]}, {"code": dspy.Code}])
-def test_other_outputs_are_forced_in_one_request_without_a_constraint(scripted, outputs):
+def test_a_draft_carries_its_grammar_and_is_one_request(scripted):
+    server = scripted(by_phase("She said so. <why>Her words.</why><ages>[31]</ages>"))
+    assert draft_only(giving(why=str, ages=list[int]))(q="q").ages == [31]
+    (tag,) = grammars(server)
+    assert json.loads(tag)["format"]["triggers"] == ["<why>", "<ages>"] and '"items": {"type": "integer"}' in tag
+
+
+def test_thinking_is_free_of_the_grammar(scripted, thinking_model):
+    reply = "I need an <out> tag.</think>\n\n<out>red</out><n>1</n>"
+    server = scripted(lambda ask: ask.rest_of(reply), model=thinking_model)
+    result = draft_only(giving(out=Colour, n=int))(q="q")
+    assert result.out is Colour.RED and not result.reflection.notes
+    assert list(map(bool, grammars(server))) == [False, True] and server.asks[1].prompt.endswith("tag.</think>")
+
+
+@pytest.mark.parametrize("outputs", [{"answer": str}, {"a": str, "b": str}, {"code": dspy.Code}])
+def test_text_is_forced_in_one_request_without_a_constraint(scripted, outputs):
     server = scripted(by_phase("Hm."))
     steps = draft_only(giving(**outputs))(q="q").reflection.steps
     assert [step.forced for step in steps if step.phase == "initial"] == [False, True] and not any(grammars(server))
+
+
+def test_a_number_in_a_box_is_free_at_first_and_then_asked_for_again(scripted):
+    server = scripted(by_phase("\\boxed{12 + 30}", forced="{-42}"))
+    assert draft_only(giving(n=int))(q="q").n == -42
+    free, pattern = grammars(server)
+    assert free is None and re.fullmatch(pattern, "{-1,250}") and not re.fullmatch(pattern, "{1.5}")
 
 
 @pytest.mark.parametrize("engine", ["litellm", "litellm-chat"])
@@ -78,54 +96,62 @@ def test_an_engine_that_cannot_constrain_forces_in_one_request(scripted, engine)
     assert len(server.phase("initial", forced=True)) == 1 and not any(grammars(server))
 
 
-def test_each_field_is_forced_under_its_own_constraint(scripted):
-    replies = ["Hm.", "Because.</why> And more.", "red</out>", "12</n>", '{"colour": "red", "legs": 4}', "Fine."]
-    server = scripted(lambda ask: replies.pop(0))
-    result = draft_only(giving(why=str, out=Colour, n=int, pet=Pet))(q="q")
+def test_a_chat_is_told_why_it_is_asked_again(scripted):
+    server = scripted(
+        by_phase('<n>{"count": 3 * 12}</n>', forced='<n>{"count": 36}</n>'), lm={"engine": "litellm-chat"}
+    )
+    assert draft_only(giving(n=dict[str, int]))(q="q").n == {"count": 36}
+    assert "`n`: Input should be JSON" in server.asks[1].prompt
+
+
+def test_vllm_is_sent_each_outputs_constraint():
+    replies = ["She said so.\n<out> wrong", ">red</out>", "[31]"]
+    with Scripted(lambda ask: replies.pop(0)) as server:
+        server.is_sglang, server.card = False, {"owned_by": "vllm"}
+        result = draft_only(giving(out=Colour, ages=list[int]))(q="q", lm=connect(url=server.url))
+    assert (result.out, result.ages) == (Colour.RED, [31]) and not result.reflection.notes
+    free, choice, ages = (ask.body.get("structured_outputs") for ask in server.asks)
+    assert free is None and re.fullmatch(choice["regex"], ">deep blue</out>")
+    assert ages == {"json": {"items": {"type": "integer"}, "type": "array"}}
+
+
+def test_each_output_is_forced_under_its_own_constraint(scripted):
+    replies = ["Hm.", "Because.</why> And more.", ">red</out>", ">12</n>", '{"colour": "red", "legs": 4}']
+    server = scripted(lambda ask: replies.pop(0) if replies else "Verdict: correct")
+    result = RRSModule(giving(why=str, out=Colour, n=int, pet=Pet))(q="q")
     assert (result.why, result.out, result.n, result.pet) == ("Because.", Colour.RED, 12, Pet(colour="red", legs=4))
-    assert grammars(server)[:4] == [None, None, "(red</out>|deep blue</out>)", "-?[0-9]+</n>"]
-    assert json.loads(grammars(server)[4]) == Pet.model_json_schema() and grammars(server)[5] is None
+    _, text, choice, number, pet, critique = grammars(server)
+    assert text is critique is None and json.loads(pet) == Pet.model_json_schema() | {"additionalProperties": False}
+    assert re.fullmatch(choice, ">red</out>") and re.fullmatch(number, ">-12</n>")
     written = '<why>Because.</why>\n<out>red</out>\n<n>12</n>\n<pet>{"colour": "red", "legs": 4}</pet>'
     assert written in server.phase("critique")[0].prompt
 
 
-def test_a_long_text_leaves_room_for_the_label_after_it(scripted):
-    scripted(lambda ask: "red</out>" if ask.sampling.get("regex") else " ".join(map(str, range(900))))
+def test_only_the_unreadable_output_is_asked_for_again(scripted):
+    replies = ["<why>Three dozen.</why><counts>[3 * 12]</counts>", "[36]"]
+    server = scripted(lambda ask: replies.pop(0))
+    result = draft_only(giving(why=str, counts=list[int]))(q="q")
+    assert (result.why, result.counts, len(server.asks)) == ("Three dozen.", [36], 2)
+
+
+def test_half_a_text_is_no_answer(scripted):
+    scripted(lambda ask: ">red</out>" if ask.sampling.get("regex") else ENDLESS)
     result = draft_only(giving(why=str, out=Colour))(q="q")
-    assert result.out is Colour.RED and result.why.startswith("0 1 2") and result.reflection.tokens <= 400
-    assert "the forced `why` was cut off" in result.reflection.notes
+    assert result.why is None and result.reflection.tokens <= 400
+    assert "the output `why` was cut off" in result.reflection.notes
 
 
 def test_half_a_text_does_not_replace_a_whole_one(scripted):
-    endless = " ".join(map(str, range(900)))
-    scripted(by_phase(f"<why>Whole.</why><out>red</out> {endless}", forced=endless))
+    scripted(by_phase(f"<why>Whole.</why><out>red</out> {ENDLESS}", forced=ENDLESS))
     assert draft_only(giving(why=str, out=Colour))(q="q").why == "Whole."
-
-
-@pytest.mark.parametrize(
-    ("kind", "text", "rest"),
-    [
-        (Colour, "deep", " blue</x>"),
-        (Literal["very good", "very bad"], "very", None),
-        (Literal[1, 10], "1", None),
-        (int, "12", None),
-        (int, "12<", "/x>"),
-        (str, "a <", None),
-        (str, "a</", "x>"),
-        (list[str], '["a"]', "</x>"),
-        (list[str], '["a <', None),
-        (int | None, "12", None),
-    ],
-)
-def test_a_value_that_was_cut_off_counts_only_if_it_could_end_no_other_way(kind, text, rest):
-    assert fields_of(x=kind, out=Colour)[0].rest(text, cut_off=True) == rest
 
 
 def test_a_constraint_is_part_of_the_requests_key(scripted):
     client = Client(scripted().lm)
     request = client.prompt(Transcript((Message("user", "q"),))), Position("initial", 0, 0, 1), 8, ()
-    constraints = [None, Constraint(("a", "b")), Constraint(("a", "c")), Constraint(schema="{}")]
-    assert len({client.key(*request, constraint) for constraint in constraints}) == 4
+    constraints = [None, Constraint("a|b"), Constraint("a|c"), Constraint(schema="{}")]
+    constraints += [Constraint(slots=(Slot("<a>", "</a>", pattern),)) for pattern in "12"]
+    assert len({client.key(*request, constraint) for constraint in constraints}) == 6
 
 
 def test_a_server_without_grammars_is_sent_none(scripted, monkeypatch):
@@ -137,7 +163,7 @@ def test_a_server_without_grammars_is_sent_none(scripted, monkeypatch):
 
 def cut_short(signature):
     """The draft ends after a few tokens, so that its answer has to be forced."""
-    module = draft_only(signature)
+    module = RRSModule(signature, budget=400, cycle="critique-only")
     module.initial.update_config(max_tokens=32)
     module.critique.update_config(max_tokens=1)
     return module
@@ -156,9 +182,11 @@ def test_real_sglang_obeys_and_keeps_its_cache(sglang_url, outputs):
 def test_real_sglang_refuses_a_schema_once_and_the_answer_is_still_forced(sglang_url, caplog):
     lm = connect(url=sglang_url, temperature=0)
     with caplog.at_level(logging.WARNING, "rrs_program"):
-        results = [cut_short(giving(out=Tags))(q=QUESTION, lm=lm) for _ in range(2)]
-    assert all(result.reflection.steps[1].forced and result.reflection.steps[1].text for result in results)
-    assert caplog.text.count("its grammar was refused") == 1 and "uniqueItems" in caplog.text
+        for _ in range(2):
+            caplog.clear()
+            steps = cut_short(giving(out=Odd))(q=QUESTION, lm=lm).reflection.steps
+            assert steps[1].forced and steps[1].text
+            assert ("its grammar was refused" in caplog.text) == (_ == 0)
 
 
 def test_the_frontend_constrains_choices_and_sends_no_schema(sglang_url):
@@ -170,12 +198,4 @@ def test_the_frontend_constrains_choices_and_sends_no_schema(sglang_url):
 
     state = run(giving(out=ODD, n=int))
     assert state["out"] in ODD.__args__ and isinstance(state["n"], int)
-    assert run(giving(out=Tags))["reflection"].steps[1].forced
-
-
-@pytest.mark.model
-def test_the_local_engine_keeps_to_the_choices():
-    lm = connect(MODEL, temperature=1.5, seed=0)
-    result = cut_short(giving(out=ODD, colour=Colour | None, sure=bool))(q=QUESTION, lm=lm)
-    assert result.out in ODD.__args__ and isinstance(result.sure, bool)
-    assert sum(step.forced for step in result.reflection.steps) == 3
+    assert run(giving(out=Pet))["reflection"].steps[1].forced

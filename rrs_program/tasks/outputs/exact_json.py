@@ -23,7 +23,7 @@ _COMMAND = re.compile(
 # These may as well be a line break or a tab, and count only beside other LaTeX.
 _SHORT_COMMAND = re.compile(r"\\(?:n(?:e|u|i|ot|eg|mid)|t(?:o|op|an|anh)|rm)(?![A-Za-z])")
 _FORMULA = re.compile(r"\$(?!\d)[^$]*\\[^$]*\$")
-_DRIVE = re.compile(r'"[C-H]:\\[^\\]')
+_DRIVE = re.compile(r'"[C-H]:\\(?![\\"]|u[0-9a-f]{4})')
 _LONGEST_LITERAL = 100_000
 
 
