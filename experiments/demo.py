@@ -41,7 +41,7 @@ def commands(model, budget):
     shared = ["--model", model, "--seed", "0", *(["--precision", "int8"] if model == THINKER and on_cpu() else [])]
     compared = ["--limit", "8", "--no-thinking"] if model == THINKER else ["--limit", "24"]
     return (
-        ["solve", PROBLEM, *shared, "--budget", alone],
+        ["solve", PROBLEM, *shared, "--budget", alone, "--shares", "70,10,20"],  # So that every phase is seen.
         ["eval", "practice", *shared, "--budget", each, *compared, "--out", f"runs/demo-{Path(model).name}-{each}"],
     )
 

@@ -27,6 +27,7 @@ FENCE = re.compile(
 REPLACED = {
     r"http://127\.0\.0\.1:3000[01]": "{url}",
     r"HuggingFaceTB/SmolLM3-3B": MODEL,
+    r", thinking=False": "",
     r"\bbudget=\d+": "budget=16",
     r"\blimit=\d\b": "limit=2",
     r"\blimit=\d\d+": "limit=6",

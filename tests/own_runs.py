@@ -33,7 +33,7 @@ def sql_run(folder, problems=8, **options):
     def script(ask):
         number = number_in(ask)
         if ask.phase == "critique":
-            return "The question asks for every column."
+            return "The question asks for every column.\nVerdict: incorrect"
         right = number >= 4 if ask.phase == "initial" else number not in (3, 7)
         return f"It reads the table.\n<sql>{query(number, '*' if right else 'id')}</sql>"
 
@@ -52,7 +52,7 @@ def scored_run(folder, shift=0, factor=1, **options):
 
     def script(ask):
         if ask.phase == "critique":
-            return "Count again."
+            return "Count again.\nVerdict: incorrect"
         count = [(3, 8), (9, 6), (10, 10), (0, 10)][number_in(ask) % 4][ask.phase == "revise"]
         return f'<count>{count}</count>\n<tags>["$a$", "b"]</tags>\n<reason>Line one.\n  Line *two*.</reason>'
 
@@ -88,7 +88,7 @@ def program_run(folder, problems=12, **options):
         if "<keywords>" in ask.prompt:
             return f"<keywords>\nsums, parts, No. {number}\n</keywords>"
         if ask.phase == "critique":
-            return "One part was missed."
+            return "One part was missed.\nVerdict: incorrect"
         if "<total>" not in ask.prompt:
             return "Plan first. <steps>Add the parts.</steps>"
         return f"Adding up. <total>{number + (ask.phase == 'revise' and number > 0)}</total>"

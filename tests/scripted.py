@@ -72,7 +72,9 @@ def by_phase(initial="\\boxed{1}", critique="It is wrong.", revise="\\boxed{2}",
     def script(ask):
         reply = replies["forced" if ask.forced else ask.phase]
         reply = reply.pop(0) if isinstance(reply, list) else reply
-        return reply(ask) if callable(reply) else reply
+        reply = reply(ask) if callable(reply) else reply
+        first = (ask.sampling.get("regex") or "").removeprefix("\\")[:1]  # A value's pattern starts with { or >.
+        return first + reply.removeprefix(first) if isinstance(reply, str) else reply
 
     return script
 

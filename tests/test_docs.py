@@ -19,7 +19,7 @@ import typer
 from rrs_program.cli import app
 from tests.docs_examples import FENCE, ROOT, blocks, commands
 
-PAGES = [ROOT / "README.md", ROOT / "signatures/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "signatures/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 RUN = ("python", "sh")
 
 

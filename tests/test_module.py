@@ -142,7 +142,7 @@ def test_refine_passes_its_hints_on(scripted):
 
 
 def test_a_variant_holds_only_wording_and_settings_and_fits_any_signature(scripted, tmp_path):
-    server = scripted(by_phase("<n>1</n><why>a</why>", revise="<n>2</n><why>b</why>"))
+    server = scripted(by_phase("<n>1</n><why>a</why>", "Verdict: incorrect", revise="<n>2</n><why>b</why>"))
     module = RRSModule(dspy.Signature("problem -> answer", "The first user's own."), placement="turn")
     module.critique.signature = module.critique.signature.with_instructions("Mind {{x}} and é.")
     module.revise.signature = module.revise.signature.with_instructions("")
@@ -154,7 +154,7 @@ def test_a_variant_holds_only_wording_and_settings_and_fits_any_signature(script
     assert other(a="x", b="y").n == 2 and (other.settings.placement, other.settings.budget) == ("turn", 600)
     assert "The second user's own." in server.asks[0].prompt
     assert server.asks[1].cue.startswith("[CRITIQUE] Mind {{x}} and é.")
-    assert server.asks[2].cue.startswith("[REVISE] End with your final answer")
+    assert server.asks[2].cue.startswith("[REVISE] Write the final answer")
 
     path.write_text(text)
     (stock := RRSModule()).load(path)
@@ -167,7 +167,7 @@ def test_a_variant_holds_only_wording_and_settings_and_fits_any_signature(script
         ("", "Invalid JSON"),
         ("[" * 100000, "Invalid JSON"),
         ('{"initial": 1}', "initial"),
-        (variant_text(RRSModule()).replace('"format_version": 2', '"format_version": 99'), "newer RRS"),
+        (variant_text(RRSModule()).replace('"format_version": 3', '"format_version": 99'), "newer RRS"),
         (variant_text(RRSModule()).replace('"settings": {', '"settings": {"forks": 0, '), "forks=0"),
     ],
     ids=range(5),

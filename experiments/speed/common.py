@@ -10,6 +10,7 @@ from urllib.request import urlopen
 
 from rrs_program import evaluate
 from rrs_program.evaluation.runs.store import Run
+from rrs_program.settings import PAPER_SHARES
 
 # Small budgets make most revisions forced, and the warning about that is beside the point here.
 logging.getLogger("rrs_program.evaluation.runs.progress").setLevel(logging.ERROR)
@@ -26,7 +27,8 @@ def flush(url):
 def evaluated(lm, options, **more):
     """The seconds that `evaluate` takes for the full cycle, and the steps of each result."""
     with tempfile.TemporaryDirectory() as out:
-        settings = {"limit": options.problems, "budget": options.budget, "seed": options.seed} | more
+        settings = {"limit": options.problems, "budget": options.budget, "shares": PAPER_SHARES, "seed": options.seed}
+        settings |= more
         start = time.perf_counter()
         evaluate("practice", out, lm=lm, methods=["rrs"], track=False, progress=False, **settings)
         seconds = time.perf_counter() - start

@@ -8,6 +8,7 @@ import sglang as sgl
 
 from experiments.speed.common import flush, spread
 from rrs_program import RRSModule, connect, load_problems
+from rrs_program.settings import PAPER_SHARES
 
 FORKS = 4
 
@@ -31,7 +32,7 @@ def by_hand(s, steps):
 def measure(options):
     sgl.global_config.enable_precache_with_tracing = False
     lm, backend = connect(url=options.url), sgl.RuntimeEndpoint(options.url)
-    module = RRSModule(budget=options.budget, forks=FORKS)
+    module = RRSModule(budget=options.budget, shares=PAPER_SHARES, forks=FORKS)
     problems = load_problems("practice", limit=max(1, options.problems // FORKS))
 
     async def ours():

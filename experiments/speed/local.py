@@ -7,11 +7,12 @@ import dspy
 from experiments.speed.common import spread
 from rrs_program import RRSModule, connect, load_problems
 from rrs_program.engines.bridge import engine_of
+from rrs_program.settings import PAPER_SHARES
 
 
 def measure(options):
     lm = connect(options.model, ignore_eos=True, seed=options.seed)
-    module, template = RRSModule(budget=options.budget), engine_of(lm).template
+    module, template = RRSModule(budget=options.budget, shares=PAPER_SHARES), engine_of(lm).template
     problems, excess = load_problems("practice", limit=8), []
 
     def rate(threads, run):

@@ -73,6 +73,9 @@ class Json(Format):
     def errors(self, reply: str) -> list[str]:
         return self._checked(reply)[1]
 
+    def write(self, values: Values) -> str:
+        return str(values["answer"])
+
     def _checked(self, reply: str) -> tuple[str, list[str]]:
         """Models put JSON in a code fence, or after a sentence."""
         reply = reply.replace(BREAK, "").strip()

@@ -10,6 +10,7 @@ from rrs_program.evaluation.data.examples import Asking, Problems, gather, liste
 from rrs_program.integrations.loading import load_variant
 from rrs_program.module import RRSModule
 from rrs_program.tasks import MATHEMATICS, OwnTask, Rules, Task, task_for_signature, task_of
+from rrs_program.tasks.maths import Mathematics
 
 Start = str | Path | RRSModule | None
 
@@ -50,7 +51,10 @@ def asked_as(task: Task, module: RRSModule) -> Task:
     """How the module asks a problem of that task: by its own signature if that suits, and else by the task's."""
     if isinstance(task, OwnTask):
         return module.task if _suits(module, task) else task_for_signature(task.signature)
-    return task if module.task.kind == MATHEMATICS.kind != task.kind else module.task
+    is_text = not module.task.kind and [field.annotation for field in module.task.outputs.values()] == [str]
+    if task.kind == MATHEMATICS.kind:
+        return Mathematics(module.signature) if is_text else module.task
+    return task if is_text or module.task.kind == MATHEMATICS.kind else module.task
 
 
 def _is_general(module: RRSModule) -> bool:

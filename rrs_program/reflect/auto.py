@@ -61,7 +61,7 @@ def _programs(task: Task, verified: bool) -> tuple[Evidence, ...]:
         return ("program",)
     if verified and isinstance(output, Structure) and output.is_list:
         return ("program",)
-    if verified and isinstance(output, Text):
+    if verified and isinstance(output, Text) and not output.is_code:
         return ("program-for-data",)
     return ()
 

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+_TOO_LONG_FOR_CHANCE = 200  # Characters.
+
 
 class Branches:
     """Leaving its `async with` aborts those that still run."""
@@ -113,7 +115,12 @@ class Branches:
     def are_copies(self) -> bool:
         """Whether every branch wrote the same text, too often or at too great a length for chance."""
         texts = ["".join(step.text for step in self._steps(fork)) for fork in self.finished]
-        if len(texts) < 2 or len(set(texts)) > 1 or not texts[0].strip() or (len(texts) < 4 and len(texts[0]) < 200):
+        if (
+            len(texts) < 2
+            or len(set(texts)) > 1
+            or not texts[0].strip()
+            or (len(texts) < 4 and len(texts[0]) < _TOO_LONG_FOR_CHANCE)
+        ):
             return False
         note = f"{len(texts)} branches wrote the same text, and count as one: does the server sample and obey seeds?"
         logger.warning("All %s", note)
@@ -125,7 +132,9 @@ class Branches:
         drafts = [each for each in (self.standing, *self.finished.values()) if _is_draft(each)]
         if not _is_draft(candidate) or len(drafts) < 2 or len({_written(draft) for draft in drafts}) > 1:
             return False
-        self._drafts_repeat = True
+        # A short text may come twice by chance, so one that is known to be wrong gets another try.
+        may_be_chance = len(drafts) == 2 and len(candidate.solution) < _TOO_LONG_FOR_CHANCE
+        self._drafts_repeat = not (may_be_chance and candidate.passed is False)
         candidate.note("the fresh draft is a copy of the first, and has no vote")
         return True
 

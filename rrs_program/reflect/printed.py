@@ -5,9 +5,9 @@ from collections import Counter
 from decimal import Decimal
 
 from rrs_program.tasks import Task, Values
-from rrs_program.tasks.formats import Boxed, Tagged
+from rrs_program.tasks.formats import Tagged
 from rrs_program.tasks.formats.base import INVALID
-from rrs_program.tasks.outputs import Choice, Output, Text, Verbatim
+from rrs_program.tasks.outputs import Choice, Output, Text, output_for
 from rrs_program.transcript import as_text
 from rrs_program.writing.candidate import Candidate
 
@@ -16,6 +16,7 @@ _LONG_FLOAT = re.compile(r"(?<![\w.])\d{1,17}\.\d{1,30}(?![\w.])")
 _FLOAT_DIGITS = range(15, 18)
 _WORD = re.compile(r"[^\W_]+")
 _SENTENCE = re.compile(r"[^\W\d_]{2} [^\W\d_]{2,}[.!?](?:\s|$)")
+_MARKS_OF_KIND = (_SENTENCE, r"[^\W\d_]", ":", r"(?i)error|traceback")
 _FROM_INPUTS = 0.8
 """The share of its words that an answer must have from the inputs to be data. A small model miscopies a few."""
 
@@ -25,18 +26,19 @@ def without_noise(output: str) -> str:
     return _LONG_FLOAT.sub(lambda match: _rounded(match[0]), output)
 
 
+def is_number(output: str) -> bool:
+    return _NUMBER.fullmatch(output) is not None
+
+
 def read_printed(output: str, draft: Candidate) -> Values | None:
     """The output as the answer, if it is of the answer's kind. Passing a verifier does not show that."""
-    wanted = lone_output(draft.call.task)
-    if wanted is None:
-        return None
-    if isinstance(wanted, Text):
-        if not resembles(output, draft):
-            return None
-        if isinstance(draft.call.task.format, Boxed) and _NUMBER.fullmatch(output):
-            output = output.removesuffix(".0")
-        output = Verbatim(output)
-    elif not isinstance(wanted, Choice) and not (_NUMBER.fullmatch(output) or output.startswith(("[", "{", "("))):
+    wanted, form = lone_output(draft.call.task), draft.call.task.format
+    if isinstance(wanted, Text) and not wanted.is_code and _resembles(output, draft):
+        if _is_text(draft) or not _NUMBER.fullmatch(output):
+            return form.read(form.write({wanted.name: output}))
+        return form.read(form.write({wanted.name: output.removesuffix(".0")}))
+    is_plain = _NUMBER.fullmatch(output) or output.startswith(("[", "{", "("))
+    if wanted is None or isinstance(wanted, Text) or not (is_plain or isinstance(wanted, Choice)):
         return None
     try:
         return {wanted.name: wanted.read(output)}
@@ -44,32 +46,43 @@ def read_printed(output: str, draft: Candidate) -> Values | None:
         return None
 
 
-def resembles(output: str, draft: Candidate) -> bool:
-    """Whether it is a number where the draft has one, or data that is mostly the draft's own in another order."""
+def is_stray_output(answer: str | None, output: str, draft: Candidate) -> bool:
+    """Whether the model has only copied a printed count, label or error, where the draft gives another kind of text."""
+    if not _is_text(draft) or answer is None or answer not in (output, *output.splitlines()):
+        return False
+    attempt = _attempt(draft)
+    return any(bool(re.search(mark, answer)) != bool(re.search(mark, attempt)) for mark in _MARKS_OF_KIND)
+
+
+def asks_for_prose(draft: Candidate) -> bool:
+    """Whether the draft has written words of its own, as in an e-mail or a summary, which no program works out."""
+    return _is_text(draft) and not _is_data(_attempt(draft), draft.call.problem)
+
+
+def lone_output(task: Task) -> Output | None:
+    (name, field), *others = task.outputs.items()
+    return None if others else output_for(name, field)
+
+
+def _is_text(draft: Candidate) -> bool:
+    """Whether its one output is text, and not mathematics."""
+    task = draft.call.task
+    return isinstance(task.format, Tagged) and isinstance(lone_output(task), Text)
+
+
+def _resembles(output: str, draft: Candidate) -> bool:
+    """Whether it is a number where the draft has one, or no sentence and mostly the draft's own words."""
     answer = _attempt(draft)
-    if _NUMBER.fullmatch(output):
-        is_maths = isinstance(draft.call.task.format, Boxed)
-        if not answer:
-            return is_maths
-        # If the draft answers "(B)", a printed 3 is no answer, but a count or an index.
-        return bool(re.search(r"\d", answer)) and (is_maths or _NUMBER.fullmatch(answer) is not None)
-    if not _is_data(answer, draft.call.problem) or not _is_data(output, draft.call.problem):
+    if _NUMBER.fullmatch(output) and _is_text(draft):
+        return _NUMBER.fullmatch(answer) is not None
+    if _NUMBER.fullmatch(output):  # If the draft answers "(B)", a printed 3 is no answer, but a count or an index.
+        return not answer or re.search(r"\d", answer) is not None
+    if not draft.call.verifier or _SENTENCE.search(answer) or _SENTENCE.search(output):
         return False
     ours, theirs = Counter(_words(output)), Counter(_words(answer))
     known = {*theirs, *_words(draft.call.problem)}
     has_no_new_words = all(word in known or word.isdigit() for word in ours)
     return has_no_new_words and 2 * (ours & theirs).total() > theirs.total()
-
-
-def asks_for_prose(draft: Candidate) -> bool:
-    """Whether the draft has written words of its own, as in an e-mail or a summary, which no program works out."""
-    is_text = isinstance(lone_output(draft.call.task), Text) and isinstance(draft.call.task.format, Tagged)
-    return is_text and not _is_data(_attempt(draft), draft.call.problem)
-
-
-def lone_output(task: Task) -> Output | None:
-    places = task.format.places
-    return places[0].output if len(places) == 1 else None
 
 
 def _attempt(draft: Candidate) -> str:

@@ -9,7 +9,7 @@ from rrs_program.answers.extract import extract_code
 from rrs_program.answers.programs.interpreter import interpret
 from rrs_program.engines import background
 from rrs_program.errors import ContextError
-from rrs_program.reflect.printed import asks_for_prose, read_printed, without_noise
+from rrs_program.reflect.printed import is_number, is_stray_output, read_printed, without_noise
 from rrs_program.tasks import Format, Task, Values
 from rrs_program.tasks.outputs import output_for
 from rrs_program.transcript import Message, as_text, evolve, excerpt
@@ -59,7 +59,7 @@ async def by_program(critic: Phase, draft: Candidate, start: Candidate) -> Candi
         transcript = transcript.plus(Message("tool", f"{reply}\n\n{form.request}", marker=OUTPUT))
         generation.prompt = client.prompt(transcript).up_to_date(transcript)
         found = evolve(found, values=await _read_off(generation, form))
-        if asks_for_prose(draft) and as_text(found.answer) in [output, *output.splitlines()]:
+        if is_stray_output(as_text(found.answer), output, draft):
             start.note(f"the program printed no answer, but {reply:.200}")
             return evolve(found, values=None)
         return await found.checked()
@@ -94,7 +94,10 @@ async def _written(generation: Generation) -> str | None:
 async def _as_printed(found: Candidate, output: str, draft: Candidate) -> Candidate | None:
     """An output of the answer's own kind needs no model to copy it. A small one would garble it."""
     values = read_printed(output, draft)
-    return None if values is None else await evolve(found, values=values).checked()
+    if values is None:
+        return None
+    printed = await evolve(found, values=values).checked()
+    return printed if printed.passed is not False or is_number(output) else None  # The model may mend its form.
 
 
 async def _read_off(generation: Generation, form: Format) -> Values | None:

@@ -197,7 +197,7 @@ def test_a_stream_whose_reply_was_begun_again_ends_in_an_error(api):
 
 
 def test_a_failed_fork_is_noted_without_the_servers_words(api):
-    api.upstream.script = by_phase([DRAFT, 401, DRAFT])
+    api.upstream.script = by_phase([DRAFT, 401, DRAFT + " Truly."])
     assert ask(api, "rrs-auto").choices[0].reflection["notes"] == ["fork 2 failed"]
 
 
@@ -236,11 +236,13 @@ def test_the_upstream_key_reaches_neither_client_nor_log(api, status):
 
     api.upstream.script = echo
     plain = api.http.post(ROUTE, json={"model": "rrs", "messages": HELLO})
-    api.upstream.script = by_phase(DRAFT, echo)
     with pytest.raises(openai.APIError) as broken:
         list(ask(api, stream=True))
+    api.upstream.script = by_phase(DRAFT, echo)
+    kept = api.http.post(ROUTE, json={"model": "rrs", "messages": HELLO})
+    assert kept.json()["choices"][0]["reflection"]["stopped"] == "reflection failed, so the earlier answer stands"
     assert plain.status_code == (400 if status == 400 else 502)
-    everything = plain.text + str(broken.value) + api.log()
+    everything = plain.text + kept.text + str(broken.value) + api.log()
     assert "Bad key [hidden]" in everything and UPSTREAM_KEY not in everything
 
 

@@ -39,15 +39,15 @@ def test_an_abort_on_an_openai_route_is_no_answer(scripted, no_backoff, engine):
     aborted = {"content": "\\boxed{9}", "finish_reason": "abort"}
     server = scripted(by_phase(revise=[aborted, "\\boxed{2}", aborted]), lm={"engine": engine})
     assert RRSModule()(problem="p").answer == "2"
-    with dspy.context(lm=plain_lm(server)), pytest.raises(LMServerError, match="aborted"):
-        RRSModule()(problem="p")
+    result = RRSModule()(problem="p", lm=plain_lm(server))
+    assert result.answer == "1" and "aborted" in result.reflection.branches[0].error
 
 
 def test_a_server_that_keeps_failing_is_an_error_not_an_answer(scripted, no_backoff):
-    server = scripted(by_phase(revise=503))
+    server = scripted(by_phase(initial=503))
     with pytest.raises(LMServerError):
         RRSModule()(problem="p")
-    assert len(server.phase("revise")) == 5
+    assert len(server.asks) == 5
 
 
 def test_a_silent_server_times_out(scripted, no_backoff):

@@ -51,7 +51,7 @@ def test_exact_prompts(model, scripted, placement, cut_off):
     critique, revision = "Hm.\n</think>\n\nIt is off by one.", "Not \\boxed{9}.\n</think>\n\n\\boxed{2}"
     server = scripted(by_phase(draft, critique, revision, forced="4}"), model=folder)
 
-    result = RRSModule(budget=400, placement=placement, reopen_thinking=True)(problem="1+1?")
+    result = RRSModule(budget=400, shares=(7, 1, 2), placement=placement, reopen_thinking=True)(problem="1+1?")
 
     def cue(text):
         return f"\n\n{text}\n\n<think>\n" if placement == "inline" else f"{before}{text}{after}<think>\n"
@@ -144,7 +144,7 @@ def test_recorded_thinking_goes_through_the_cycle(scripted, thinking_model, shar
         closes = "</think>" in output and "\\boxed" in output.partition("</think>")[2]
         # An output that never closes its thought was cut off, so the budget ends it here too.
         size = len(server.tokenizer.encode(output, verbose=False))
-        result = RRSModule(budget=5 * size + 1000 if closes else size // 2)(problem=row["problem"])
+        result = RRSModule(budget=5 * size + 1000 if closes else size // 2, shares=(7, 1, 2))(problem=row["problem"])
         assert result.answer == result.reflection.initial_answer == (extract_answer(output) if closes else "77")
         assert result.reflection.steps[0].text in server.phase("critique")[0].prompt
         assert all(step.finish_reason != "loop" for step in result.reflection.steps) or not closes

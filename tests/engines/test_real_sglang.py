@@ -37,7 +37,7 @@ def wire(monkeypatch):
 @pytest.mark.parametrize("placement", ["inline", "turn"])
 def test_each_request_extends_the_last_and_is_found_cached(sglang_url, wire, placement):
     with dspy.context(lm=connect(url=sglang_url, seed=1)):
-        steps = RRSModule(budget=64, placement=placement)(problem=PROBLEM).reflection.steps
+        steps = RRSModule(budget=64, shares=(7, 1, 2), placement=placement)(problem=PROBLEM).reflection.steps
     assert {step.phase for step in steps} == {"initial", "critique", "revise"} and len(wire) == len(steps)
     for (prompt, output), (later, _), before, step in zip(wire, wire[1:], steps, steps[1:], strict=False):
         assert later[: len(prompt + output)] == prompt + output
@@ -54,7 +54,7 @@ def test_each_request_extends_the_last_and_is_found_cached(sglang_url, wire, pla
 
 def test_forks_share_the_cached_draft(sglang_url):
     with dspy.context(lm=connect(url=sglang_url, seed=2)):
-        reflection = RRSModule(budget=40, forks=4)(problem=PROBLEM).reflection
+        reflection = RRSModule(budget=40, shares=(7, 1, 2), forks=4)(problem=PROBLEM).reflection
     assert len(reflection.branches) == 4
     assert all(step.cached_tokens >= step.reusable_tokens > 0 for step in reflection.steps[1:])
 
@@ -66,7 +66,7 @@ def test_the_same_problem_through_every_engine(sglang_url, engine):
     else:
         lm = connect(MODEL, url=None if engine == "local" else sglang_url, engine=engine, temperature=0)
     with dspy.context(lm=lm):
-        reflection = RRSModule(budget=64)(problem=PROBLEM).reflection
+        reflection = RRSModule(budget=64, shares=(7, 1, 2))(problem=PROBLEM).reflection
     assert {step.phase for step in reflection.steps} == {"initial", "critique", "revise"}
     assert "12" in reflection.steps[0].text and reflection.tokens <= 64
     assert all(step.cached_tokens >= 0.9 * step.reusable_tokens for step in reflection.steps[1:])
@@ -128,10 +128,13 @@ def test_the_frontends_batches_and_errors():
         states = program.run_batch([{"problem": "a"}, {"problem": "b"}], backend=backend)
         assert [(state["initial_answer"], state["answer"]) for state in states] == [("1", "2")] * 2
         with pytest.warns(UserWarning, match="stream_executor"):
-            for fault in ({"initial": 500}, {"critique": 500}, {"revise": 400}):
+            server.script = by_phase(initial=500)
+            with pytest.raises(LMError, match="scripted failure"):
+                program.run_batch([{"problem": "a"}, {"problem": "b"}], backend=backend)
+            for fault in ({"critique": 500}, {"revise": 400}):
                 server.script = by_phase(**fault)
-                with pytest.raises(LMError, match="scripted failure"):
-                    program.run_batch([{"problem": "a"}, {"problem": "b"}], backend=backend)
+                for state in program.run_batch([{"problem": "a"}, {"problem": "b"}], backend=backend):
+                    assert state["answer"] == "1" and "scripted failure" in state["reflection"].notes[0]
             server.script = by_phase(revise=[500, "\\boxed{3}"])
             state = program.run(problem="a", backend=backend)
         assert state["answer"] == "3" and "failed" in state["reflection"].notes[0]

@@ -339,10 +339,10 @@ def test_mlflow_gets_scores_and_cost(scripted, mlflow_client, tmp_path):
     assert table["data"][0][table["columns"].index("score")] == 0.5
 
 
-@pytest.mark.parametrize(("kind", "drafted"), [("int", "3"), ("str", '"May"')])
+@pytest.mark.parametrize(("kind", "drafted"), [("int", "3"), ("str", "May")])
 def test_null_is_an_answer(scripted, tmp_path, kind, drafted):
     scripted(by_phase(f"<day>{drafted}</day>", revise="<day>null</day>"))
-    examples = [{"text": "No day.", "day": None}, {"text": "A day.", "day": json.loads(drafted)}]
+    examples = [{"text": "No day.", "day": None}, {"text": "A day.", "day": int(drafted) if kind == "int" else drafted}]
     options = {"signature": f"text -> day: {kind} | None", "metric": lambda e, p: e.day == p.day, **QUIET}
     evaluate(examples, tmp_path, methods=["rrs"], **options)
     regrade(tmp_path, **options)

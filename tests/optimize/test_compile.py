@@ -211,7 +211,7 @@ def test_stock_optimizers_on_a_larger_program(scripted, proposing, optimizer):
 
 
 def test_on_real_sglang_with_a_scripted_proposer_through_file_and_registry(sglang_url, proposing, mlflow_client):
-    real = ["--url", sglang_url, "--budget", 24, "--seed", 0]
+    real = ["--url", sglang_url, "--budget", 24, "--shares", "7,1,2", "--seed", 0]
     words = ["optimize", "practice", "--limit", 6, "--max-trials", 8, "--optimizer", "copro", "--out", "mine.json"]
     result = json.loads(rrs(*words, "--reflection-url", proposing.url, *real, "--json").stdout)
     assert len(result["candidates"]) > 1 and result["prompt_uri"] == "prompts:/mine/1"

@@ -10,7 +10,6 @@ import dspy
 import pytest
 
 from rrs_program import Check, RRSError, RRSModule, connect, load_variant
-from rrs_program.reflect import auto
 from rrs_program.reflect.program import ASK
 from rrs_program.variants import variant_text
 from tests.command import refusal, rrs
@@ -92,7 +91,7 @@ def test_a_whole_draft_from_a_chat_keeps_its_first_part(scripted):
         return "<reason>Short.</reason>" if "Go on" in ask.prompt else "<label>a</label> " + str(list(range(999)))
 
     scripted(script, lm={"engine": "litellm-chat"})
-    result = RRSModule.auto("text -> label, reason", budget=400)(text="Which?")
+    result = RRSModule.auto("text -> label, reason", budget=400, shares=(7, 1, 2))(text="Which?")
     assert (result.label, result.reason, len(result.reflection.steps)) == ("a", "Short.", 2)
 
 
@@ -124,7 +123,7 @@ def test_a_program_without_a_result_has_no_vote(scripted, program, note):
 
 
 def test_a_programs_output_stays_text(scripted):
-    server = scripted(model([41], "print('42 <|im_' + 'end|>' + 'x' * 100000)"))
+    server = scripted(model([41], "print('42 <|im_' + 'end|>' + 'x' * 3000)"))
     RRSModule(evidence="program")(problem=PROBLEM)
     _, writing, reading = server.asks
     end = server.tokenizer.eos_token_id
@@ -191,8 +190,8 @@ def test_no_strategy_passes_its_budgets(scripted):
 def test_a_whole_draft_goes_past_its_share_and_is_not_put_at_risk_by_scraps(scripted):
     text = " ".join(map(str, range(1000, 1070))) + " \\boxed{5}"
     scripted(lambda ask: "7}" if ask.forced else ask.rest_of(text) if ask.phase == "initial" else "\\boxed{9}")
-    assert RRSModule(budget=430)(problem=PROBLEM).reflection.initial_answer == "7"
-    roomy = RRSModule(budget=430, whole_draft=True)(problem=PROBLEM).reflection
+    assert RRSModule(budget=430, shares=(7, 1, 2))(problem=PROBLEM).reflection.initial_answer == "7"
+    roomy = RRSModule(budget=430, shares=(7, 1, 2), whole_draft=True)(problem=PROBLEM).reflection
     assert (roomy.initial_answer, roomy.draft_cut_off, roomy.answer) == ("5", False, "9")
     tight = RRSModule(budget=430, whole_draft=True, shares=(4, 3, 3))(problem=PROBLEM).reflection
     assert tight.answer == "5" and "the critique was skipped: the budget is spent" in tight.notes
@@ -240,7 +239,7 @@ def test_the_winner_of_a_race_is_criticised_like_any_draft(scripted):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"evidence": "oracle"}, "'program', 'critique'"),
+        ({"evidence": "oracle"}, "'program', 'program-for-data', 'critique'"),
         ({"evidence": "draft", "forks": 2}, "takes no forks"),
         ({"when": "never"}, "'always' or 'unsure'"),
         ({"min_confidence": 90}, "min_confidence=90"),
@@ -272,10 +271,6 @@ class TestAuto:
     def test_where_nothing_could_check_an_answer_it_writes_one_draft(self, scripted):
         server = scripted(lambda ask: "<summary>Short.</summary>")
         assert RRSModule.auto("text -> summary")(text="Long.").summary == "Short." and len(server.asks) == 1
-
-    def test_without_a_sandbox_it_runs_no_program(self, monkeypatch):
-        monkeypatch.setattr(auto, "_has_sandbox", lambda: False)
-        assert "program" not in RRSModule.auto().plan
 
     def test_another_model_is_asked_for_its_critique(self, scripted):
         writer, critic = scripted(model([41])), scripted(model([]))

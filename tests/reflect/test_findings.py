@@ -33,7 +33,7 @@ def typed(kind, **constraints):
 @pytest.mark.parametrize(
     ("signature", "reply", "error"),
     [
-        (typed(int), "\\boxed{many}", "`out`: Input should be a valid integer"),
+        (typed(int), "\\boxed{many}", "`out`: Input should be one plain number"),
         (typed(int, le=5), "\\boxed{9}", "`out`: Input should be less than or equal to 5 (given: 9)."),
         (typed(Literal["a", "b"]), "\\boxed{c}", "`out`: Input should be one of a, b (given: c)."),
         (typed(Colour), "<out>green</out>", "`out`: Input should be one of red, blue (given: green)."),
@@ -43,7 +43,7 @@ def typed(kind, **constraints):
             '{"out": [{"start": -1}]}',
             "equal to 0 (given: -1). `out.0.end`: Field required (given: {",
         ),
-        ("q -> x: int, y: bool", "<x>1.5</x><y>perhaps</y>", "(given: 1.5). `y`: Input should be a valid boolean"),
+        ("q -> x: int, y: bool", "<x>1.5</x><y>perhaps</y>", "(given: 1.5). `y`: Input should be True or False"),
     ],
     ids=range(7),
 )

@@ -7,7 +7,6 @@ import operator
 from dataclasses import replace
 
 import pytest
-from dspy.utils.exceptions import LMServerError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -75,8 +74,8 @@ def test_forks_run_at_once_each_with_its_focus(scripted):
 def test_a_failed_branch_is_reported_and_the_rest_vote(scripted, no_backoff):
     result, _ = forked(scripted, [500, "3"])
     assert result.answer == "3" and "500" in result.reflection.branches[0].error
-    with pytest.raises(LMServerError):
-        forked(scripted, [500, 500])
+    result, _ = forked(scripted, [500, 500])
+    assert not result.reflection.changed and all(branch.error for branch in result.reflection.branches)
 
 
 def test_a_server_that_returns_one_text_for_every_fork(scripted, caplog):

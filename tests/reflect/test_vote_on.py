@@ -7,7 +7,7 @@ from pathlib import Path
 import dspy
 import pytest
 
-from rrs_program import RRSError, RRSModule, load_variant
+from rrs_program import MathAnswer, RRSError, RRSModule, load_variant
 from rrs_program.evaluation.runs.identity import _module, difference
 from rrs_program.variants import variant_text
 from tests.scripted import by_phase
@@ -42,7 +42,8 @@ def test_several_outputs(scripted):
 
 def test_an_output_compares_as_it_would_alone(scripted):
     replies = [f"<why>{n}</why><answer>{a}</answer>" for n, a in enumerate(["1", "4", "\\frac{1}{2}", "0.5"])]
-    assert voted(scripted, replies[0], replies[1:], "text -> why, answer", vote_on="answer").why == "2"
+    signature = dspy.Signature("text -> why").append("answer", dspy.OutputField(), MathAnswer)
+    assert voted(scripted, replies[0], replies[1:], signature, vote_on="answer").why == "2"
 
 
 def test_same_gets_only_what_is_voted_on_and_a_missing_optional_output_is_a_vote(scripted):
@@ -54,7 +55,7 @@ def test_same_gets_only_what_is_voted_on_and_a_missing_optional_output_is_a_vote
 
 def test_a_new_reason_is_no_change_and_ends_the_rounds(scripted):
     draft, *revisions = labelled("aab")
-    server = scripted(by_phase(draft, revise=revisions))
+    server = scripted(by_phase(draft, "Verdict: incorrect", revisions))
     result = RRSModule(SORT, vote_on="label", rounds=3)(text="t")
     assert (result.reason, result.reflection.changed, len(server.asks)) == ("Reason 1.", False, 3)
 
@@ -115,5 +116,5 @@ def test_what_was_stored_before_the_option_existed_means_the_same():
         assert module.settings.vote_on == given
     # A run compares the settings of a module inside a program name by name, even those that it did not record.
     stored = {"modules": {"rrs": json.loads(path.read_text())["initial"]["rrs"]["settings"]}}
-    assert difference(stored, {"modules": {"rrs": _module(RRSModule()) | {"signature": None}}}) is None
+    assert difference(stored, {"modules": {"rrs": _module(RRSModule(shares=(7, 1, 2))) | {"signature": None}}}) is None
     assert "vote_on" in difference(stored, {"modules": {"rrs": _module(module)}})

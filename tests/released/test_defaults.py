@@ -12,6 +12,7 @@ import dspy
 import pytest
 
 from rrs_program import RRSModule, evaluate, load_variant
+from rrs_program.settings import Settings
 
 HERE = Path(__file__).parent
 PROBLEMS = [dspy.Example(problem="What is 1 + 1?", gold="2")]
@@ -40,7 +41,8 @@ def run_rrs(out):
     evaluate(PROBLEMS, out, methods=["base", "rrs"], track=False, progress=False)
     info = read(out / "run.json")
     (definition,) = [arm["definition"] for arm in info["arms"] if arm["method"] == "rrs"]
-    return info["format_version"], definition
+    defaults = Settings().model_dump(mode="json")  # A run stores a newer option as null while it has its default.
+    return info["format_version"], definition | {name: defaults[name] for name in defaults if definition[name] is None}
 
 
 def test_a_new_module_has_the_defaults_of_the_format_that_it_is_saved_in(tmp_path):

@@ -61,7 +61,8 @@ def test_a_resume_asks_nothing_and_a_new_method_shares_the_stored_requests(store
 
 def test_a_run_is_not_said_to_differ_from_its_like_of_today(stored, scripted, tmp_path):
     scripted(context=2042)
-    evaluate("practice", tmp_path / "new", methods=["base"], limit=2, budget=96, seed=0, track=False, progress=False)
+    options = {"limit": 2, "budget": 96, "shares": (7, 1, 2), "seed": 0, "track": False, "progress": False}
+    evaluate("practice", tmp_path / "new", methods=["base"], **options)
     report = ("report", stored / "run", tmp_path / "new", "--json")
     assert set(json.loads(rrs(*report).stdout)["warnings"]) <= {"The runs differ in grader."}
     regrade(stored / "run", track=False, progress=False)

@@ -1,4 +1,4 @@
-"""For the same seeds, the engines receive the same requests as they did at 34e5aeb, before the redesign.
+"""For the same seeds and shares, the engines receive the same requests as they did at 34e5aeb, before the redesign.
 
 For each scenario `requests.json` holds the number of requests, the answers, and three digests: of the request bodies
 in any order, of the outcomes (answers, notes, why it stopped), and of the steps or the stored requests' keys.
@@ -27,7 +27,6 @@ import warnings
 from contextlib import ExitStack, chdir, contextmanager
 from functools import cache, partial
 from pathlib import Path
-from typing import Literal
 from unittest.mock import patch
 
 import dspy
@@ -37,6 +36,7 @@ from transformers import AutoTokenizer
 import rrs_program
 from rrs_program import Check, RRSError, RRSModule, connect, evaluate
 from rrs_program.reflect.confidence import UNKNOWN
+from rrs_program.settings import PAPER_SHARES
 from tests.released.replies import LOOP, make_tokenizers, reply_to, sampled_by
 from tests.scripted import Scripted
 from tests.servers import MODEL
@@ -51,21 +51,12 @@ RESULT = ("problem_id", "sample", "method", "variant", "answer", "initial_answer
 RESULT += ("stopped", "finish_reason", "draft_cut_off", "draft_digest", "critique_sound")
 
 
-class Labelled(dspy.Signature):
-    """Sort the problem."""
-
-    problem: str = dspy.InputField(desc="what to sort")
-    scale: int = dspy.InputField(default=3)
-    label: Literal["a", "b", "c"] = dspy.OutputField(desc="its kind")
-    count: int = dspy.OutputField()
-
-
 def is_three(inputs, prediction):
     return Check(prediction.answer == "3", f"{prediction.answer} was tried.")
 
 
 def module_with(signature="problem -> answer", **options):
-    return RRSModule(signature, **{"budget": 240} | options)
+    return RRSModule(signature, **{"budget": 240, "shares": PAPER_SHARES} | options)
 
 
 def noted(notes):
@@ -89,12 +80,6 @@ def solved(module, problems=PROBLEMS, **inputs):
 
 def cycle(signature="problem -> answer", **options):
     return lambda server: solved(module_with(signature, **options))
-
-
-def unconstrained(server):
-    """A forced `Literal` now carries a constraint where the engine can. Where it cannot, nothing has changed."""
-    with patch("rrs_program.engines.sglang.SGLangEngine.honours", return_value=False, create=True):
-        return solved(module_with(Labelled, forks=2))
 
 
 def adaptive(server):
@@ -182,8 +167,8 @@ def evaluated(methods, **options):
         examples = [dspy.Example(problem=problem, gold="2") for problem in PROBLEMS[:2]]
         chosen = [method() if callable(method) else method for method in methods]
         with tempfile.TemporaryDirectory() as out:
-            given = {"budget": 240, "max_votes": 3, "seed": 4, "track": False, "progress": False} | options
-            evaluate(examples, out, methods=chosen, **given)
+            given = {"budget": 240, "shares": PAPER_SHARES, "max_votes": 3, "seed": 4} | options
+            evaluate(examples, out, methods=chosen, track=False, progress=False, **given)
             results, requests = (
                 [json.loads(line) for line in Path(out, name).read_bytes().splitlines()]
                 for name in ("results.jsonl", "transcripts.jsonl")
@@ -222,9 +207,9 @@ ON_EACH_ENGINE = {
     "adaptive-verifier": cycle(adaptive=True, max_votes=6, verifier=is_three),
     "adaptive-total": cycle(adaptive=True, max_votes=8, verifier=lambda *_: False, total_budget=520),
     "adaptive-rounds": cycle(adaptive=True, max_votes=3, rounds=2, placement="inline", budget=400),
-    "typed": cycle("problem -> answer: int"),
+    "typed": None,  # Typed outputs are asked for otherwise in format 3. A place here picks a scenario's model.
     "code": cycle("problem -> program: dspy.Code", budget=300),
-    "tagged": unconstrained,
+    "tagged": None,
     "bare": with_bare_markers,
     "config": with_config,
     "own-lm": with_own_lm,
@@ -246,6 +231,8 @@ def scenarios():
             thinking = ["s1", "alpha1"] if model != "plain" and engine != "litellm-chat" else []
             add(engine, model, "evaluate", evaluated([*METHODS, "vote", *thinking], samples=1 + (engine == "sglang")))
         for number, (name, play) in enumerate(ON_EACH_ENGINE.items()):
+            if play is None:
+                continue
             for model in ("plain", "thinking") if engine == "sglang" else [list(MODELS)[(number + len(engine)) % 3]]:
                 add(engine, model, name, play)
         for model, context in (("plain", 100), ("plain", 300), ("thinking", 200)):

@@ -34,7 +34,7 @@ DOCUMENTED = [
 # Classes that users get as results and have no need to import, so they may live anywhere.
 RESULTS = ("Summary", "Compiled")
 # Format 2 changed these on purpose. None stands for the default of the format; `test_defaults.py` holds those.
-CHANGED_DEFAULTS = {"rrs_program:RRSModule": {"placement", "reopen_thinking"}}
+CHANGED_DEFAULTS = {"rrs_program:RRSModule": {"placement", "reopen_thinking", "shares"}}
 SURFACE = json.loads(STORED.read_text()) if STORED.exists() else {"names": {}, "commands": {}}
 
 

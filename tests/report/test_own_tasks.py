@@ -65,7 +65,7 @@ def test_format_1_has_no_cost_column(tmp_path):
 )
 def test_scores_are_on_their_scale(tmp_path, options, scale, mean, shown):
     section = section_of(scored_run(tmp_path, **options))
-    comparison, moves, _ = section.tables()
+    comparison, moves, *_ = section.tables()
     assert rows(comparison)["rrs"]["Score"].startswith(mean) and scale in comparison.note
     assert (rows(moves)["rrs"]["Finished: rose"], rows(moves)["rrs"]["Finished: fell"]) == ("4/6", "2/6")
     results = {result.problem_id: result for result in section.run.results() if result.arm == "rrs"}

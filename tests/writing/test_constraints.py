@@ -33,7 +33,7 @@ class Pet(BaseModel):
 
 
 class Odd(BaseModel):
-    word: str = Field(json_schema_extra={"pattern": "(?=a)a"})
+    price: float = Field(multiple_of=0.25)
 
 
 def giving(**outputs):
@@ -182,11 +182,11 @@ def test_real_sglang_obeys_and_keeps_its_cache(sglang_url, outputs):
 def test_real_sglang_refuses_a_schema_once_and_the_answer_is_still_forced(sglang_url, caplog):
     lm = connect(url=sglang_url, temperature=0)
     with caplog.at_level(logging.WARNING, "rrs_program"):
-        for _ in range(2):
+        for is_first in (True, False):
             caplog.clear()
             steps = cut_short(giving(out=Odd))(q=QUESTION, lm=lm).reflection.steps
             assert steps[1].forced and steps[1].text
-            assert ("its grammar was refused" in caplog.text) == (_ == 0)
+            assert ("its grammar was refused" in caplog.text) == is_first
 
 
 def test_the_frontend_constrains_choices_and_sends_no_schema(sglang_url):

@@ -43,7 +43,7 @@ def test_each_earlier_turn_is_as_it_was_when_it_was_the_present_one(scripted):
 def test_every_phase_the_verifier_and_the_trace_have_the_history(scripted):
     server = scripted()
     with dspy.context(trace=[]):
-        module = RRSModule(Chat, verifier=lambda inputs, prediction: inputs["history"] is HISTORY)
+        module = RRSModule(Chat, verifier=lambda inputs, prediction: inputs["history"] == HISTORY)
         assert module(question="Three?", history=HISTORY).reflection.passed
         assert "Two?" in dspy.settings.trace[0][1]["problem"]
     assert all(ask.prompt.count("assistant\n\\boxed{22}<|im_end|>") == 1 for ask in server.asks)

@@ -1,6 +1,7 @@
 """Budgets, forced answers and faults of the model."""
 
 import enum
+import operator
 from typing import Literal
 
 import dspy
@@ -41,23 +42,26 @@ def test_an_equivalent_answer_is_no_change(scripted):
 
 def test_unspent_tokens_roll_forward(scripted):
     server = scripted()
-    draft, critique, _ = (s.completion_tokens for s in RRSModule(budget=1000)(problem="p").reflection.steps)
+    draft, critique, _ = (
+        s.completion_tokens for s in RRSModule(budget=1000, shares=(7, 1, 2))(problem="p").reflection.steps
+    )
     assert limits(server) == [700 - 64, 800 - draft, 1000 - draft - critique - 64]
 
 
 @settings(derandomize=True, max_examples=25, deadline=None, suppress_health_check=list(HealthCheck))
 @given(
     budget=st.integers(16, 700),
-    shares=st.tuples(*[st.integers(1, 9)] * 3),
+    shares=st.none() | st.tuples(*[st.integers(1, 9)] * 3),
+    signature=st.sampled_from(["problem -> answer", "problem -> why, n: int"]),
     rounds=st.integers(1, 3),
     forks=st.integers(1, 3),
     adaptive=st.booleans(),
     extra=st.integers(0, 300),
 )
-def test_no_budget_is_ever_exceeded(scripted, budget, shares, rounds, forks, adaptive, extra):
+def test_no_budget_is_ever_exceeded(scripted, budget, shares, signature, rounds, forks, adaptive, extra):
     answers = iter(range(1000))
     scripted(lambda ask: f"{next(answers)}}} {ENDLESS[:900]}" if ask.forced else ENDLESS[:2000])
-    options = {"budget": budget, "shares": shares, "rounds": rounds}
+    options = {"signature": signature, "budget": budget, "shares": shares, "rounds": rounds, "same": operator.eq}
     assert RRSModule(**options)(problem="p").reflection.tokens <= budget
     forked = RRSModule(**options, forks=forks, adaptive=adaptive, total_budget=budget + extra)
     assert forked(problem="p").reflection.tokens <= budget + extra
@@ -133,7 +137,7 @@ def test_thought_and_reply_come_apart(thought, reply, opened):
 
 def test_the_context_shortens_the_budget(scripted):
     scripted(lambda ask: "7}" if ask.forced else ENDLESS, context=1000)
-    reflection = RRSModule()(problem="p").reflection
+    reflection = RRSModule(shares=(7, 1, 2))(problem="p").reflection
     assert {step.phase for step in reflection.steps} == {"initial", "critique", "revise"}
     assert any(note.startswith("the context shortened the budget") for note in reflection.notes)
 
@@ -175,19 +179,18 @@ class Review(dspy.Signature):
 
 def test_any_signature(scripted):
     reply = '<mood>Sad</mood>\n<where>{"x": 1, "y": 2}</where>\n<stars>%d</stars>'
-    forced = {"mood": "sad", "where": '{"x": 1, "y": 2}', "stars": "4", "remark": "null"}
+    forced = {"<stars": ">4</stars>", "<remark>": "null</remark>"}
 
     def script(ask):
-        if (name := ask.prompt.rpartition("<")[2].removesuffix(">")) in forced:
-            return f"{forced[name]}</{name}>"
-        return by_phase(reply % 2, revise=reply % 9)(ask)
+        phases = by_phase(reply % 2, "Verdict: incorrect", reply % 9)
+        return forced.get(ask.prompt.rpartition("\n")[2]) or phases(ask)
 
     server = scripted(script)
     result = RRSModule(Review)(text="Bof.", tags=["a", "b"])
     assert (result.mood, result.where, result.stars, result.remark) == (Mood.SAD, Point(x=1, y=2), 4, None)
     assert result.reflection.initial_answer["stars"] == 2 and result.reflection.changed
     assert 'Answer in French.\n\ntext (a review): Bof.\n\ntags: ["a", "b"]' in server.asks[0].prompt
-    assert "<mood>one of glad, sad</mood>" in server.phase("revise")[0].cue
+    assert "Between <mood> and </mood>, write one of glad, sad" in server.asks[0].prompt
 
 
 @pytest.mark.parametrize(
@@ -251,5 +254,5 @@ def test_a_revision_may_speak_of_the_critique_but_starts_no_new_one(scripted, th
 
 
 def test_a_forced_answer_keeps_an_optional_last_field(scripted):
-    scripted(lambda ask: "1</a>\n<b>2</b>" if ask.forced else "Hm.")
+    scripted(lambda ask: "1</a>\n<b>2</b>" if ask.forced else "Hm.", lm={"engine": "litellm"})
     assert RRSModule("q -> a: int, b: int | None")(q="q").b == 2

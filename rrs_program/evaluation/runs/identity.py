@@ -36,7 +36,7 @@ _OPAQUE = {
     "tool",
 }
 # Stored as null while they are off, which is also how a run from before them reads.
-_LATER = ("when", "min_confidence", "evidence", "whole_draft", "exit_at", "race")
+_LATER = ("when", "min_confidence", "evidence", "whole_draft", "exit_at", "race", "verifier_timeout")
 _DAYS = 3660  # How far back the date of a run is looked for.
 
 
@@ -150,8 +150,7 @@ def _phase(predictor: dspy.Predict, settings: Settings) -> dict[str, Any]:
 
 def _module(module: RRSModule) -> dict[str, Any]:
     changed = module.settings.model_dump(exclude_defaults=True)
-    settings = module.settings.model_dump(mode="json", exclude={"verifier_timeout"})
-    settings |= {name: None for name in _LATER if name not in changed}
+    settings = module.settings.model_dump(mode="json") | {name: None for name in _LATER if name not in changed}
     functions = module.tools.functions if module.tools else {}
     tools = {f"`{name}`": of_function(tool) or "built in" for name, tool in functions.items()} or None
     return settings | {"signature": _asked(module.task), "tool": tools} | _checks(module)

@@ -15,7 +15,7 @@ import transformers
 from dspy import lm15
 
 from rrs_program.engines import background
-from rrs_program.engines.base import Constraint
+from rrs_program.engines.constraint import Constraint, literally
 from rrs_program.engines.local import LocalEngine
 from rrs_program.engines.local.model import Model
 from rrs_program.engines.local.sampling import sample
@@ -317,8 +317,9 @@ print(background.run(first()).finish_reason)
 
 def test_choices_bind_only_their_own_sequence_in_a_batch(engine):
     choices = ("1}", "10}", "日本語}")
+    pattern = "|".join(map(literally, choices))
     free = job(noise(20), temperature=1, seed=0)
-    bound = [job(noise(20, n), 16, temperature=50, seed=n, constraint=Constraint(choices)) for n in range(24)]
+    bound = [job(noise(20, n), 16, temperature=50, seed=n, constraint=Constraint(pattern)) for n in range(24)]
     first, *rest = together(engine, free, *bound)
     assert {(completion.text, completion.finish_reason) for completion in rest} == {(c, "stop") for c in choices}
     assert first.text == alone(engine, free).text

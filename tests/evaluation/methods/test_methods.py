@@ -51,7 +51,7 @@ def test_the_papers_methods_share_one_draft_and_one_critique(scripted, tmp_path)
 def test_base_continues_a_draft_that_was_cut_at_the_cap(scripted, tmp_path, budget, base, forced):
     text = LONG + " \\boxed{2}"
     scripted(by_phase(lambda ask: ask.rest_of(text)))
-    results = run(tmp_path, methods=["base", "base-forced", "critique-only"], budget=budget)
+    results = run(tmp_path, methods=["base", "base-forced", "critique-only"], budget=budget, shares=(7, 1, 2))
     assert [result.answer for result in results.values()] == [base, forced, "7"]
     assert len({result.steps[0].key for result in results.values()}) == 1
     assert all(result.tokens <= budget for result in results.values())
@@ -254,7 +254,7 @@ def test_regrading_needs_no_model(scripted, tmp_path):
 
 def test_a_gain_that_no_revision_made_is_not_credited_to_reflection(scripted, tmp_path):
     scripted(by_phase(LONG, revise="\\boxed{2}", forced=lambda ask: "2}" if len(ask.prompt) < 600 else "3}"))
-    summary = evaluate(problems(12), tmp_path, budget=200, track=False)
+    summary = evaluate(problems(12), tmp_path, budget=200, shares=(7, 1, 2), track=False)
     assert summary.verdict.outcome == "helps" and "revisions account for 0.0" in summary.warnings[0]
 
 

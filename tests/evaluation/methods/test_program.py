@@ -79,10 +79,12 @@ def test_it_says_which_module_earns_its_tokens_on_shared_calls_and_drafts(script
 
 def test_with_reflection_off_a_module_is_base_forced(scripted, tmp_path):
     server = scripted(lambda ask: "4}" if ask.forced else " ".join(f"word{n * 7919 % 997}" for n in range(300)))
-    plain = evaluate("practice", tmp_path / "a", methods=["base-forced"], limit=1, budget=200, **QUIET)
+    plain = evaluate(
+        "practice", tmp_path / "a", methods=["base-forced"], limit=1, budget=200, shares=(7, 1, 2), **QUIET
+    )
     requests = [(ask.prompt, ask.sampling["max_new_tokens"]) for ask in server.asks]
     server.asks.clear()
-    whole = evaluate("practice", tmp_path / "b", program=RRSModule(), limit=1, budget=200, **QUIET)
+    whole = evaluate("practice", tmp_path / "b", program=RRSModule(), limit=1, budget=200, shares=(7, 1, 2), **QUIET)
     assert len(requests) == 3 and set(requests) < {(ask.prompt, ask.sampling["max_new_tokens"]) for ask in server.asks}
     assert whole.rows[0].tokens == plain.rows[0].tokens and whole.rows[1].flips and not whole.modules
 

@@ -14,7 +14,9 @@ PROBLEMS = [dspy.Example(problem=f"Is {datetime.now():%d %B %Y} day {n}?", gold=
 
 
 def run(out, methods, **options):
-    return evaluate(PROBLEMS, out, methods=methods, **{"track": False, "progress": False} | options)
+    return evaluate(
+        PROBLEMS, out, methods=methods, **{"shares": (7, 1, 2), "track": False, "progress": False} | options
+    )
 
 
 def edit(folder, change):
@@ -202,7 +204,7 @@ def test_an_older_graders_run_is_graded_again_before_it_resumes(scripted, tmp_pa
     rows = run(tmp_path, ["base", "rrs"]).rows
     assert (rows[0].pass_at_1.value, rows[1].scored) == (right, 3) and "graded again" in caplog.text
     edit(tmp_path, lambda info: info["settings"].update(grader=99))
-    with pytest.raises(RRSError, match=r"grader=99, not 3.*rrs regrade"):
+    with pytest.raises(RRSError, match=r"grader=99, not 4.*rrs regrade"):
         run(tmp_path, ["base", "rrs"])
 
 
