@@ -211,7 +211,7 @@ class RRSModule(dspy.Module):
     def posed(self, task: Task, verifier: Verifier | None) -> "RRSModule":
         """For one problem. It has the very same predictors, so that an optimiser finds them in the trace."""
         module = copy.copy(self)
-        vars(module).update(_posed=task, verifier=verifier)
+        module.__dict__.update(_posed=task, verifier=verifier)
         return module
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -221,7 +221,9 @@ class RRSModule(dspy.Module):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if task := vars(self).pop("task", None):  # Formats 1 and 2 kept it here, and in 1 one class served every task.
+        if task := self.__dict__.pop(
+            "task", None
+        ):  # Formats 1 and 2 kept it here, and in 1 one class served every task.
             task = task_for_signature(task.signature) if type(task) is Task else task
             self.initial.setup = Setup(task, self._functions)
 

@@ -173,7 +173,8 @@ class LiteLLMEngine(ChatEngine):
         import litellm
 
         assert self.template is not None
-        done, extra = Completion(), {"skip_special_tokens": False} | ({"top_k": job.top_k} if job.top_k else {})
+        done = Completion()
+        extra: dict[str, Any] = {"skip_special_tokens": False} | ({"top_k": job.top_k} if job.top_k else {})
         if is_vllm := self._owner == "vllm":  # Whether it would add a BOS varies with its version of transformers.
             extra["add_special_tokens"] = False
         leg = _LEG

@@ -1,15 +1,21 @@
 """Have the model reason freely, and then give an answer that is valid by construction where the engine allows."""
 
+import json
+import re
+from collections import Counter
 from collections.abc import Sequence
 
 from rrs_program.engines.constraint import SPACE, Constraint, literally
 from rrs_program.tasks.formats import Format, Place
-from rrs_program.transcript import END_THINK
+from rrs_program.tasks.outputs import Text, exact_json
+from rrs_program.transcript import END_THINK, evolve
 from rrs_program.writing.generation import Generation
 
-_SCALAR_TOKENS, _OTHER_TOKENS = 12, 48
+_SCALAR_TOKENS, _OTHER_TOKENS = 12, 32
 """What a long output leaves for each that follows it."""
-_PASSAGE, _REPEATS = 40, 3
+_SENTENCE = re.compile(r"\w[^.\n]{30,}")
+_SHORT_TOKENS = 96
+"""What a forced text leaves for a second, brief try."""
 
 
 async def write_reply(generation: Generation, form: Format, markers: tuple[str, ...]) -> None:
@@ -42,10 +48,17 @@ async def finish_answer(generation: Generation, form: Format) -> None:
     if not generation.steps or generation.steps[-1].finish_reason != "length" or not generation.prompt.can_prefill:
         return
     begun = form.unfinished(generation.prompt.reply)
-    if begun is None or (len(begun) > _PASSAGE and begun.count(begun[-_PASSAGE:]) >= _REPEATS):
-        return
-    generation.budget = generation.budget.reserving(0)
-    await generation.write()
+    if begun is not None and not _goes_in_circles(begun):
+        generation.budget = generation.budget.reserving(0)
+        await generation.write()
+
+
+def _goes_in_circles(text: str) -> bool:
+    """Whether a sentence comes three times, whatever its numbers. The items of a JSON list are meant to be alike."""
+    if text.lstrip().startswith(("{", "[{", "[\n", '["')):
+        return False
+    sentences = Counter(_SENTENCE.findall(re.sub(r"[\d\[\]]", "", text)))
+    return max(sentences.values(), default=0) >= 3
 
 
 async def force(generation: Generation, form: Format, errors: Sequence[str] = ()) -> tuple[str, str]:
@@ -58,7 +71,7 @@ async def force(generation: Generation, form: Format, errors: Sequence[str] = ()
     if kept or _can_constrain(generation, form.places):
         generation.prompt, _ = before.forcing("", "", ())
         lead = form.brief_lead if before.cut_off else form.lead
-        if await _write_places(generation, form.places, lead, kept, forced=True):
+        if await _write_places(generation, form, lead, kept, forced=True):
             return generation.prompt.written, ""
     else:
         generation.prompt, stop = before.forcing(form.lead, " ".join([*errors, form.demand]), form.stop)
@@ -81,27 +94,54 @@ async def _write_after_reasoning(generation: Generation, form: Format) -> None:
     else:  # The engine does not say whether the model wrote the opening or ended.
         lead = opening if prompt.written[-1:].isspace() else f"\n{opening}"
     generation.budget = generation.budget.reserving(0)
-    await _write_places(generation, form.places, lead, {}, forced=False)
+    await _write_places(generation, form, lead, {}, forced=False)
 
 
-async def _write_places(
-    generation: Generation, places: Sequence[Place], lead: str, kept: dict[str, str], forced: bool
-) -> bool:
+async def _write_places(generation: Generation, form: Format, lead: str, kept: dict[str, str], forced: bool) -> bool:
     """A request for each output that is not `kept`, with the tags written by RRS. False if there was room for none."""
     requests = len(generation.steps)
     opening = lead
-    for number, place in enumerate(places):
-        later = places[number + 1 :]
+    for number, place in enumerate(form.places):
+        later = form.places[number + 1 :]
         next_opening = f"\n{later[0].opening}" if later else ""
+        limit = _limit(generation, [other for other in later if other.output.name not in kept])
         if place.output.name in kept:
             generation.say(opening + kept[place.output.name] + place.close)
-            opening = next_opening
-            continue
-        limit = _limit(generation, [other for other in later if other.output.name not in kept])
-        if not await _write_value(generation, place, opening, next_opening, limit, forced):
+        elif not await _write_output(generation, form, place, (opening, next_opening), limit, forced):
+            generation.candidate.note(f"the output `{place.output.name}` was cut off")
             break
         opening = "" if next_opening and generation.prompt.written.endswith(next_opening) else next_opening
     return len(generation.steps) > requests
+
+
+async def _write_output(
+    generation: Generation, form: Format, place: Place, openings: tuple[str, str], limit: int, forced: bool
+) -> bool:
+    """A forced text that runs on is asked for again in JSON: a small model closes a quote sooner than a tag."""
+    name = place.output.name
+    in_json = _one_text(name)
+    is_prose = isinstance(place.output, Text) and not place.output.is_code
+    if not (forced and form.is_typed and is_prose and generation.client.honours(in_json)):
+        return await _write_value(generation, place, *openings, limit, forced)
+    before, end = generation.prompt, generation.budget.spent + limit
+    if limit >= 2 * _SHORT_TOKENS and await _write_value(generation, place, *openings, limit - _SHORT_TOKENS, forced):
+        return True
+    generation.prompt = before
+    generation.say(f"\n\nThe text of the {name}, as one complete sentence:\n```json\n")
+    short = await generation.write(limit=max(1, end - generation.budget.spent), forced=True, constraint=in_json)
+    try:
+        text = exact_json.load(short.text if short else "")[name]
+    except (ValueError, LookupError, TypeError):
+        return False
+    generation.candidate.note(f"the output `{name}` was asked for in brief, to fit the budget")
+    generation.prompt = evolve(before, cut_off=False, added="")
+    generation.say(openings[0] + form.write({name: text}).removeprefix(place.opening))
+    return True
+
+
+def _one_text(name: str) -> Constraint:
+    schema = {"type": "object", "properties": {name: {"type": "string"}}, "required": [name]}
+    return Constraint(schema=json.dumps(schema | {"additionalProperties": False}))
 
 
 async def _write_value(
@@ -119,7 +159,6 @@ async def _write_value(
         generation.prompt = generation.prompt.past_stop()
     elif not (is_pattern and completion.text.endswith(place.close)):
         if generation.prompt.cut_off:
-            generation.candidate.note(f"the output `{place.output.name}` was cut off")
             return False
         generation.say(place.close)
     return True

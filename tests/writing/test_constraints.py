@@ -141,6 +141,25 @@ def test_half_a_text_is_no_answer(scripted):
     assert "the output `why` was cut off" in result.reflection.notes
 
 
+def test_a_forced_text_that_runs_on_is_asked_for_in_brief(scripted):
+    def script(ask):
+        if ask.sampling.get("json_schema"):
+            return '{"why": "She said so."}'
+        return ">red</out>" if ask.sampling.get("regex") else ENDLESS
+
+    server = scripted(script)
+    result = draft_only(giving(why=str, out=Colour))(q="q")
+    assert (result.why, result.out) == ("She said so.", Colour.RED) and result.reflection.tokens <= 400
+    assert "the output `why` was asked for in brief, to fit the budget" in result.reflection.notes
+    assert server.asks[-1].prompt.endswith("<why>She said so.</why>\n<out")
+
+
+def test_an_answer_that_goes_in_circles_is_not_given_the_reserve(scripted):
+    circles = "".join(f"[{n}] The very same sentence comes here again.\n" for n in range(99))
+    scripted(by_phase(f"<email>{circles}", forced="Hello.</email>"))
+    assert draft_only(giving(email=str))(q="q").email == "Hello."
+
+
 def test_half_a_text_does_not_replace_a_whole_one(scripted):
     scripted(by_phase(f"<why>Whole.</why><out>red</out> {ENDLESS}", forced=ENDLESS))
     assert draft_only(giving(why=str, out=Colour))(q="q").why == "Whole."

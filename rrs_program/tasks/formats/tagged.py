@@ -70,7 +70,9 @@ class Tagged(Format):
         return parts
 
     def unfinished(self, reply: str) -> str | None:
-        return tags.unfinished_text(reply, self.outputs) if self.read(reply) is None else None
+        if self.places[0].opening not in reply or self.read(reply) is not None:
+            return None
+        return tags.unfinished_text(reply, self.outputs)
 
     def write(self, values: Values) -> str:
         given = [place for place in self.places if place.output.name in values]

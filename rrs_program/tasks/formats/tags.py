@@ -48,14 +48,16 @@ def texts_in(reply: str, names: Collection[str]) -> dict[str, str]:
 
 
 def unfinished_text(reply: str, names: Collection[str]) -> str | None:
-    """What follows the last tag, if that opens a text, or closes one just before the reply's end."""
+    """What follows the last tag, if that opens a text, or closes one just before the reply's end.
+
+    A reply that has opened one tag twice is not about to end.
+    """
     tags = _tags(reply, names)
-    if not tags:
+    opened = [tag.name for tag in tags if tag.opens and tag.leads]
+    if not tags or len(set(opened)) < len(opened):
         return None
     rest = reply[tags[-1].end :]
-    if tags[-1].opens:
-        return rest if any(tag.opens and tag.leads for tag in tags) else None
-    return rest if len(rest) < _LONGEST_TAG else None
+    return rest if tags[-1].opens or len(rest) < _LONGEST_TAG else None
 
 
 def verbatim(text: str) -> str:
