@@ -91,6 +91,11 @@ class TestInputs:
         with pytest.raises(RRSError, match="`table` holds a object"):
             self.prompt(scripted, RRSModule("table -> summary"), table=object())
 
+    def test_an_ellipsis_in_a_text_is_no_reason_to_refuse(self, scripted):
+        assert "Wait... what?" in self.prompt(
+            scripted, RRSModule("notes -> summary"), notes=[dspy.Example(a="Wait... what?")]
+        )
+
     def test_a_misspelt_input_is_named(self, scripted):
         with pytest.raises(RRSError, match="`langauge` is not an input: did you mean `language`"):
             self.prompt(scripted, RRSModule(Rate), review="r", langauge="French")

@@ -1,5 +1,6 @@
 """Whether what a program printed is an answer, and what it is exactly."""
 
+import math
 import re
 from collections import Counter
 from decimal import Decimal
@@ -12,11 +13,13 @@ from rrs_program.transcript import as_text
 from rrs_program.writing.candidate import Candidate
 
 _NUMBER = re.compile(r"-?\d{1,200}(\.\d+)?")
-_LONG_FLOAT = re.compile(r"(?<![\w.])\d{1,17}\.\d{1,30}(?![\w.])")
-_FLOAT_DIGITS = range(15, 18)
+_LONG_FLOAT = re.compile(r"(?<![\w.])\d{1,17}\.\d{1,30}(?![\d.])")
+_FLOAT_DIGITS = range(13, 18)
+_NOISE = re.compile(r"(?:0{6,}|9{6,})\d{0,7}$")
+_ERROR = re.compile(r"(?i)error|traceback")
 _WORD = re.compile(r"[^\W_]+")
 _SENTENCE = re.compile(r"[^\W\d_]{2} [^\W\d_]{2,}[.!?](?:\s|$)")
-_MARKS_OF_KIND = (_SENTENCE, r"[^\W\d_]", ":", r"(?i)error|traceback")
+_MARKS_OF_KIND = (_SENTENCE, r"[^\W\d_]", ":", _ERROR)
 _FROM_INPUTS = 0.8
 """The share of its words that an answer must have from the inputs to be data. A small model miscopies a few."""
 
@@ -33,6 +36,10 @@ def is_number(output: str) -> bool:
 def read_printed(output: str, draft: Candidate) -> Values | None:
     """The output as the answer, if it is of the answer's kind. Passing a verifier does not show that."""
     wanted, form = lone_output(draft.call.task), draft.call.task.format
+    if _ERROR.search(output) and not _ERROR.search(draft.call.problem):
+        return None
+    if draft.answered and not _is_text(draft) and _confirms(output, draft):
+        return draft.values
     if isinstance(wanted, Text) and not wanted.is_code and _resembles(output, draft):
         if _is_text(draft) or not _NUMBER.fullmatch(output):
             return form.read(form.write({wanted.name: output}))
@@ -51,6 +58,8 @@ def is_stray_output(answer: str | None, output: str, draft: Candidate) -> bool:
     if not _is_text(draft) or answer is None or answer not in (output, *output.splitlines()):
         return False
     attempt = _attempt(draft)
+    if 3 * len(_words(answer)) < len(_words(attempt)):
+        return True
     return any(bool(re.search(mark, answer)) != bool(re.search(mark, attempt)) for mark in _MARKS_OF_KIND)
 
 
@@ -105,12 +114,19 @@ def _words(text: str) -> list[str]:
     return _WORD.findall(text.lower())
 
 
+def _is_float(text: str) -> bool:
+    """Whether it has as many digits as Python prints for a float that no short decimal equals."""
+    return "." in text and len(re.sub(r"\D", "", text).lstrip("0")) in _FLOAT_DIGITS
+
+
+def _confirms(output: str, draft: Candidate) -> bool:
+    answer = _attempt(draft)
+    return is_number(output) and is_number(answer) and _is_float(output) and math.isclose(float(output), float(answer))
+
+
 def _rounded(text: str) -> str:
-    """Noise shows as a run of zeros or nines late in a float's digits. Any other number stays as it is."""
-    if len(text.replace(".", "").lstrip("0")) not in _FLOAT_DIGITS:
+    """Noise shows as a long run of zeros or nines near the end of the fraction. Any other number stays as it is."""
+    noise = _NOISE.search(text.partition(".")[2])
+    if not noise or not _is_float(text):
         return text
-    for digits in range(14, 8, -1):
-        short = Decimal(f"{float(text):.{digits}g}").normalize()
-        if len(short.as_tuple().digits) <= digits - 4:
-            return f"{short:f}"
-    return text
+    return f"{round(Decimal(text), noise.start() + 1).normalize():f}"

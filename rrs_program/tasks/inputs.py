@@ -1,8 +1,10 @@
 """An input's value as text for the model: all of it, or a refusal."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
+import dspy
 from dspy.adapters.types.base_type import CUSTOM_TYPE_START_IDENTIFIER
 from dspy.adapters.utils import format_field_value
 from pydantic.fields import FieldInfo
@@ -10,12 +12,15 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from rrs_program.errors import InputError
 
-_LEAVES_OUT = re.compile(r"\.\.\.|…| at 0x[0-9a-f]+>")
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+>")
+_ELLIPSIS = re.compile(r"\.\.\.|…")
 
 
 def input_text(name: str, field: FieldInfo, value: Any) -> str:
     if isinstance(value, str):
         return value
+    if isinstance(value, Iterator):
+        raise InputError(f"the input `{name}` is an iterator, which can be read only once: pass a list")
     value = _in_full(name, value)
     if isinstance(value, list) and not all(isinstance(member, str) for member in value):
         value = tuple(value)  # For a `str` field, DSPy numbers a list's members, and takes each for a text.
@@ -38,9 +43,9 @@ def _in_full(name: str, value: Any) -> Any:
         return whole
 
     try:
-        plain = to_jsonable_python(value, fallback=expanded)
+        plain = to_jsonable_python(value, fallback=expanded, bytes_mode="hex")
     except (PydanticSerializationError, ValueError):
-        return value  # DSPy has its own way with these, such as bytes that are no text.
+        return value  # DSPy has its own way with these.
     if refused:
         kind = type(refused[0]).__name__
         raise InputError(f"the input `{name}` holds a {kind}, which has no whole text: pass text, a list or a dict")
@@ -51,5 +56,8 @@ def _whole(part: Any) -> Any:
     for method in ("to_csv", "write_csv", "to_pylist", "tolist", "to_list"):  # pandas, Polars, Arrow, NumPy, torch.
         if callable(getattr(part, method, None)):
             return getattr(part, method)()
+    if isinstance(part, dspy.Example):
+        return dict(part.items())
     text = str(part)
-    return None if _LEAVES_OUT.search(text) else text
+    is_shortened = hasattr(part, "shape") and _ELLIPSIS.search(text)
+    return None if is_shortened or _ADDRESS.search(text) else text

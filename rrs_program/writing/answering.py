@@ -109,6 +109,7 @@ async def _write_places(generation: Generation, form: Format, lead: str, kept: d
             generation.say(opening + kept[place.output.name] + place.close)
         elif not await _write_output(generation, form, place, (opening, next_opening), limit, forced):
             generation.candidate.note(f"the output `{place.output.name}` was cut off")
+            generation.prompt = evolve(generation.prompt, cut_off=True)
             break
         opening = "" if next_opening and generation.prompt.written.endswith(next_opening) else next_opening
     return len(generation.steps) > requests

@@ -29,6 +29,19 @@ def test_a_loose_verifier_does_not_make_any_output_a_summary(scripted, printed, 
     assert (result.summary, result.reflection.confidence) == (SUMMARY, 0)
 
 
+@pytest.mark.parametrize(
+    ("signature", "draft", "printed"),
+    [
+        ("text -> out", "The meeting moved from Monday to Tuesday", "done"),
+        ("text -> out: list[str]", '["a"]', ["Error"]),
+    ],
+)
+def test_nor_does_it_make_a_status_the_answer(scripted, signature, draft, printed):
+    scripted(model(f"<out>{draft}</out>", f"print({printed!r})", "done</out>"))
+    module = RRSModule(signature, evidence="program", verifier=lambda _, found: found.out == printed)
+    assert not module(text=TEXT).reflection.changed
+
+
 def test_an_error_text_is_no_answer_to_mathematics(scripted):
     scripted(model("\\boxed{41}", "print('Error: no solution')"))
     result = RRSModule(evidence="program", verifier=lambda _, found: found.answer != "41")(problem="p")
@@ -52,6 +65,9 @@ def test_a_long_output_is_the_answer_whole_or_not_at_all(scripted):
         ("problem -> answer", "\\boxed{1.25}", "500 - 498.85", "1.15"),
         ("problem -> answer: float", "\\boxed{1.15}", "500 - 498.85", 1.15),
         ("problem -> answer: list[float]", "<answer>[1]</answer>", "[0.1 + 0.2, 1 / 3]", [0.3, 1 / 3]),
+        ("problem -> answer", "\\boxed{7}", "123456.78 - 123456.77", "0.01"),
+        ("problem -> answer", "\\boxed{7}", "1e12 + 0.25", "1000000000000.25"),
+        ("problem -> answer", "\\boxed{7}", "750000001 / 3", "250000000.33333334"),
         ("problem -> answer", "\\boxed{3.9}", "'3.10'", "3.10"),
         ("problem -> answer", "\\boxed{3.9}", "'02134'", "02134"),
     ],

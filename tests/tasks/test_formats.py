@@ -1,6 +1,7 @@
 """A value is read exactly, or not at all."""
 
 import datetime
+import re
 import uuid
 from dataclasses import dataclass
 from decimal import Decimal
@@ -11,7 +12,7 @@ import dspy
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, RootModel
 
 from rrs_program.tasks import MATHEMATICS, Task
 from rrs_program.tasks.builtin import game24
@@ -46,6 +47,16 @@ class Tree(BaseModel):
 class Pair:
     left: int
     right: str
+
+
+@dataclass
+class Stock:
+    name: str
+    count: int = 0
+
+
+class Nest(RootModel):
+    root: dict[Mood, "Nest"]
 
 
 def format_of(**outputs):
@@ -112,6 +123,12 @@ def test_a_number_or_a_choice(kind, boxed, value):
         (Line, '{"item": "ink", "count": 2, "notes": "blue"}', UNREAD),
         (list[Line], '[{"item": "ink", "count": 2, "notes": "blue"}]', UNREAD),
         (Line, '{"item": "ink", "count": 2, "note": null, "id": 1}', Line(item="ink", count=2)),
+        (dict[str, int], "{'a': 1, 'a': 2}", UNREAD),
+        (Stock, '{"name": "ink", "qty": 3}', UNREAD),
+        (list[Decimal], "[12345678901234567.89, 0.1]", [Decimal("12345678901234567.89"), Decimal("0.1")]),
+        (list[str], r'["\tan x", "x \ne y", "\d+\b", "c:\new"]', [r"\tan x", r"x \ne y", r"\d+\b", r"c:\new"]),
+        (list[str], r'["Open C:\new\table.txt"]', UNREAD),
+        (list[str], r'["src\new\Main.java"]', UNREAD),
         (datetime.date, "2026-12-31", datetime.date(2026, 12, 31)),
         (list[str], r'["\frac{a}{b}"]', [r"\frac{a}{b}"]),
         (list[str], r'["\beta \times \theta \neq \nu"]', [r"\beta \times \theta \neq \nu"]),
@@ -141,6 +158,7 @@ def test_json(kind, text, value):
         ("I will use <a> and <b>.\nSo: <a>1</a> <b>2</b>", "1", "2"),
         ("<a>0</a><b>0</b>\nNo, rather:\n<a>1</a>\n<b>2</b></b>", "1", "2"),
         ("<a>1</a><b>2</b>\nThat is between <b> and </b>.", "1", "2"),
+        ('<a><a href="x">y</a></a>\n<b><b>2</b></b>', '<a href="x">y</a>', "<b>2</b>"),
         ("<b>2</b><a>1</a>", "1", "2"),
         ("<a>1\n<b>2</b>", "1", "2"),
         ("<a> 02134 </a>\n<b>\n3.10\n</b>", "02134", "3.10"),
@@ -159,6 +177,41 @@ def test_what_is_no_answer(reply):
     assert format_of(a=str, b=str).read(reply) is None
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "<answer>Paris</answer>\nI used the <answer> tag and closed with </answer>.",
+        "<answer>Open it with this:\n<answer> goes first</answer>",
+        r"<answer>The sum is \boxed{5} apples, but",
+        'The record says {"answer": "Bob"}, but that is short for Robert.',
+        '{"answer": null}',
+        '{"answer": "..."}',
+    ],
+)
+def test_a_text_of_doubtful_extent_is_asked_for_again(reply):
+    assert read(str, reply, "answer") is UNREAD
+
+
+def test_an_optional_output_that_was_begun_or_cut_off_is_not_none():
+    form = format_of(a=str, b=str | None)
+    assert form.read("<a>1</a>\n<b>call Bob") is form.read("<a>1</a>\n<", cut_off=True) is None
+    assert form.read("<a>1</a><b>2</b>\nNo:\n<a>3</a>\n<b>4") is None
+
+
+def test_null_gives_an_outputs_default():
+    fields = {"q": (str, dspy.InputField()), "a": (int, dspy.OutputField(default=3)), "b": (int, dspy.OutputField())}
+    assert Task(dspy.Signature(fields)).format.read("<a>null</a><b>1</b>") == {"a": 3, "b": 1}
+
+
+def test_keys_are_named_and_a_recursive_type_ends():
+    assert 'with each key one of "good", "very bad", whose values are of the same form' in format_of(a=Nest).request
+
+
+def test_a_floats_grammar_allows_what_is_read():
+    pattern = format_of(a=float, b=str).places[0].output.pattern
+    assert all(re.fullmatch(pattern, text) for text in (r"2\frac{1}{2}", "2 1/2", "-1,250.5", "1e-3"))
+
+
 def test_a_copied_description_is_no_value():
     assert Task(game24.Signature).format.read("<expression>the expression alone</expression>") is None
 
@@ -169,7 +222,7 @@ def test_an_empty_optional_output_is_none_and_the_others_stand(kind, empty):
     assert format_of(a=kind, b=int).read(f"{empty}\n<b>2</b>") == {"a": None, "b": 2}
 
 
-@pytest.mark.parametrize("frame", ["{}", "\n{}\n", "\n```python\n{}\n```\n"])
+@pytest.mark.parametrize("frame", ["{}", "\n{}\n", "\n```python\n{}\n```\n", "Here:\n```python\n{}\n```"])
 @pytest.mark.parametrize("code", ["    return x", "    if x:\n        return 1"])
 def test_code_keeps_its_first_indent(frame, code):
     assert format_of(a=dspy.Code, b=int).read(f"<a>{frame.format(code)}</a><b>2</b>")["a"].code == code
@@ -180,6 +233,9 @@ def test_code_keeps_its_first_indent(frame, code):
 def test_a_boxed_text_loses_its_latex():
     for reply in (r"It is $\boxed{\text{Paris}}$.", r"<answer>\boxed{\text{Paris}}</answer>"):
         assert read(str, reply, "answer") == MATHEMATICS.format.read(reply)["answer"] == "Paris"
+    assert read(str, r"<city>\boxed{\text{Paris}}</city>", "city") == "Paris"
+    assert read(str, r"\boxed{New\ York}", "answer") == "New York"
+    assert read(str, r"<answer>\boxed{a} and {b}</answer>", "answer") == r"\boxed{a} and {b}"
     assert MATHEMATICS.format.read(r"\boxed{5 \text{ cm}}") == {"answer": r"5 \text{ cm}"}
     assert read(str, r"Dear Ann, the sum is \boxed{4}.", "email") is UNREAD
 

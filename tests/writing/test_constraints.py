@@ -4,11 +4,11 @@ import json
 import logging
 import re
 from enum import Enum
-from typing import Literal
+from typing import Annotated, Literal
 
 import dspy
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from rrs_program import RRSModule, connect
 from rrs_program.engines.client import Client, Position
@@ -132,6 +132,13 @@ def test_only_the_unreadable_output_is_asked_for_again(scripted):
     server = scripted(lambda ask: replies.pop(0))
     result = draft_only(giving(why=str, counts=list[int]))(q="q")
     assert (result.why, result.counts, len(server.asks)) == ("Three dozen.", [36], 2)
+
+
+def test_a_kept_output_passes_its_validators_once(scripted):
+    cents = Annotated[int, AfterValidator(lambda dollars: 100 * dollars)]
+    replies = ["<prices>[5]</prices><n>3 * 4</n>", ">12</n>"]
+    scripted(lambda ask: replies.pop(0))
+    assert draft_only(giving(prices=list[cents], n=int))(q="q").prices == [500]
 
 
 def test_half_a_text_is_no_answer(scripted):

@@ -1,6 +1,6 @@
 """Any outputs, each between tags of its name."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,8 @@ from rrs_program.tasks.formats.base import INVALID, Format, Place, Values, error
 from rrs_program.tasks.outputs import Output, Structure, Text, Verbatim, exact_json
 from rrs_program.tasks.outputs.text import ANSWER_NAMES
 from rrs_program.transcript import BREAK
+
+Texts = dict[str, str | None]
 
 
 class Tagged(Format):
@@ -47,30 +49,28 @@ class Tagged(Format):
         return f"Final answer, in as few words as possible:\n{self.places[0].opening}"
 
     def read(self, reply: str, cut_off: bool = False) -> Values | None:
-        return self._typed(self._texts(reply) or self._in_a_box(reply, cut_off))
+        texts = self._texts(reply) or self._in_a_box(reply, cut_off)
+        if cut_off and len(texts) < len(self.outputs):  # An optional output may have been about to come.
+            return None
+        return self._typed(texts)
 
     def read_tags(self, reply: str) -> Values | None:
         """As `read`, without a look for a box."""
         return self._typed(self._texts(reply))
 
     def errors(self, reply: str) -> list[str]:
-        texts = self._texts(reply)
-        errors = []
-        for name, output in self.outputs.items():
-            if texts.get(name, "").strip():
-                errors += errors_in(output, texts[name])
-        return errors
+        return [error for output, text in self._given(reply) for error in errors_in(output, text)]
 
     def sound_parts(self, reply: str) -> dict[str, str]:
+        """As the model wrote them. Written anew, a value would pass its validators twice."""
         parts = {}
-        for name, text in self._texts(reply).items():
-            output = self.outputs[name]
-            if text.strip() and not errors_in(output, text):
-                parts[name] = self._spelt(output, output.read(text))
+        for output, text in self._given(reply):
+            if not errors_in(output, text):
+                parts[output.name] = self._spelt(output, str(text)) if isinstance(text, Verbatim) else text
         return parts
 
     def unfinished(self, reply: str) -> str | None:
-        if self.places[0].opening not in reply or self.read(reply) is not None:
+        if self.places[0].opening not in reply or self.read(reply, cut_off=True) is not None:
             return None
         return tags.unfinished_text(reply, self.outputs)
 
@@ -80,15 +80,23 @@ class Tagged(Format):
             place.opening + self._spelt(place.output, values[place.output.name]) + place.close for place in given
         )
 
-    def _texts(self, reply: str) -> dict[str, str]:
+    def _texts(self, reply: str) -> Texts:
         reply = reply.replace(BREAK, "")
         return tags.texts_in(reply, self.outputs) or self._in_json(reply)
 
-    def _in_json(self, reply: str) -> dict[str, str]:
+    def _given(self, reply: str) -> Iterator[tuple[Output, str]]:
+        texts = self._texts(reply)
+        for name, output in self.outputs.items():
+            text = texts.get(name)
+            if text and text.strip():
+                yield output, text
+
+    def _in_json(self, reply: str) -> Texts:
         """Many models end on JSON, whatever was asked for: an object with the outputs' names, or a lone output."""
-        _, fence, block = reply.rstrip().removesuffix("```").rpartition("```json")
-        ends_on_block = bool(fence) and reply.rstrip().endswith("```") and "```" not in block
-        text = block if ends_on_block else reply[reply.find("{") : reply.rfind("}") + 1]
+        reply = reply.rstrip()
+        _, fence, block = reply.removesuffix("```").rpartition("```json")
+        ends_on_block = bool(fence) and reply.endswith("```") and "```" not in block
+        text = block if ends_on_block else reply.removesuffix("```")[reply.find("{") :]
         first = self.places[0].output
         try:
             data = exact_json.load(text)
@@ -99,19 +107,20 @@ class Tagged(Format):
         is_lone_structure = len(self.outputs) == 1 and isinstance(first, Structure)
         return {first.name: text} if ends_on_block and is_lone_structure else {}
 
-    def _in_a_box(self, reply: str, cut_off: bool) -> dict[str, str]:
+    def _in_a_box(self, reply: str, cut_off: bool) -> Texts:
         """Reasoning models box a short answer, even unasked."""
-        first = self.places[0].output
-        if len(self.outputs) > 1 or not (first.pattern or first.name in ANSWER_NAMES):
+        first, opening, _ = self.places[0]
+        if len(self.outputs) > 1 or opening in reply or not (first.pattern or first.name in ANSWER_NAMES):
             return {}
         answer = extract_answer(reply, cut_off=cut_off, prose=False)
         if answer is None:
             return {}
         return {first.name: f"\\boxed{{{answer}}}" if isinstance(first, Text) else answer}
 
-    def _typed(self, texts: dict[str, str]) -> Values | None:
+    def _typed(self, found: Texts) -> Values | None:
+        texts = {name: text for name, text in found.items() if text is not None}
         required = [output for output in self.outputs.values() if not output.is_optional]
-        if not texts or any(output.name not in texts for output in required):
+        if not texts or len(texts) < len(found) or any(output.name not in texts for output in required):
             return None
         if required and not any(text.strip() or isinstance(text, Verbatim) for text in texts.values()):
             return None  # An empty form is no answer.

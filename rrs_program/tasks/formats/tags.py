@@ -1,6 +1,7 @@
 """Find each output's text between its tags, where the reasoning and the texts themselves may mention those tags."""
 
 import re
+from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -20,29 +21,31 @@ class Tag(NamedTuple):
     """Whether it starts a line or follows a closing tag, as a real opening does and a mention seldom does."""
 
 
-def texts_in(reply: str, names: Collection[str]) -> dict[str, str]:
-    """The last text of each name. It reads from the end, and passes over whatever stands inside a text."""
+def texts_in(reply: str, names: Collection[str]) -> dict[str, str | None]:
+    """The last text of each name, or None for one that was begun and has no clear extent.
+
+    It reads from the end, and passes over whatever stands inside a text.
+    """
     tags = _tags(reply, names)
-    found: dict[str, str] = {}
+    found: dict[str, str | None] = {}
     unopened: set[str] = set()
     at = len(tags) - 1
     last_opening = None
-    while at >= 0:
+    while at >= 0 and len(found) < len(names):
         tag = tags[at]
-        if not tag.opens and tag.name not in unopened:
+        if tag.opens and tag.leads and tag.name not in found:
+            text = reply[tag.end : tags[at + 1].start] if last_opening == at + 1 else ""
+            found[tag.name] = text if text.endswith("\n") else None  # A model may forget a close, and go on.
+            last_opening = at
+        elif not tag.opens and tag.name not in unopened:
             opening = _opening_of(tags, at)
             if opening is None:
                 unopened.add(tag.name)
             else:
-                found.setdefault(tag.name, _content(reply[tags[opening].end : tag.start]))
+                if tag.name not in found:
+                    text = _content(reply[tags[opening].end : tag.start])
+                    found[tag.name] = None if _is_in_doubt(reply, tags, opening) else text
                 at = last_opening = opening
-        elif tag.leads and tag.opens and last_opening == at + 1 and tag.name not in found:
-            text = reply[tag.end : tags[at + 1].start]
-            if text.endswith("\n"):  # The model forgot the close, and began the next output.
-                found[tag.name] = text
-                last_opening = at
-        if len(found) == len(names):
-            break
         at -= 1
     return found
 
@@ -67,23 +70,29 @@ def verbatim(text: str) -> str:
 
 def _tags(reply: str, names: Collection[str]) -> list[Tag]:
     either = "|".join(map(re.escape, names))
+    pattern = rf"<!\[CDATA\[.*?(?:\]\]>|\Z)|<(/?)({either})(?: +[\w:-]+=\"[^\"<>]{{0,200}}\")* ?(/?)>"
     tags: list[Tag] = []
-    for match in re.finditer(rf"<!\[CDATA\[.*?(?:\]\]>|\Z)|<(/?)({either}) ?(/?)>", reply, re.S):
+    depths: Counter[str] = Counter()
+    for match in re.finditer(pattern, reply, re.S):
         closes, name, is_empty = match.groups()
         if not name:
             continue
         previous = tags[-1] if tags else None
         before = reply[previous.end if previous else 0 : match.start()]
-        if closes and before == " and " and previous and previous.name == name:
-            tags.pop()  # The request's own words.
-            continue
         follows_close = not before.strip() and (previous is None or not previous.opens)
-        if closes and follows_close and previous and previous.name == name:
-            continue  # A closing tag said twice.
+        if closes and previous and previous.name == name:
+            if before == " and " and previous.opens:  # The request's own words.
+                tags.pop()
+                depths[name] -= 1
+                continue
+            if follows_close and depths[name] <= 0:  # A closing tag said twice.
+                continue
         leads = follows_close or before.rstrip(" \t").endswith("\n")
         tags.append(Tag(name, not closes, match.start(), match.end(), leads))
         if is_empty and not closes:
             tags.append(Tag(name, False, match.end(), match.end(), False))
+        else:
+            depths[name] = max(0, depths[name] + (-1 if closes else 1))
     return tags
 
 
@@ -108,6 +117,16 @@ def _opening_of(tags: list[Tag], close: int) -> int | None:
         elif nearest is None:
             nearest = at
     return outermost if nearest is None else nearest  # With no unclosed opening, the text mentions its own close.
+
+
+def _is_in_doubt(reply: str, tags: list[Tag], opening: int) -> bool:
+    """Whether an opening may as well be a mention: inside a text of its name, or in a remark after one."""
+    tag = tags[opening]
+    if tag.leads:
+        previous = tags[opening - 1] if opening else None
+        return previous is not None and previous.name == tag.name and previous.opens and previous.leads
+    is_announced = reply[: tag.start].rstrip(" *").endswith(":")
+    return not is_announced and any(other.name == tag.name and other.leads for other in tags[:opening])
 
 
 def _content(text: str) -> str:

@@ -69,10 +69,8 @@ class Output(ABC):
 
     def read(self, text: str) -> Any:
         """The value that a model's text gives, or `ValueError`."""
-        if self.nullable and not isinstance(text, Verbatim) and text.strip() in ("", *NULLS):
-            return None
-        if not text.strip() and not isinstance(text, Verbatim) and self.is_optional:
-            return self.default
+        if self.is_optional and not isinstance(text, Verbatim) and text.strip() in ("", *NULLS):
+            return None if self.nullable else self.default
         return self.parse(text)
 
     @abstractmethod

@@ -11,7 +11,8 @@ from rrs_program.tasks.outputs.base import Output, members_of, unwrappings
 
 # A grammar must allow what a model commonly writes. Barred from the comma in 1,250, it would end on 1.
 _INTEGER = r"-?[0-9]+(,[0-9][0-9][0-9])*"
-_REAL = _INTEGER + r"(\.[0-9]+)?([eE][-+]?[0-9]+)?(/[1-9][0-9]*)?"
+_REAL = _INTEGER + r"(\.[0-9]+)?([eE][-+]?[0-9]+)?(( [0-9]+)?/[1-9][0-9]*)?"
+_IN_LATEX = r"-?[0-9]*\\frac\{[0-9]+\}\{[1-9][0-9]*\}"
 _MOST_LISTED = 101
 
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:(?:,|\{,\}|,\\!|\\,)\d{3})+(?!\d)")
@@ -47,6 +48,8 @@ class Number(Output):
             self.pattern += "|null|None"
         # In quotes, because a bare number has no end that a model would choose over another digit.
         self.schema = json.dumps({"type": "string", "pattern": f"^({self.pattern})$"})
+        if float in self.kinds:
+            self.pattern += f"|{_IN_LATEX}"
 
     @property
     def shape(self) -> str:

@@ -37,6 +37,7 @@ class _Describer:
         self.definitions = definitions
         self.keys_seen: dict[str, str] = {}
         """For each definition, its first key. It is described once, so a recursive one ends and none multiplies."""
+        self.unfinished: set[str] = set()
 
     def describe(self, schema: Schema, plural: bool = False) -> tuple[str, list[str]]:
         phrase, lines = self._kind(schema, plural)
@@ -68,9 +69,14 @@ class _Describer:
         if name in self.keys_seen:
             noun = "JSON objects" if plural else "a JSON object"
             return f"{noun} like the one above with the key {self.keys_seen[name]}", []
+        if name in self.unfinished:
+            return "of the same form again", []
         if schema.get("properties"):
             self.keys_seen[name] = _json(next(iter(schema["properties"])))
-        return self.describe(schema, plural)
+        self.unfinished.add(name)
+        described = self.describe(schema, plural)
+        self.unfinished.remove(name)
+        return described
 
     def _several(self, schemas: list[Schema], separator: str, plural: bool) -> tuple[str, list[str]]:
         phrases: list[str] = []
@@ -86,15 +92,21 @@ class _Describer:
     def _list(self, schema: Schema, noun: str) -> tuple[str, list[str]]:
         if "prefixItems" in schema:
             items, lines = self._several(schema["prefixItems"], ", then ", plural=False)
+            names = [item["title"].lower() for item in schema["prefixItems"] if "title" in item]
+            if names:
+                items += f" ({', '.join(names)})"
         else:
             items, lines = self.describe(schema.get("items") or {}, plural=True)
         return f"{noun} of {items}", lines
 
     def _object(self, schema: Schema, noun: str) -> tuple[str, list[str]]:
         if not schema.get("properties"):
+            if "propertyNames" in schema:
+                keys, _ = self.describe({"type": "string"} | schema["propertyNames"])
+                noun += f", with each key {keys},"
             values = schema.get("additionalProperties")
             if not isinstance(values, dict):
-                return noun, []
+                return noun.removesuffix(","), []
             phrase, lines = self.describe(values, plural=True)
             return f"{noun} whose values are {phrase}", lines
         lines = []

@@ -1,5 +1,6 @@
 """Any other type, as JSON: lists, dicts, Pydantic models, dates and unions."""
 
+import dataclasses
 import json
 import re
 from functools import cached_property
@@ -28,6 +29,10 @@ class Structure(Output):
             return ""
         return json.dumps(_for_grammar(self._json_schema), ensure_ascii=False)
 
+    @cached_property
+    def _has_decimals(self) -> bool:
+        return "'type': 'decimal'" in repr(self.adapter.core_schema)
+
     @property
     def shape(self) -> str:
         return in_words(self._json_schema)
@@ -49,7 +54,7 @@ class Structure(Output):
         if not text and self.is_list:
             return self._validated([])
         try:
-            data = exact_json.load(text)
+            data = exact_json.load(text, keep_digits=self._has_decimals)
         except ValueError:
             if not text or text.startswith(("[", "{", '"')):
                 raise
@@ -74,6 +79,12 @@ def _refuse_lost_keys(data: Any, value: Any) -> None:
             raise ValueError(f"Input has an unknown key, and lacks {', '.join(sorted(left_out))}")
         for name, field in fields.items():
             _refuse_lost_keys(data.get(field.alias or name), getattr(value, name))
+    elif dataclasses.is_dataclass(value) and isinstance(data, dict):
+        names = {field.name for field in dataclasses.fields(value)}
+        if data.keys() - names and names - data.keys():
+            raise ValueError(f"Input has an unknown key, and lacks {', '.join(sorted(names - data.keys()))}")
+        for name in names:
+            _refuse_lost_keys(data.get(name), getattr(value, name))
     elif isinstance(value, list | tuple) and isinstance(data, list):
         for given, member in zip(data, value, strict=False):
             _refuse_lost_keys(given, member)

@@ -6,6 +6,7 @@ from typing import Any
 import dspy
 from pydantic.fields import FieldInfo
 
+from rrs_program.answers.extract import last_box
 from rrs_program.answers.fences import fenced_blocks
 from rrs_program.tasks.outputs.base import Output, Verbatim, is_a, members_of
 from rrs_program.transcript import as_text
@@ -13,15 +14,16 @@ from rrs_program.transcript import as_text
 ANSWER_NAMES = ("answer", "final_answer")
 """Models put an output of such a name in a box, even unasked."""
 _PLACEHOLDERS = ("...", "…")
-_BOX = re.compile(r"\$*\\boxed\{(.*)\}\$*", re.S)
-_LATEX_TEXT = re.compile(r"\\text(?:bf|it|rm|tt)?\{([^{}]*)\}")
+_LATEX_TEXT = re.compile(r"\\(?:text(?:bf|it|rm|tt)?|mathrm)\{([^{}]*)\}")
+_ESCAPED = re.compile(r"\\([ %$&#_])")
 _BLANK_LINES = re.compile(r"\A(?:[ \t\r]*+\n)++")
+_ANNOUNCED_CODE = re.compile(r"(?:[^\n`]*:\s*+)?```")
 
 
 def without_text_command(latex: str) -> str:
     r"""`Paris` for `\text{Paris}`. Anything that is more than one such command stays as it is."""
     whole = _LATEX_TEXT.fullmatch(latex)
-    return re.sub(r"\\([ %$&#_])", r"\1", whole[1]).strip() if whole else latex
+    return _ESCAPED.sub(r"\1", whole[1]).strip() if whole else latex
 
 
 class Text(Output):
@@ -47,7 +49,9 @@ class Text(Output):
         return self.adapter.validate_python(str(text))
 
     def text_for(self, member: Any) -> str:
-        if isinstance(member, float | list | dict):  # The number 3.10 has already lost its zero.
+        # As a number, 3.10 has already lost its zero.
+        is_missing = member is None and not self.is_optional
+        if is_missing or isinstance(member, float | list | dict) or member in _PLACEHOLDERS:
             raise ValueError("Input should be text")
         return super().text_for(member)
 
@@ -62,15 +66,35 @@ class Text(Output):
         """Without the space that sets it off from its tags. An indent is part of it."""
         on_own_lines = _BLANK_LINES.match(text)
         text = _BLANK_LINES.sub("", text).rstrip()
-        is_indent = text.startswith(("  ", "\t")) and (self.is_code or "\n" in text)
-        if not on_own_lines and not is_indent:
+        if not on_own_lines and not self._is_indented(text):
             text = text.lstrip()
-        if self.is_code and text.lstrip().startswith("```"):
-            blocks = list(fenced_blocks(text))
-            if len(blocks) != 1:
-                raise ValueError("Input should be one block of code")
-            return blocks[0].code
-        box = _BOX.fullmatch(text)
-        if box and self.name in ANSWER_NAMES and text.count(r"\boxed") == 1:
-            return without_text_command(box[1].strip())
+        return _code_in(text) if self.is_code else self._without_latex(text)
+
+    def _is_indented(self, text: str) -> bool:
+        first, *others = text.split("\n")
+        if first.startswith(("  ", "\t")):
+            return self.is_code or bool(others)
+        return self.is_code and bool(others) and all(line.startswith(" ") for line in others if line)
+
+    def _without_latex(self, text: str) -> str:
+        """Without a box around all of it, where that is only the model's habit."""
+        is_answer = self.name in ANSWER_NAMES
+        box = last_box(text) if text.lstrip("$").startswith("\\boxed{") else None
+        if box is None or re.sub(r"\s", "", text.strip("$")) != re.sub(r"\s", "", f"\\boxed{{{box}}}"):
+            return without_text_command(text) if is_answer else text
+        if _LATEX_TEXT.fullmatch(box):
+            return without_text_command(box)
+        if not is_answer:
+            return text
+        plain = _ESCAPED.sub(r"\1", box)
+        return box if "\\" in plain else plain
+
+
+def _code_in(text: str) -> str:
+    """Models put code in a fence, even between tags."""
+    if not _ANNOUNCED_CODE.match(text.lstrip()):
         return text
+    blocks = list(fenced_blocks(text))
+    if len(blocks) != 1:
+        raise ValueError("Input should be one block of code")
+    return blocks[0].code
