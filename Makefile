@@ -34,7 +34,7 @@ system-packages:
 	.ci/system-packages
 
 servers: .venv/dev-installed
-	$(BIN)/python -m tests.servers
+	$(BIN)/python -m experiments.servers
 
 # Pin whatever is installed now.
 constraints:

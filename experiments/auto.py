@@ -14,12 +14,12 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
 
+from experiments.servers import THINKING_MODEL
 from rrs_program import RRSModule, connect, evaluate, load_problems
 from rrs_program.evaluation.analysis.confidence import assess
 from rrs_program.evaluation.analysis.statistics import difference
 from rrs_program.evaluation.runs.store import Run
 from rrs_program.tasks import Rules, task_of
-from tests.servers import THINKING_MODEL
 
 TUNING, TEST = 60, 150
 OUTCOMES = Path(__file__).parent / "results" / "auto.csv"

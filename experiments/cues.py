@@ -9,14 +9,16 @@ import argparse
 from collections import defaultdict
 from statistics import fmean
 
+from experiments.servers import THINKING_MODEL
 from rrs_program import RRSModule, connect, evaluate, load_problems
 from rrs_program.evaluation.runs.store import Run
-from rrs_program.integrations.loading import as_of
-from tests.servers import THINKING_MODEL
+from rrs_program.integrations.loading import with_defaults
+from rrs_program.migrations.defaults import defaults_of
 
 
 def variants(thinking):
-    full, brief = as_of(RRSModule(), 1), RRSModule()
+    brief = RRSModule()
+    full = with_defaults(brief, defaults_of({"format_version": 1}))
     found = {"full-inline": full, "brief-inline": brief, "brief-turn": brief}
     if thinking:
         found |= {"full-inline-reopened": found.pop("full-inline"), "full-turn": full, "brief-turn-reopened": brief}

@@ -13,8 +13,8 @@ from itertools import permutations
 from pathlib import Path
 from statistics import fmean
 
-from rrs_program.reflect.auto import EXIT_AT
-from rrs_program.reflect.join import votes_needed
+from rrs_program.search.join import votes_needed
+from rrs_program.strategies.auto import EXIT_AT
 from rrs_program.writing.early_exit import MOST_PROBES, is_sure
 
 

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from tests.report.runs import result, step, write_run
+from experiments.made_up_runs import result, step, write_run
 
 # The command reports its own peak, as a child's rusage starts from its parent's.
 BUILD = """

@@ -5,8 +5,8 @@ python -m experiments.thinking_on_sglang
 
 import dspy
 
+from experiments import servers
 from rrs_program import RRSModule, connect
-from tests import servers
 
 PROBLEM = "What is 12 times 3?"
 FLAGS = ("--model-path", servers.THINKING_MODEL, "--model-impl", "transformers", "--max-total-tokens", "2048")

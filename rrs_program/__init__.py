@@ -4,7 +4,7 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from rrs_program import moved
+from rrs_program.migrations.pickles import find_moved_classes
 
 if TYPE_CHECKING:
     from rrs_program.engines.connect import connect as connect
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from rrs_program.module import RRSModule as RRSModule
     from rrs_program.optimize.compile import compile_wording as compile_wording
     from rrs_program.reflection import Reflection as Reflection
+    from rrs_program.search import Candidate as Candidate
+    from rrs_program.search import Search as Search
     from rrs_program.tasks.maths import MathAnswer as MathAnswer
     from rrs_program.tasks.verifier import Check as Check
     from rrs_program.transcript import Step as Step
@@ -29,13 +31,17 @@ os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
+find_moved_classes()
+
 # Names load on first use, so that `rrs --help` does not pay for DSPy.
 _HOMES = {
+    "Candidate": "search",
     "Check": "tasks.verifier",
     "MathAnswer": "tasks.maths",
     "RRSError": "errors",
     "RRSModule": "module",
     "Reflection": "reflection",
+    "Search": "search",
     "Step": "transcript",
     "compile_wording": "optimize.compile",
     "connect": "engines.connect",

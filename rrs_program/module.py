@@ -1,9 +1,4 @@
-"""The reflective cycle, over one transcript that only grows.
-
-P                                   -> R0, A0     initial reasoning
-P R0 A0 [CRITIQUE]                  -> C          self-diagnosis
-P R0 A0 [CRITIQUE] C [REVISE]       -> R1, A1     self-correction
-"""
+"""`RRSModule`: a signature, the predictors that write its phases, and a strategy that says which of them run."""
 
 import copy
 import warnings
@@ -13,19 +8,27 @@ from typing import Any, Literal
 
 import dspy
 
-from rrs_program.reflect import auto
-from rrs_program.reflect.consult import consulted
-from rrs_program.reflect.race import first_draft
-from rrs_program.reflect.result import result
-from rrs_program.reflect.rounds import in_rounds
+from rrs_program.errors import InputError
+from rrs_program.migrations.modules import fill_in_predictors
+from rrs_program.sandbox.interpreter import why_unavailable
+from rrs_program.search import Strategy
+from rrs_program.search.phases import Phases
+from rrs_program.search.run import Outcome, run
 from rrs_program.settings import Evidence, Settings
+from rrs_program.strategies import auto, shorthand
+from rrs_program.strategies.stages import plan_of
 from rrs_program.tasks import Task, Verifier, task_for_signature
 from rrs_program.tasks.voting import voted_part
-from rrs_program.writing.candidate import Call, Candidate, Same
+from rrs_program.writing.call import Call, Same
 from rrs_program.writing.phases import Critique, Draft, Revision
+from rrs_program.writing.program import Program
 from rrs_program.writing.setup import Setup
 from rrs_program.writing.streaming import wait
 from rrs_program.writing.tools import Tool, Toolbox
+
+_FUNCTIONS = ("strategy", "verifier", "same")
+
+fill_in_predictors((Program,))
 
 
 class RRSModule(dspy.Module):
@@ -35,17 +38,32 @@ class RRSModule(dspy.Module):
         result = rrs(problem="What is 17 * 23?")
         result.answer, result.reflection.initial_answer, result.reflection.critique
 
-    The outputs are None if no phase gave a readable answer; `result.reflection.notes` says why. The three phases
-    are predictors, so `rrs.critique.lm = other` gives the critique to another model, and a call takes `lm=` and
-    `config=`.
+    The outputs are None if no phase gave a readable answer; `result.reflection.notes` says why. The phases are
+    predictors, so `rrs.critique.lm = other` gives the critique to another model, and a call takes `lm=` and `config=`.
 
     Args:
         signature: Any DSPy signature with text or JSON inputs. A `dspy.History` input becomes earlier turns.
+        strategy: An async function from a `Search` to the winning `Candidate`. By default, the paper's cycle.
         budget: The tokens that one path through the cycle may generate, forced answers included.
-        shares: The parts of it for draft, critique and revision, as the paper's (0.7, 0.1, 0.2). What a phase leaves
-            rolls forward. By default the draft may take it all, and the other two divide the rest.
+        total_budget: The tokens that all branches together may generate.
+        shares: The parts of the budget for draft, critique and revision, as the paper's (0.7, 0.1, 0.2). What a phase
+            leaves rolls forward. By default the draft may take it all, and the other two divide the rest.
+        whole_draft: With `shares`, whether a draft may go on past its own, to the end of the budget.
+        exit_at: A draft stops thinking once a probe's answer has this probability a token.
         placement: `turn`, the default, gives each cue as a user's turn; `inline` continues the model's own reply.
         reopen_thinking: Whether a thinking model thinks again after each cue. By default it does not.
+        system: The system message.
+        verifier: `verifier(inputs, prediction)` gives a bool, a score, a `Check`, or a `dspy.Prediction` with `score`
+            and `feedback`. An answer that fails never replaces one that passes, and after that the highest score wins.
+            The findings go to the critic.
+        threshold: The score that is good enough: it passes, and ends the rounds and the adaptive vote. Without one,
+            a score passes from 1.
+        verifier_timeout: The seconds after which a verifier that has not returned fails the answer.
+        vote_on: The output, or outputs, by which answers are compared. By default, all of them.
+        same: `same(a, b)` says whether two answers agree. With several outputs to compare, each is a dict of them.
+        tools: What the critic may call: functions, `dspy.Tool`s, and `"python"` for the sandbox.
+
+    In place of a `strategy`, these are shorthand for RRS's own:
         cycle: `full`, or one of the paper's ablations: `critique-only` and `direct-revision`.
         forks: The critique-and-revision branches that run at once on the draft. Their answers vote.
         focus: What each fork's critique looks for: `logic`, `calculation`, `constraints`, `omissions` or your own
@@ -53,27 +71,15 @@ class RRSModule(dspy.Module):
         rounds: The most times to criticise and revise. It ends sooner when the answer stops changing.
         adaptive: Revise only if the critique finds an error, and change the answer only with support.
         max_votes: In adaptive mode, the most answers to gather in a round, the draft's included.
-        total_budget: The tokens that all branches together may generate.
-        system: The system message.
-        vote_on: The output, or outputs, by which answers are compared. By default, all of them.
-        verifier: `verifier(inputs, prediction)` gives a bool, a score, a `Check`, or a `dspy.Prediction` with `score`
-            and `feedback`. An answer that fails never replaces one that passes, and after that the highest score wins.
-            The findings go to the critic.
-        threshold: The score that is good enough: it passes, and ends the rounds and the adaptive vote. Without one,
-            a score passes from 1.
-        verifier_timeout: The seconds after which a verifier that has not returned fails the answer.
-        same: `same(a, b)` says whether two answers agree. With several outputs to compare, each is a dict of them.
         when: `always` is the paper's cycle. `unsure` reflects only if the draft fails its verifier or, where there is
             none, if its confidence is below `min_confidence`.
         evidence: Steps to take in order, until the answer is settled: `program` (the critic solves the problem in
             Python, in the sandbox), `program-for-data` (the same, unless the draft's answer is prose), `critique` (and
             revision), `draft` (a fresh one) and `thinking` (a fresh draft with a hybrid model's thinking on).
-        tools: What the critic may call: functions, `dspy.Tool`s, and `"python"` for the sandbox.
-        whole_draft: With `shares`, whether a draft may go on past its own, to the end of the budget.
-        exit_at: A draft stops thinking once a probe's answer has this probability a token.
         race: The drafts to write at once. The first that ends well is taken, and the others are aborted.
     """
 
+    strategy: Strategy | None = None
     verifier: Verifier | None = None
     same: Same | None = None
     tools: Toolbox | None = None
@@ -83,6 +89,7 @@ class RRSModule(dspy.Module):
         self,
         signature: str | type[dspy.Signature] = "problem -> answer",
         *,
+        strategy: Strategy | None = None,
         budget: int = 8192,
         shares: tuple[float, float, float] | None = None,
         placement: Literal["inline", "turn"] | None = None,
@@ -109,18 +116,41 @@ class RRSModule(dspy.Module):
         race: int = 1,
         callbacks: list[Any] | None = None,
     ):
-        options = {
-            name: value for name, value in locals().items() if name in Settings.model_fields and value is not None
-        }
         super().__init__(callbacks)
-        self.initial = Draft(Settings().updated(**options))
+        options = {
+            "budget": budget,
+            "shares": shares,
+            "placement": placement,
+            "reopen_thinking": reopen_thinking,
+            "cycle": cycle,
+            "forks": forks,
+            "focus": focus,
+            "rounds": rounds,
+            "adaptive": adaptive,
+            "max_votes": max_votes,
+            "total_budget": total_budget,
+            "system": system,
+            "vote_on": vote_on,
+            "threshold": threshold,
+            "verifier_timeout": verifier_timeout,
+            "when": when,
+            "min_confidence": min_confidence,
+            "evidence": evidence,
+            "whole_draft": whole_draft,
+            "exit_at": exit_at,
+            "race": race,
+        }
+        given = {name: value for name, value in options.items() if value is not None}
+        self.initial = Draft(Settings().updated(**given))
         self.initial.setup = Setup(task_for_signature(signature))
+        self.critique = Critique()
+        self.revise = Revision()
+        self.program = Program()
+        self.strategy = strategy
         self.verifier = verifier
         self.same = same
         self.tools = Toolbox(tools) if tools else None
-        self.critique = Critique()
-        self.revise = Revision()
-        self._check_votes()
+        self._check_options()
 
     @classmethod
     def auto(
@@ -138,35 +168,63 @@ class RRSModule(dspy.Module):
         module = cls(signature, **options)
         module.critique.lm = critic_lm
         given = module.settings.model_dump(include=options.keys() & Settings.model_fields.keys())
-        return module.made_auto(**given)
+        return module.made_auto(**given, strategy=module.strategy)
 
     def made_auto(self, verified: bool = False, **options: Any) -> "RRSModule":
         """A copy with the same wording and the strategy of `auto`. `verified` promises a verifier that is set later."""
-        verified, helped = verified or bool(self.verifier), bool(self.tools or self.critique.lm)
-        chosen = auto.choose(self.task, self.settings, verified=verified, compared=bool(self.same), helped=helped)
+        if options.get("strategy"):
+            raise InputError("auto chooses the strategy: give either it or your own")
+        chosen = auto.choose(
+            self.task,
+            self.settings,
+            verified=verified or bool(self.verifier),
+            compared=bool(self.same),
+            helped=bool(self.tools or self.critique.lm),
+        )
         return self.with_options(**chosen | options)
 
     @property
     def plan(self) -> str:
         """The strategy, in words."""
-        return auto.in_words(self.settings, bool(self.verifier))
+        settings = self.settings
+        sentences = [plan_of(self.chosen_strategy)]
+        if not settings.drafts_whole:
+            sentences.append(f"A draft may take {settings.draft_share:.0%} of the budget.")
+        if settings.exit_at:
+            sentences.append(f"A draft ends any thinking at a probe of {settings.exit_at:g}.")
+        if self.outline.programs and not self.strategy and why_unavailable():
+            sentences.append(f"No program runs here: {why_unavailable()}.")
+        return " ".join(sentences)
+
+    @property
+    def chosen_strategy(self) -> Strategy:
+        """The one that was given, or else the one that the keywords stand for."""
+        return self.strategy or shorthand.strategy_for(self.settings, bool(self.verifier))
+
+    @property
+    def outline(self) -> shorthand.Outline:
+        return shorthand.outline_for(self.settings, self.strategy)
 
     async def aforward(self, **inputs: Any) -> dspy.Prediction:
         self.initial.setup.require(self._functions)
-        with Call(self.task, self.settings, inputs, self.verifier, self.same, self.tools) as call:
-            draft = await first_draft(self, call.start())  # P -> R0, A0. By default, `self.initial.extend`.
-            final = await in_rounds(self, draft)  # Runs `self.branch` for each fork and round: by default, once.
-            return await result(draft, final)
+        call = Call(self.task, self.settings, inputs, self.verifier, self.same, self.tools)
+        outcome = await self.follow(self.chosen_strategy, call)
+        return outcome.prediction
 
-    async def branch(self, draft: Candidate) -> Candidate:
-        """Criticise a draft, and revise it."""
-        if self.settings.cycle == "direct-revision":
-            return await self.revise.extend(draft)
-        critique = await self.critique.extend(draft)  # P R0 A0 [CRITIQUE] -> C
-        critique = await consulted(self.critique, critique)  # If it calls a tool.
-        if self.settings.cycle == "critique-only" or critique.skipped or (critique.sound and critique.holds):
-            return critique
-        return await self.revise.extend(critique)  # P R0 A0 [CRITIQUE] C [REVISE] -> R1, A1
+    async def follow(self, strategy: Strategy, call: Call) -> Outcome:
+        call.needs_logprobs = self.needs_logprobs
+        return await run(strategy, call, Phases(self.initial, self.critique, self.revise, self.program))
+
+    @property
+    def needs_logprobs(self) -> bool:
+        return self.outline.weighs_confidence or self.settings.exit_at is not None
+
+    def named_parameters(self) -> list[tuple[str, Any]]:
+        """Without `program` if the strategy writes none, so that no optimiser spends its trials on it."""
+        parameters = super().named_parameters()
+        if self.outline.programs:
+            return parameters
+        return [(name, parameter) for name, parameter in parameters if parameter is not self.program]
 
     def forward(self, **inputs: Any) -> dspy.Prediction:
         return wait(self.aforward(**inputs))
@@ -193,13 +251,15 @@ class RRSModule(dspy.Module):
         module.initial.setup = module.initial.setup.without_awaiting(options)
         if signature is not None:
             module.signature = signature
-        module.verifier = options.pop("verifier", self.verifier)
-        module.same = options.pop("same", self.same)
+        if options.get("strategy"):  # It takes the place of whatever strategy the keywords have stood for.
+            options = shorthand.DEFAULTS | options
+        for name in _FUNCTIONS:
+            setattr(module, name, options.pop(name, getattr(self, name)))
         if "tools" in options:
             tools = options.pop("tools")
             module.tools = Toolbox(tools) if tools else None
         module.initial.settings = self.settings.updated(**options)
-        module._check_votes()
+        module._check_options()
         return module
 
     def to_sglang(self, lm: dspy.LM | None = None) -> Any:
@@ -216,35 +276,40 @@ class RRSModule(dspy.Module):
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
-        if name in ("verifier", "same", "tools") and "initial" in vars(self):
+        if name in (*_FUNCTIONS, "tools") and "initial" in vars(self):
             self.initial.setup = replace(self.initial.setup, given=self._functions)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle may be from before `program`, or from when the task was kept here."""
         super().__setstate__(state)
-        if task := self.__dict__.pop(
-            "task", None
-        ):  # Formats 1 and 2 kept it here, and in 1 one class served every task.
-            task = task_for_signature(task.signature) if type(task) is Task else task
+        if "program" not in state:
+            self.program = Program()
+        task = self.__dict__.pop("task", None)
+        if type(task) is Task:  # One class once served every task.
+            task = task_for_signature(task.signature)
+        if task:
             self.initial.setup = Setup(task, self._functions)
 
     @property
     def _functions(self) -> frozenset[str]:
-        names = [name for name in ("verifier", "same") if getattr(self, name)]
-        tools = self.tools.functions if self.tools else {}
-        return frozenset([*names, *(f"tools:{name}" for name in tools)])
+        names = [name for name in _FUNCTIONS if getattr(self, name)]
+        if self.tools:
+            names += [f"tools:{name}" for name in self.tools.functions]
+        return frozenset(names)
 
-    def _check_votes(self) -> None:
-        """Refuse a `vote_on` that names no output, and warn of idle tools and of outputs that will not agree."""
-        steps = self.settings.evidence
-        if self.tools and steps and "critique" not in steps:
+    def _check_options(self) -> None:
+        """Refuse what contradicts itself, and warn of idle tools and of outputs that will not agree."""
+        if self.strategy is not None:
+            shorthand.require_alone(self.strategy, self.settings)
+        if self.tools and not self.strategy and not self.outline.reflects:
             warnings.warn("Only a critique calls tools, and `evidence` has none.", stacklevel=4)
         voted = voted_part(self.task, self.settings.vote_on)
-        votes = self.settings.forks > 1 or self.settings.rounds > 1 or self.settings.adaptive
-        votes = votes or len(self.settings.evidence) > 1
-        if votes and voted.has_free_text and not (self.same or self.verifier):
-            narrower = "`vote_on=`, " if len(self.task.outputs) > 1 and not self.settings.vote_on else ""
+        if self.outline.votes and voted.has_free_text and not (self.same or self.verifier):
+            options = "`same=` or `verifier=`"
+            if len(self.task.outputs) > 1 and not self.settings.vote_on:
+                options = f"`vote_on=`, {options}"
             warnings.warn(
                 "Free text seldom agrees to the letter, so the join will mostly take the first branch: "
-                f"give RRSModule {narrower}`same=` or `verifier=`, or type the output, as with `Literal`.",
+                f"give RRSModule {options}, or type the output, as with `Literal`.",
                 stacklevel=4,
             )

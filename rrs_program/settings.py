@@ -1,17 +1,13 @@
 """How a cycle runs. Plain values only, so that they can be saved with the wording."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_serializer, field_validator, model_validator
 
 from rrs_program.errors import InputError
 
-FORMAT_VERSION = 3
 PAPER_SHARES = (0.7, 0.1, 0.2)
-_FORMER_DEFAULTS: dict[int, dict[str, Any]] = {
-    1: {"shares": PAPER_SHARES, "placement": "inline", "reopen_thinking": True},
-    2: {"shares": PAPER_SHARES},
-}
 FOCUSES = {
     "logic": "Look above all for a step that does not follow from those before it.",
     "calculation": "Look above all for a slip in the arithmetic or algebra: do each calculation again.",
@@ -19,8 +15,6 @@ FOCUSES = {
     "omissions": "Look above all for a case or a step that was left out.",
 }
 Evidence = Literal["program", "program-for-data", "critique", "draft", "thinking"]
-PROGRAMS = frozenset({"program", "program-for-data"})
-"""The steps that run a model's code."""
 _Share = Annotated[float, Field(gt=0)]
 
 
@@ -60,12 +54,20 @@ class Settings(BaseModel):
     @field_validator("focus", mode="before")
     @classmethod
     def _one_or_all(cls, focus: Any) -> Any:
-        return tuple(FOCUSES) if focus is True else (focus,) if isinstance(focus, str) else focus or ()
+        if focus is True:
+            return tuple(FOCUSES)
+        if isinstance(focus, str):
+            return (focus,)
+        return focus or ()
 
     @field_validator("vote_on", "evidence", mode="before")
     @classmethod
     def _one_or_several(cls, names: Any) -> Any:
-        return (names,) if isinstance(names, str) else () if names is None else names
+        if names is None:
+            return ()
+        if isinstance(names, str):
+            return (names,)
+        return names
 
     @field_validator("vote_on")
     @classmethod
@@ -108,13 +110,7 @@ class Settings(BaseModel):
     def drafts_whole(self) -> bool:
         return self.whole_draft or self.shares is None
 
-    @property
-    def weighs_confidence(self) -> bool:
-        return self.when == "unsure" or bool(self.evidence) or self.exit_at is not None
-
     def updated(self, **changes: Any) -> "Settings":
-        if not self.rounds and "rounds" not in changes:  # Reflection was switched off in a copy, and stays off.
-            return self.updated(**changes, rounds=1).model_copy(update={"rounds": 0})
         if changes.get("whole_draft") is False and "shares" not in changes:
             changes["shares"] = self.split
         try:
@@ -124,10 +120,9 @@ class Settings(BaseModel):
             name = f"{first['loc'][0]}={changes.get(str(first['loc'][0]))!r}: " if first["loc"] else ""
             raise InputError(name + first["msg"].removeprefix("Value error, ")) from None
 
-    def as_of(self, format_version: int) -> "Settings":
-        """With the defaults of that format, for the options that were not given."""
-        former = _FORMER_DEFAULTS.get(format_version, {})
-        return self.updated(**{name: value for name, value in former.items() if name not in self.model_fields_set})
+    def with_defaults(self, defaults: Mapping[str, Any]) -> "Settings":
+        """With these values for the options that were not given."""
+        return self.updated(**{name: value for name, value in defaults.items() if name not in self.model_fields_set})
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Settings) and vars(self) == vars(other)  # Whether given or left at its default.

@@ -1,4 +1,4 @@
-"""The three phases. Their instructions are the wording that optimisers rewrite.
+"""The phases. Their instructions are the wording that optimisers rewrite.
 
 They do not depend on the user's signature, whose instructions and inputs make up `problem`. So a wording carries over
 to any task, and no optimiser can overwrite what the user asked for. Markers and answer format are added apart.
@@ -46,8 +46,12 @@ class BriefCorrection(SelfCorrection):
 answer."""
 
 
-FORMER_WORDING = {1: {BriefDiagnosis: SelfDiagnosis, BriefCorrection: SelfCorrection}}
-"""By stored format, what stood in place of today's defaults."""
+class PythonProgram(dspy.Signature):
+    """Write a short Python program that works out the answer and prints it."""
+
+    # Asked for no comments and nothing but the answer, SmolLM3 often printed a guess.
+    problem: str = dspy.InputField(desc="the task, with the user's own instructions")
+    program: str = dspy.OutputField(desc="Python code that prints the answer")
 
 
 def wording(signature: type[dspy.Signature]) -> str:

@@ -11,6 +11,7 @@ THINK, END_THINK = "<think>", "</think>"
 # Placed inside a control token that is only quoted, so that no tokenizer reads it as one. It is invisible, and
 # engines that take token ids drop it and cut the text there instead.
 BREAK = "\u2060\u2060"
+_TITLES = {"initial": "Draft", "critique": "Critique", "revise": "Revision", "program": "Program", "call": "Other call"}
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Step:
     """One request to the model."""
 
     phase: str
-    """`initial`, `critique` or `revise`; in a run, also `call`, for any other predictor of a user's program."""
+    """`initial`, `critique`, `revise` or `program`; in a run, also `call`, for a user's other predictors."""
     cue: str
     """The text that RRS added to the transcript for this request."""
     text: str
@@ -86,8 +87,12 @@ def total_cost(costs: Iterable[float | None]) -> float | None:
 
 
 def title(phase: str, fork: int = 0, round: int = 0) -> str:
-    name = {"initial": "Draft", "critique": "Critique", "revise": "Revision", "call": "Other call"}[phase]
-    return name + (f", round {round + 1}" if round else "") + (f", fork {fork + 1}" if fork else "")
+    name = _TITLES[phase]
+    if round:
+        name += f", round {round + 1}"
+    if fork:
+        name += f", fork {fork + 1}"
+    return name
 
 
 def evolve(value: T, **changes: Any) -> T:

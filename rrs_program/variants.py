@@ -1,7 +1,6 @@
 """Wordings as files: DSPy's own save format, holding nothing but wording and settings."""
 
 import json
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ import dspy
 from pydantic import BaseModel, ValidationError
 
 from rrs_program.errors import InputError
-from rrs_program.settings import FORMAT_VERSION
+from rrs_program.migrations.defaults import FORMAT_VERSION
 from rrs_program.signatures import wording
 
 REGISTRY = "prompts:/"
@@ -20,23 +19,27 @@ class _Signature(BaseModel):
     instructions: str
 
 
+class _Predictor(BaseModel):
+    signature: _Signature
+    demos: list[dict[str, Any]] = []
+
+
 class _Own(BaseModel):
     format_version: int = 1
     settings: dict[str, Any] = {}
 
 
-class _Predictor(BaseModel):
-    signature: _Signature
-    demos: list[dict[str, Any]] = []
+class _Draft(_Predictor):
     rrs: _Own = _Own()
 
 
 class Variant(BaseModel):
     """What is read from a variant. Any LM that was saved beside the wording is passed over."""
 
-    initial: _Predictor
+    initial: _Draft
     critique: _Predictor
     revise: _Predictor
+    program: _Predictor | None = None
 
 
 def parse_variant(source: str | Path, text: str) -> Variant:
@@ -46,8 +49,6 @@ def parse_variant(source: str | Path, text: str) -> Variant:
         first = error.errors()[0]
         cause = " ".join([".".join(map(str, first["loc"])), first["msg"]]).strip()
         raise InputError(f"{source} is not a wording variant ({cause})") from None
-    if variant.initial.rrs.format_version > FORMAT_VERSION:
-        raise InputError(f"{source} has format {variant.initial.rrs.format_version}, from a newer RRS: upgrade")
     return variant
 
 
@@ -87,9 +88,3 @@ def read_file(source: str | Path) -> str:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
         raise InputError(f"{source} is not a wording variant: it is not JSON in UTF-8") from None
-
-
-def __getattr__(name: str) -> Any:
-    if name != "load_variant":  # It was released from this file.
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return import_module("rrs_program").load_variant

@@ -1,10 +1,17 @@
 """Run the `rrs` command as a user does."""
 
+import json
+import os
 import subprocess
 import sys
+import tempfile
+import threading
+from functools import cache
 from pathlib import Path
 
 _WITHOUT_TORCH = str(Path(__file__).with_name("without_torch.py"))
+_NEED_NO_MODEL = ("report", "regrade", "ratings", "grade", "data")
+_one_at_a_time = threading.Lock()
 
 
 def command(*words):
@@ -14,7 +21,10 @@ def command(*words):
 
 
 def rrs(*words, check=True, **options):
-    done = subprocess.run(command(*words), capture_output=True, text=True, **options)
+    if "--url" in words or words[0] in _NEED_NO_MODEL:
+        done = _forked(words, **options)
+    else:
+        done = subprocess.run(command(*words), capture_output=True, text=True, **options)
     assert not check or done.returncode == 0, done.stderr
     return done
 
@@ -26,3 +36,31 @@ def refusal(*words, **options):
     assert done.stdout == ""
     (line,) = done.stderr.splitlines()
     return line
+
+
+@cache
+def _parent():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, "-P", _WITHOUT_TORCH, "--forking"], **pipes)
+
+
+def _forked(words, input="", cwd=None, env=None):
+    """In a process of its own, whose parent has already imported the libraries."""
+    with tempfile.TemporaryDirectory() as folder, _one_at_a_time:
+        streams = [Path(folder, name) for name in ("stdin", "stdout", "stderr")]
+        for path, text in zip(streams, (input, "", ""), strict=True):
+            path.write_text(text)
+        order = {
+            "words": list(map(str, words)),
+            "streams": streams,
+            "cwd": cwd or Path.cwd(),
+            "env": env or dict(os.environ),
+        }
+        try:
+            print(json.dumps(order, default=str), file=_parent().stdin, flush=True)
+            status = int(_parent().stdout.readline())
+        except BaseException:  # After a timeout, its reply would go to the next test.
+            _parent().kill()
+            _parent.cache_clear()
+            raise
+        return subprocess.CompletedProcess(words, status, streams[1].read_text(), streams[2].read_text())

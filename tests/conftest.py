@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import rrs_program  # Switches the libraries' calls home off, before any of them is imported.
-from tests import servers
+from experiments import servers
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 

@@ -16,7 +16,7 @@ from importlib import import_module
 from pathlib import Path
 
 import rrs_program  # noqa: F401  (switches the libraries' calls home off, before any of them is imported)
-from tests.servers import MODEL
+from experiments.servers import MODEL
 
 ROOT = Path(__file__).parents[1]
 FENCE = re.compile(

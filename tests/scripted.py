@@ -13,21 +13,13 @@ import json
 import threading
 import time
 from dataclasses import dataclass, field
-from functools import cache
 
 from aiohttp import web
 
-from tests.servers import MODEL
+from experiments.servers import MODEL, tokenizer_of
 
 MARKERS = {"[CRITIQUE]": "critique", "[REVISE]": "revise"}
 LEADS = ("\\boxed{", "\\boxed", "In short,", "incorrect):", "```python\n", "Write nothing else.")
-
-
-@cache
-def tokenizer_of(name):
-    from transformers import AutoTokenizer
-
-    return AutoTokenizer.from_pretrained(name)
 
 
 @dataclass

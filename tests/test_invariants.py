@@ -17,10 +17,10 @@ from dspy.utils.exceptions import LMError
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
+from experiments.servers import MODEL
 from rrs_program import Check, RRSError, RRSModule, connect, evaluate
-from tests.released.replies import LOOP, WORDS, reply_to
+from tests.replies import LOOP, WORDS, reply_to
 from tests.scripted import Scripted, tokenizer_of
-from tests.servers import MODEL
 
 pytestmark = [pytest.mark.server, pytest.mark.xdist_group("invariants"), pytest.mark.usefixtures("no_backoff")]
 

@@ -10,11 +10,10 @@ from base64 import b64encode
 import dspy
 import pytest
 
-from rrs_program import RRSError, RRSModule, evaluate
-from rrs_program.engines import background
+from rrs_program import RRSError, RRSModule, background, evaluate
 from rrs_program.engines.bridge import engine_of
-from rrs_program.engines.raw_prompt import RawPrompt
-from rrs_program.engines.template import pack
+from rrs_program.engines.prompts.raw import RawPrompt
+from rrs_program.engines.templates.template import pack
 from rrs_program.evaluation.runs.store import Run
 from tests.scripted import by_phase, plain_lm
 

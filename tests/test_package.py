@@ -4,13 +4,15 @@ import os
 import subprocess
 import sys
 import sysconfig
+from graphlib import TopologicalSorter
 from pathlib import Path
 
+import grimp
 import pytest
 
 import rrs_program
+from experiments.servers import MODEL
 from tests.scripted import Scripted
-from tests.servers import MODEL
 
 ROOT = Path(__file__).parents[1]
 
@@ -25,6 +27,16 @@ def test_help_imports_no_heavy_library():
     log = run(sys.executable, "-X", "importtime", "-m", "rrs_program.cli", "--help").stderr
     imported = {line.split("|")[-1].strip().partition(".")[0] for line in log.splitlines()}
     assert "typer" in imported and not imported & {"dspy", "litellm", "mlflow", "datasets", "torch", "transformers"}
+
+
+def test_no_files_import_each_other_in_a_circle():
+    graph = grimp.build_graph("rrs_program", cache_dir=None)
+    imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules - {"rrs_program"}}
+    assert list(TopologicalSorter(imports).static_order())
+
+
+def test_no_experiment_imports_the_tests():
+    assert [path for path in ROOT.glob("experiments/**/*.py") if "from tests" in path.read_text()] == []
 
 
 def test_every_public_name_is_there():

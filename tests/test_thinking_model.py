@@ -3,8 +3,8 @@
 import dspy
 import pytest
 
+from experiments.servers import THINKING_MODEL
 from rrs_program import RRSModule, connect
-from tests.servers import THINKING_MODEL
 
 pytestmark = pytest.mark.thinking
 

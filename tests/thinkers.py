@@ -2,7 +2,7 @@
 
 from transformers import AutoTokenizer
 
-from tests.servers import MODEL
+from experiments.servers import MODEL
 
 BOS, EOS = "<｜begin▁of▁sentence｜>", "<｜end▁of▁sentence｜>"
 

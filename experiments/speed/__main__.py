@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from importlib import import_module
 
 import rrs_program  # noqa: F401  (switches the libraries' calls home off)
-from tests import servers
+from experiments import servers
 
 ROWS = ("cache", "prefill", "throughput", "frontend", "client", "local", "votes", "scale", "api", "service")
 INT8_ROWS = ("llama", "memory", "divergence", "speculation", "products")  # For SmolLM3-3B. Only when named.

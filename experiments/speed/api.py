@@ -7,10 +7,10 @@ import aiohttp
 import dspy
 import psutil
 
+from experiments.endpoint import served
 from experiments.speed.common import spread
 from experiments.speed.instant import instant_server
 from rrs_program import RRSModule, connect
-from tests.api.served import served
 
 IN_FLIGHT, CYCLES, DRAFT = 256, 1024, 400
 REQUESTS, LOOKS = 20_000, 4

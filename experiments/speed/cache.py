@@ -1,9 +1,9 @@
 """The reusable tokens that later phases found cached, by the server's own count."""
 
+from experiments import servers
 from experiments.speed.common import evaluated
 from rrs_program import connect
 from rrs_program.serving.commands import ROUTER_SETTINGS
-from tests import servers
 
 SMALL = 2048
 

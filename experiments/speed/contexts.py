@@ -6,13 +6,12 @@ import time
 import numpy as np
 import torch
 
-from rrs_program import connect, load_problems
-from rrs_program.engines import background
+from experiments.servers import THINKING_MODEL
+from rrs_program import background, connect, load_problems
 from rrs_program.engines.base import Job
 from rrs_program.engines.bridge import engine_of
 from rrs_program.engines.local.openmp import dismiss_workers
-from rrs_program.engines.template import pack, unpack
-from tests.servers import THINKING_MODEL
+from rrs_program.engines.templates.template import pack, unpack
 
 
 class Contexts:

@@ -7,13 +7,12 @@ import torch
 from torch.nn.functional import kl_div, linear
 from transformers import AutoModelForCausalLM
 
-from rrs_program import connect, load_problems
-from rrs_program.engines import background
+from experiments.servers import THINKING_MODEL
+from rrs_program import background, connect, load_problems
 from rrs_program.engines.base import Job
 from rrs_program.engines.bridge import engine_of
 from rrs_program.engines.local.attention import Span
-from rrs_program.engines.template import Turn, unpack
-from tests.servers import THINKING_MODEL
+from rrs_program.engines.templates.template import Turn, unpack
 
 
 def reference():

@@ -14,8 +14,7 @@ from functools import cache
 import orjson
 from aiohttp import web
 
-from tests.scripted import tokenizer_of
-from tests.servers import MODEL, free_port
+from experiments.servers import MODEL, free_port, tokenizer_of
 
 
 @contextmanager

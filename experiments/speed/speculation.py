@@ -6,11 +6,11 @@ from collections import Counter
 import dspy
 from dspy.utils.callback import BaseCallback
 
+from experiments.servers import THINKING_MODEL
 from rrs_program import RRSModule, connect, load_problems
 from rrs_program.engines.bridge import engine_of
 from rrs_program.engines.local.prefixes import PrefixCache
 from rrs_program.writing.phase import Phase
-from tests.servers import THINKING_MODEL
 
 
 class Clock(BaseCallback):

@@ -8,7 +8,7 @@ import aiohttp
 from experiments.speed.common import evaluated, flush, spread
 from rrs_program import connect, load_problems
 from rrs_program.engines.bridge import engine_of
-from rrs_program.engines.template import unpack
+from rrs_program.engines.templates.template import unpack
 
 
 def measure(options):

@@ -8,13 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
-from rrs_program.reflect.join import LEAD, Join
+from rrs_program.search.join import LEAD, Join
 from rrs_program.settings import Settings
 from rrs_program.tasks import MATHEMATICS
-from rrs_program.writing.candidate import Call
+from rrs_program.writing.call import Call
+from rrs_program.writing.candidate import Candidate
 
 DRAWS = 30_000  # For each group of a model and a benchmark.
-START = Call(MATHEMATICS, Settings(), {"problem": "recorded"}, same=operator.eq).start()
+START = Candidate.start(Call(MATHEMATICS, Settings(), {"problem": "recorded"}, same=operator.eq))
 
 
 def voting(answer):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from rrs_program.answers.fences import fenced_blocks, program_among
 from rrs_program.answers.maths.corrections import corrected_answer
 from rrs_program.answers.maths.prose import is_finished, stated_answer
-from rrs_program.engines.dialects import ANY_CLOSING, ANY_OPENING
+from rrs_program.engines.templates.dialects import ANY_CLOSING, ANY_OPENING
 
 _BRACES = re.compile(r"(\\\\?(?:boxed|fbox|framebox)\s*+\{)|\\[\\{}]|[{}]")
 _BRACELESS_BOX = re.compile(r"\\boxed ++(-?\d++(?:\.\d++)?)")

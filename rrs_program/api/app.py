@@ -147,8 +147,7 @@ def application(endpoint: Endpoint) -> FastAPI:
     guarded, created = [Depends(endpoint.admit)], int(time.time())
 
     def card(name: str) -> dict[str, Any]:
-        module = endpoint.module(name)
-        plan = module.plan if module.settings.rounds else "Draft, and do not reflect."
+        plan = endpoint.module(name).plan
         return {"id": name, "object": "model", "created": created, "owned_by": "rrs", "description": plan}
 
     @app.get("/v1/models", dependencies=guarded)

@@ -11,6 +11,7 @@ from rrs_program.api.module import Asked, ChatModule
 from rrs_program.api.request import ChatRequest
 from rrs_program.api.task import Chat, Json
 from rrs_program.reflection import Reflection
+from rrs_program.strategies import draft_only
 from rrs_program.transcript import BREAK, END_THINK, THINK, split_thought, title
 from rrs_program.writing.generation import Generation
 
@@ -23,11 +24,17 @@ _PHASES = {"draft": "initial", "revision": "revise"}
 
 class Choice:
     def __init__(self, index: int, module: ChatModule, task: Chat, request: ChatRequest, send: Send):
-        self.index, self._module, self._task, self._request, self._send = index, module, task, request, send
+        self.index = index
+        self._module = module
+        self._task = task
+        self._request = request
+        self._send = send
         self._settings = module.settings_for(request.system, request.limit)
-        self._is_final = not self._settings.rounds and not isinstance(task.format, Json)
+        self._strategy = module.strategy_within(request.limit)
+        self._is_final = self._strategy is draft_only and not isinstance(task.format, Json)
         """Whether nothing can replace the draft's reply, which may then be sent as it is written."""
-        self.content, self._reasoning = "", [""]
+        self.content = ""
+        self._reasoning: list[str] = []
         self._at: Any = None
         self._shown = 0
 
@@ -38,7 +45,7 @@ class Choice:
             history=dspy.History(messages=[{"role": turn.role, "content": turn.content} for turn in history]),
             message=last.content,
             config=config,
-            asked=Asked(self._task, self._settings, self._watch, bool(self._request.stream)),
+            asked=Asked(self._task, self._settings, self._strategy, self._watch, bool(self._request.stream)),
         )
         self.reflection: Reflection = self._prediction.reflection
         reply, cut_off = self._prediction.reply, self._prediction.cut_off
@@ -69,26 +76,34 @@ class Choice:
         return {name: getattr(self.reflection, name) for name in names} | {"notes": notes}
 
     def _watch(self, generation: Generation, text: str) -> None:
-        position, prompt = generation.position, generation.prompt
         if self._is_final:
-            text, reply, _ = split_thought(prompt.written + text, prompt.began_in_thought)
-            may_be_thought = prompt.can_be_probed and not text  # Some models write only the closing mark.
-            if self._request.stream and not (prompt.is_forcing or may_be_thought):
-                # A stop string may have begun at its end.
-                held = max(map(len, self._request.stop), default=1) - 1
-                settled = self._until_stop(reply.replace(BREAK, "").lstrip())
-                self._reply(settled[: max(0, len(settled) - held)].rstrip())
-            at: tuple[Any, ...] = ()
-        else:
-            in_turn = self._settings.evidence and (position.fork or position.phase != "initial")
-            if position.phase == "revise" or (position.fork and not (in_turn and self._settings.race == 1)):
-                return  # Forks write at once, so only the first is shown.
-            at = position
-            if at != self._at and self._at:
-                heading = f"[{title(position.phase, round=position.round).upper()}]\n"
-                self._think(f"\n\n{heading}" if at[:3] != self._at[:3] else "\n" * bool(prompt.added))
-        if at != self._at:
-            self._at, self._shown = at, 0
+            self._watch_final_draft(generation, text)
+        elif generation.phase != "revise" and generation.candidate.in_foreground:
+            self._watch_phase(generation, text)
+
+    def _watch_final_draft(self, generation: Generation, text: str) -> None:
+        prompt = generation.prompt
+        thought, reply, _ = split_thought(prompt.written + text, prompt.began_in_thought)
+        may_be_thought = prompt.can_be_probed and not thought  # Some models write only the closing mark.
+        if self._request.stream and not prompt.is_forcing and not may_be_thought:
+            held = max(map(len, self._request.stop), default=1) - 1  # A stop string may have begun at its end.
+            settled = self._until_stop(reply.replace(BREAK, "").lstrip())
+            self._reply(settled[: max(0, len(settled) - held)].rstrip())
+        self._show(thought)
+
+    def _watch_phase(self, generation: Generation, text: str) -> None:
+        position = generation.position
+        if position != self._at:
+            if self._at and position[:3] != self._at[:3]:
+                self._think(f"\n\n[{title(position.phase, round=position.round).upper()}]\n")
+            elif self._at and generation.prompt.added:
+                self._think("\n")
+            self._at = position
+            self._shown = 0
+        self._show(text)
+
+    def _show(self, text: str) -> None:
+        """Send what is new in it as reasoning."""
         if len(text) > self._shown:
             self._think(text[self._shown :].replace(THINK, "").replace(END_THINK, "").replace(BREAK, ""))
             self._shown = len(text)

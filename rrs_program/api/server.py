@@ -8,7 +8,7 @@ from concurrent.futures import wait
 import uvicorn
 from fastapi import FastAPI
 
-from rrs_program.engines import background
+from rrs_program import background
 
 
 def serve(app: FastAPI, listener: socket.socket) -> None:

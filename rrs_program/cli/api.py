@@ -21,7 +21,7 @@ def api(
     host: Annotated[str, Option("--host", metavar="HOST", help="Any but loopback needs RRS_API_KEY.")] = "127.0.0.1",
     port: Annotated[int, Option("--port", min=1, max=65535, metavar="PORT", help="The port.")] = 8000,
     models: ModelFlags,
-    strategy: SolveFlags,
+    flags: SolveFlags,
     auto: Annotated[bool, Option("--auto", help="Give the first model the strategy of rrs-auto.")] = False,
     variants: Annotated[
         list[str] | None, Option("--variant", metavar="FILE", help=f"{VARIANT_HELP} May be repeated.")
@@ -43,25 +43,25 @@ def api(
         raise InputError(
             f"anyone who can reach {host} could use your model: set {_KEY} to the key that clients must send"
         )
-    options = strategy.options()
+    options = flags.options()
 
     import dspy
 
     from rrs_program.api.app import Endpoint, application
     from rrs_program.api.failures import hide_secrets
+    from rrs_program.api.models import offered_models
     from rrs_program.api.server import serve
-    from rrs_program.api.strategies import strategies
     from rrs_program.integrations.tracking import Tracker
 
     for name in ("rrs_program", "dspy", "LiteLLM"):
         for handler in logging.getLogger(name).handlers:
             handler.addFilter(hide_secrets)
-    strategies(variants or (), options, auto=auto, run_code=run_code, critic_lm=None)  # Before a model is loaded.
+    offered_models(variants or (), options, auto=auto, run_code=run_code, critic_lm=None)  # Before a model is loaded.
     try:
         lms = models.connect()
     except EngineError as error:
         raise EngineError(str(error).replace(_KEY, _UPSTREAM_KEY)) from None
-    offered = strategies(variants or (), options, auto=auto, run_code=run_code, critic_lm=lms.get("critic_lm"))
+    offered = offered_models(variants or (), options, auto=auto, run_code=run_code, critic_lm=lms.get("critic_lm"))
     tracker = Tracker(traces)
     tracker.start(os.urandom(8).hex(), "api", {"model": lms["lm"].model, "strategy": offered["rrs"].plan}, experiment)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET

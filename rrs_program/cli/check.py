@@ -15,7 +15,7 @@ def check(server: ServerFlags, as_json: AsJson = False) -> None:
     if not (server.url or server.model or server.engine):
         raise InputError("name the server with --url")
 
-    from rrs_program.engines import background
+    from rrs_program import background
     from rrs_program.engines.connect import connect
     from rrs_program.serving.check import Check
 

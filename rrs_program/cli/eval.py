@@ -68,7 +68,7 @@ def evaluate(
     variants: Annotated[
         list[str] | None, Option("--variant", metavar="FILE", help=f"{VARIANT_HELP} May be repeated.")
     ] = None,
-    strategy: StrategyFlags,
+    flags: StrategyFlags,
     vote_on: VoteOn = None,
     public_tests: Annotated[
         bool, Option(help="Use a coding problem's as the verifier, and a built-in task's own verifier.")
@@ -83,7 +83,7 @@ def evaluate(
 ) -> None:
     """Find out whether reflection helps a model, and at what cost."""
     require("eval", "scipy", *(["mlflow"] if run.track else []))
-    cycle, options = strategy.options(), reading.options()
+    cycle, options = flags.options(), reading.options()
 
     from rrs_program.evaluation import experiment
     from rrs_program.evaluation.data.examples import Asking, gather, require_gold, signature_of

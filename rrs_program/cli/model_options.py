@@ -112,6 +112,9 @@ class ModelFlags(ServerFlags):
 
 @dataclass
 class CycleFlags:
+    strategy: Annotated[
+        str | None, Option("--strategy", metavar="FILE:NAME", help="Your own: an async function of a Search.")
+    ] = None
     system: Annotated[str | None, Option(metavar="TEXT", help="The system message.")] = None
     budget: Annotated[int | None, Option(metavar="N", help="The tokens that one path may generate. Default: 8192.")] = (
         None
@@ -156,12 +159,16 @@ class CycleFlags:
         if "evidence" in options:
             options["evidence"] = listed(options["evidence"].lower())
         tools = listed(options.pop("tools", ""))
+        strategy = options.pop("strategy", None)
         Settings().updated(**{"budget": 16} | options)  # Refuse a bad value before a model is loaded.
-        if unknown := {tool for tool in tools if tool != "python" and ":" not in tool}:
-            raise InputError(f"there is no tool {unknown.pop()!r}: give python, or a function as FILE:NAME")
-        return options | (
-            {"tools": [tool if tool == "python" else named(tool, "--tools") for tool in tools]} if tools else {}
-        )
+        for tool in tools:
+            if tool != "python" and ":" not in tool:
+                raise InputError(f"there is no tool {tool!r}: give python, or a function as FILE:NAME")
+        if tools:
+            options["tools"] = [tool if tool == "python" else named(tool, "--tools") for tool in tools]
+        if strategy:
+            options["strategy"] = named(strategy, "--strategy")
+        return options
 
 
 @dataclass

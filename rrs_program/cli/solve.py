@@ -24,7 +24,7 @@ class SolveFlags(StrategyFlags):
 def solve(
     problem: Annotated[str, Argument(metavar="PROBLEM", help="The problem; - reads standard input.")],
     models: ModelFlags,
-    strategy: SolveFlags,
+    flags: SolveFlags,
     auto: Annotated[bool, Option("--auto", help="Take the strategy that measured best, and say which.")] = False,
     variant: Variant = None,
     code: Annotated[bool, Option("--code", help="Ask for a Python program, not a boxed answer.")] = False,
@@ -38,11 +38,11 @@ def solve(
             raise InputError(f"standard input is not UTF-8, near byte {error.start}") from None
     if not problem.strip():
         raise InputError("the problem is empty")
-    cycle = strategy.options()
+    cycle = flags.options()
 
     import dspy
 
-    from rrs_program.engines import background
+    from rrs_program import background
     from rrs_program.integrations.loading import load_variant
     from rrs_program.tasks import CODE, MATHEMATICS
 
@@ -54,7 +54,7 @@ def solve(
         module = module.made_auto(**cycle)
         if not as_json:
             out.out(module.plan, style="dim")
-    with dspy.context(lm=lms["lm"], send_stream=None if as_json else _Screen(bool(module.settings.evidence))):
+    with dspy.context(lm=lms["lm"], send_stream=None if as_json else _Screen()):
         reflection = background.run(module.acall(problem=problem)).reflection
     if as_json:
         print(json.dumps(reflection.toDict() | ({"plan": module.plan} if auto else {})))
@@ -65,17 +65,16 @@ def solve(
 class _Screen:
     """Shows the first branch as it is written. The others would interleave with it, and are summed up after."""
 
-    def __init__(self, in_turn: bool) -> None:
-        self.in_turn = in_turn
-        """Whether the branches run one after another."""
+    def __init__(self) -> None:
         self.at: tuple[Any, ...] = ()
 
     async def send(self, chunk: Any) -> None:
-        if not isinstance(chunk, dict) or (chunk["fork"] and not (self.in_turn and chunk["phase"] != "initial")):
+        if not isinstance(chunk, dict) or not chunk["foreground"]:
             return
-        at = (chunk["round"], chunk["phase"], chunk["step"])
-        if at[:2] != self.at[:2]:
-            out.print("\n" if self.at else "", end="")
+        at = (chunk["round"], chunk["fork"], chunk["phase"], chunk["step"])
+        if at[:3] != self.at[:3]:
+            if self.at:
+                out.print()
             out.rule(title(chunk["phase"], round=chunk["round"]), align="left")
         if at != self.at and (self.at or chunk["step"]):
             out.out(plain(chunk["cue"] if chunk["step"] else chunk["cue"].lstrip()), end="", style="dim")
@@ -85,7 +84,7 @@ class _Screen:
 
 
 def _summarise(reflection: "Reflection") -> None:
-    from rrs_program.reflect.confidence import UNKNOWN
+    from rrs_program.search.confidence import UNKNOWN
 
     def shown(answer: Any) -> str:
         text = as_text(answer) or "(none)"

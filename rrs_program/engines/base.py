@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from rrs_program.engines.constraint import Constraint
-from rrs_program.engines.template import Template
+from rrs_program.engines.templates.template import Template
 
 if TYPE_CHECKING:
     from dspy import lm15
 
-    from rrs_program.engines.identity import Identity
-    from rrs_program.engines.providers import Provider
+    from rrs_program.engines.servers.identity import Identity
+    from rrs_program.engines.servers.providers import Provider
 
 Logprobs = tuple[tuple[str, float], ...]
 """Tokens in their order: the text of each, and the logarithm of its probability."""
@@ -123,7 +123,7 @@ class Engine(ABC):
     def generate(self, job: Job) -> AsyncGenerator[Completion, None]:
         """Yield the growing completion: every few tokens for a live job, else every few hundred, and when it ends.
 
-        It runs on the shared loop of `rrs_program.engines.background`, and must not block it. Closing or cancelling the
+        It runs on the shared loop of `rrs_program.background`, and must not block it. Closing or cancelling the
         generator aborts the work. Failures are `dspy.lm15` errors, of which DSPy retries the transient ones.
         """
 

@@ -13,11 +13,12 @@ from typing import Any, Self
 import dspy
 from dspy import lm15
 
-from rrs_program.engines import background, refusals, registry
+from rrs_program import background
+from rrs_program.engines import refusals, registry
 from rrs_program.engines.base import ChatEngine, Completion, Engine, Job, rounded
 from rrs_program.engines.constraint import Constraint
 from rrs_program.engines.repetition import is_looping
-from rrs_program.engines.template import TEMPLATE_ARGS, Turn
+from rrs_program.engines.templates.template import TEMPLATE_ARGS, Turn
 from rrs_program.transcript import split_thought
 
 EXTENSION = "rrs_transcript"

@@ -13,16 +13,16 @@ from dspy.adapters.base import Prompt as Messages
 from dspy.clients.requests import build_request
 from dspy.utils.exceptions import ContextWindowExceededError, LMError, LMInvalidRequestError, LMUnsupportedModelError
 
-from rrs_program.engines import background
+from rrs_program import background
 from rrs_program.engines.base import ChatEngine, Completion, Engine
 from rrs_program.engines.bridge import EXTENSION, PROGRESS, AsyncBridge, engine_of
 from rrs_program.engines.constraint import Constraint
 from rrs_program.engines.history import lighten
-from rrs_program.engines.http import TOO_LONG
-from rrs_program.engines.prompt import Prompt
-from rrs_program.engines.providers import THINKING, Provider, provider_of
-from rrs_program.engines.raw_prompt import RawPrompt
-from rrs_program.engines.template import TEMPLATE_ARGS, Turn
+from rrs_program.engines.prompts.raw import RawPrompt
+from rrs_program.engines.prompts.turns import Prompt
+from rrs_program.engines.servers.http import TOO_LONG
+from rrs_program.engines.servers.providers import THINKING, Provider, provider_of
+from rrs_program.engines.templates.template import TEMPLATE_ARGS, Turn
 from rrs_program.errors import InputError
 from rrs_program.transcript import Message, Transcript
 
@@ -62,6 +62,11 @@ def is_too_long(error: LMInvalidRequestError) -> bool:
 def other_options(options: dict[str, Any]) -> dict[str, Any]:
     """Those beside `SAMPLING` that may change what an LM writes. They may also hold a secret."""
     return {k: v for k, v in options.items() if v is not None and k not in SAMPLING and not _PLUMBING.search(k)}
+
+
+def is_greedy(options: dict[str, Any]) -> bool:
+    """Whether an LM with them always takes the likeliest token, so that a second sample would copy the first."""
+    return options.get("temperature") == 0 or options.get("top_k") == 1
 
 
 def alike(one: dspy.BaseLM, other: dspy.BaseLM | None) -> bool:
@@ -116,11 +121,6 @@ class Client:
     @property
     def sampling(self) -> dict[str, Any]:
         return {name: self.options[name] for name in SAMPLING if self.options.get(name) is not None}
-
-    @property
-    def is_greedy(self) -> bool:
-        """Whether it always takes the likeliest token, so that a second sample would be a copy of the first."""
-        return self.options.get("temperature") == 0 or self.options.get("top_k") == 1
 
     @property
     def sent_template_args(self) -> dict[str, Any]:

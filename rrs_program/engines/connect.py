@@ -9,9 +9,9 @@ import dspy
 
 from rrs_program.engines.bridge import AsyncBridge, SyncBridge
 from rrs_program.engines.prices import checked, priced
-from rrs_program.engines.providers import THINKING
 from rrs_program.engines.registry import open_engine, recognise
-from rrs_program.engines.template import TEMPLATE_ARGS
+from rrs_program.engines.servers.providers import THINKING
+from rrs_program.engines.templates.template import TEMPLATE_ARGS
 from rrs_program.errors import InputError
 
 logger = logging.getLogger(__name__)

@@ -10,22 +10,14 @@ from rrs_program.errors import EngineError, InputError, require
 DEFAULT_MODEL = "deepseek-ai/DeepSeek-R1-Distill-Qwen-1.5B"
 NAMES = ("sglang", "llama.cpp", "ollama", "local", "litellm", "litellm-chat")
 PRECISIONS = ("int8", "bfloat16", "float16", "float32")
-SEEDS_IGNORED = (
-    "ignores seeds, as SGLang does before 1.0 unless it starts with "
-    "--enable-deterministic-inference --attention-backend triton."
-)
 
 _open: WeakValueDictionary[str, Engine] = WeakValueDictionary()
 _opening = threading.Lock()
 
 
-def ignores_seeds(sglang_version: str | None, deterministic: bool | None) -> bool:
-    return str(sglang_version).startswith("0.") and not deterministic
-
-
 def recognise(url: str, api_key: str | None) -> str:
     """The engine for whatever listens there."""
-    from rrs_program.engines.http import Server
+    from rrs_program.engines.servers.http import Server
 
     server = Server.at_root(url, api_key, 30)
     if any("model_path" in server.describe(path) for path in ("/get_model_info", "/model_info")):
@@ -56,15 +48,15 @@ def open_engine(
     if precision is not None and engine != "local" and engine in NAMES:
         raise InputError("only the local engine takes a precision: a server's is set when it starts")
     if engine == "ollama":
-        from rrs_program.engines.ollama import OllamaEngine
+        from rrs_program.engines.servers.ollama import OllamaEngine
 
         return OllamaEngine(model, url or "http://127.0.0.1:11434", **options)
     if engine == "llama.cpp":
-        from rrs_program.engines.llama_cpp import LlamaCppEngine
+        from rrs_program.engines.servers.llama_cpp import LlamaCppEngine
 
         return LlamaCppEngine(model, url or "http://127.0.0.1:8080", **options)
     if engine == "sglang":
-        from rrs_program.engines.sglang import SGLangEngine
+        from rrs_program.engines.servers.sglang import SGLangEngine
 
         if not url:
             raise InputError("the sglang engine needs the server's URL; `rrs serve` starts one")
@@ -78,7 +70,7 @@ def open_engine(
         template = {name: options.get(name) for name in ("chat_template", "thinking", "template_args")}
         return LocalEngine(model or DEFAULT_MODEL, precision=precision, **template)
     if engine in ("litellm", "litellm-chat"):
-        from rrs_program.engines.litellm import LiteLLMEngine
+        from rrs_program.engines.servers.litellm import LiteLLMEngine
 
         return LiteLLMEngine(model, url, chat=engine == "litellm-chat", **options)
     raise InputError(f"there is no engine {engine!r}: choose from {', '.join(NAMES)}")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import dspy
 
-from rrs_program.engines import background
+from rrs_program import background
 from rrs_program.engines.bridge import engine_of
 from rrs_program.engines.client import Client
 from rrs_program.engines.prices import cost_of
@@ -27,8 +27,8 @@ from rrs_program.evaluation.runs.progress import Tally, progress_bar
 from rrs_program.evaluation.runs.runner import Runner, Work, default_concurrency
 from rrs_program.evaluation.runs.writer import open_run, record, save_info
 from rrs_program.integrations.tracking import Tracker
+from rrs_program.migrations.defaults import TODAY
 from rrs_program.module import RRSModule
-from rrs_program.settings import FORMAT_VERSION
 from rrs_program.tasks import MATHEMATICS, Metric, OwnTask, Rules, require_graders, task_of
 from rrs_program.writing.replay import Refused
 
@@ -109,13 +109,13 @@ def evaluate(
     methods = methods.split(",") if isinstance(methods, str) else methods
     # A run goes on with the defaults that it began with.
     earlier = Run(out) if Path(out, "run.json").exists() else None
-    began = earlier.info.format_version if earlier else FORMAT_VERSION
-    if began > 1:  # Format 1 took any gold answer.
+    defaults = earlier.defaults if earlier else TODAY
+    if defaults.requires_gold:
         require_gold(examples)
     if isinstance(first := task_of(examples[0]), OwnTask) and (ungraded := first.ungraded(examples[0].given)):
         logger.warning("The examples have no gold `%s`, so that is not graded.", "` or `".join(ungraded))
     if program is None:
-        chosen, settings = build_methods(methods, variants, options, began, critic_lm, signature)
+        chosen, settings = build_methods(methods, variants, options, defaults, critic_lm, signature)
     elif variants or tuple(methods) != DEFAULT:
         raise InputError("a whole program is compared with itself: give it no methods or variants")
     else:
@@ -132,7 +132,7 @@ def evaluate(
     described = identity.of_run(lm, settings, seed, rules, asking)
     arms = [identity.of_method(method, settings, task) for method in chosen]
 
-    if earlier and earlier.info.settings.get("grader", 1) < GRADER and _needs_no_metric(earlier):
+    if earlier and earlier.info.settings.get("grader", GRADER) < GRADER and _needs_no_metric(earlier):
         logger.warning("%s was graded by an older RRS, so its stored answers are graded again.", out)
         coding = [example for example in examples if not task_of(example).has_gold]
         regrade(out, coding, sandbox=sandbox, track=False, progress=progress)
@@ -150,7 +150,7 @@ def evaluate(
         concurrency = concurrency or default_concurrency(engine, settings, sum(method.cache_need for method in chosen))
         runner = Runner(lm, writer, rules, seed, concurrency)
         modules = (part for method in chosen for _, part in method.program(task, 1).named_sub_modules(RRSModule))
-        runner.needs_logprobs = any(module.settings.weighs_confidence for module in modules)
+        runner.needs_logprobs = any(module.needs_logprobs for module in modules)
         try:
             with progress_bar(progress and bool(work)) as bar, tracker.tracing(traces):
                 tally = Tally(bar, sum(len(item.methods) for item in work), writer.run.results())

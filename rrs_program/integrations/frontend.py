@@ -12,13 +12,13 @@ from typing import Any
 import dspy
 from dspy import lm15
 
-from rrs_program.engines import background
+from rrs_program import background
 from rrs_program.engines.base import Completion, Engine, Job
 from rrs_program.engines.bridge import AsyncBridge, engine_of
 from rrs_program.engines.client import alike
 from rrs_program.engines.constraint import Constraint
 from rrs_program.engines.registry import open_engine
-from rrs_program.engines.sglang import completion_from
+from rrs_program.engines.servers.sglang import completion_from
 from rrs_program.errors import InputError, require
 from rrs_program.writing.phases import Draft
 
@@ -30,10 +30,12 @@ def export(module: Any, lm: dspy.BaseLM | None) -> Any:
     import sglang as sgl
     from sglang.lang.interpreter import StreamExecutor
 
-    if module.settings.adaptive or module.settings.rounds > 1:
-        raise InputError("to_sglang() exports one round of forks: the frontend cannot abort or regrow branches")
-    if module.tools or module.settings.weighs_confidence or module.settings.race > 1:
-        raise InputError('to_sglang() exports the plain cycle: no tools, evidence, race, exit_at or when="unsure"')
+    if not module.outline.is_one_round_of_forks:
+        raise InputError(
+            "to_sglang() exports the plain cycle, as one round of forks: the frontend cannot abort or regrow branches"
+        )
+    if module.tools or module.needs_logprobs:
+        raise InputError("to_sglang() exports the plain cycle: no tools or exit_at")
     lm = lm or module.initial.lm or dspy.settings.lm
     if any(phase.lm and not alike(phase.lm, module.initial.lm or lm) for phase in module.predictors()):
         raise InputError("to_sglang() cannot export a phase on another model: the frontend runs on one backend")
@@ -51,7 +53,7 @@ def export(module: Any, lm: dspy.BaseLM | None) -> Any:
         executor = getattr(s, "stream_executor", None)
         if not isinstance(executor, StreamExecutor):
             return None  # `run_batch` first traces the function for a constant prefix, and there is none.
-        engine = _States(s, described(executor.backend.base_url, executor.backend.api_key), module.settings.forks)
+        engine = _States(s, described(executor.backend.base_url, executor.backend.api_key), module.outline.width)
         sampling = {}
         for name, default in _SAMPLING.items():
             asked = getattr(executor.default_sampling_para, name)  # 1.0 unless `run` was told otherwise.

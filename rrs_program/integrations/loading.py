@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 import dspy
 
 from rrs_program.integrations import tracking
+from rrs_program.migrations.defaults import TODAY, Defaults, defaults_of
 from rrs_program.module import RRSModule
-from rrs_program.settings import FORMAT_VERSION
-from rrs_program.signatures import FORMER_WORDING
+from rrs_program.strategies import shorthand
 from rrs_program.variants import REGISTRY, parse_variant, read_file
 
 M = TypeVar("M", bound=dspy.Module)
@@ -29,21 +29,26 @@ def load_variant(
         return module.with_options(**options)
     text = tracking.load_prompt(str(source)) if str(source).startswith(REGISTRY) else read_file(source)
     variant = parse_variant(source, text)
-    for name, predictor in module.named_predictors():
-        saved = getattr(variant, name)
-        predictor.signature = predictor.signature.with_instructions(saved.signature.instructions)
-        predictor.demos = saved.demos
-    module.initial.settings = module.settings.as_of(variant.initial.rrs.format_version)
-    return module.with_options(**variant.initial.rrs.settings | options)
+    defaults = defaults_of(variant.initial.rrs.model_dump(), source)
+    for name, saved in variant:
+        if saved:
+            predictor = getattr(module, name)
+            predictor.signature = predictor.signature.with_instructions(saved.signature.instructions)
+            predictor.demos = saved.demos
+    module.initial.settings = module.settings.with_defaults(defaults.settings)
+    settings = variant.initial.rrs.settings
+    if options.get("strategy", module.strategy):  # It takes the place of the variant's.
+        settings = settings | shorthand.DEFAULTS
+    return module.with_options(**settings | options)
 
 
-def as_of(program: M, format_version: int) -> M:
-    """The program with the defaults of that format, in each `RRSModule` that has not been given its own."""
-    if format_version == FORMAT_VERSION:
+def with_defaults(program: M, defaults: Defaults) -> M:
+    """The program with those defaults, in each `RRSModule` that has not been given its own."""
+    if defaults is TODAY:
         return program
     program = program.deepcopy()
     for _, module in program.named_sub_modules(RRSModule):
-        module.initial.settings = module.settings.as_of(format_version)
+        module.initial.settings = module.settings.with_defaults(defaults.settings)
         for predictor in module.predictors():
-            predictor.signature = FORMER_WORDING.get(format_version, {}).get(predictor.signature, predictor.signature)
+            predictor.signature = defaults.wording.get(predictor.signature, predictor.signature)
     return program

@@ -11,7 +11,7 @@ from typing import Any
 import dspy
 from dspy.utils.exceptions import LMError
 
-from rrs_program.engines import background
+from rrs_program import background
 from rrs_program.errors import RRSError
 from rrs_program.evaluation.runs.sample import sample_config, sampled
 from rrs_program.module import RRSModule
@@ -79,7 +79,7 @@ class Bench:
         return self
 
     def candidate(self, module: RRSModule) -> Wording:
-        key = repr((wording_of(module), vars(module.settings)))
+        key = repr((wording_of(module), vars(module.settings), bool(module.strategy)))
         with self._lock:
             if key not in self.candidates:
                 kept = module.with_options()
@@ -177,7 +177,8 @@ class Tunable(dspy.Module):
 
     The instructions of `critique` are appended to that transcript after the marker [CRITIQUE], and ask the same model
     to examine its own draft. Those of `revise` follow the critique after [REVISE], and ask it for a corrected
-    solution. The answer format is added separately. Good instructions fix wrong drafts and leave right ones alone.
+    solution. Those of `program` follow the problem alone, and ask for Python that prints the answer.
+    The answer format is added separately. Good instructions fix wrong drafts and leave right ones alone.
     """
 
     def __init__(self, module: RRSModule, bench: Bench):
@@ -187,7 +188,11 @@ class Tunable(dspy.Module):
         self.module._compiled = True
         if bench.tune_draft:
             self.initial = self.module.initial
-        self.critique, self.revise = self.module.critique, self.module.revise
+        if module.outline.reflects:
+            self.critique = self.module.critique
+            self.revise = self.module.revise
+        if module.outline.programs:
+            self.program = self.module.program
 
     def forward(self, problem: str) -> dspy.Prediction:
         return self.bench.run(self.module, problem)

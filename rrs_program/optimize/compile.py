@@ -125,7 +125,7 @@ def compile_wording(
     require_graders(examples.values(), rules)
     settings = identity.of_drafts(lm, module.settings, seed)
     stored = _stored_drafts(drafts, lm, settings, given)
-    threads = concurrency or default_concurrency(engine_of(lm), module.settings, module.settings.forks)
+    threads = concurrency or default_concurrency(engine_of(lm), module.settings, module.outline.width)
     folder = out.with_suffix(".drafts") / f"{derive(_naming(settings, lm)):08x}"
     proposer = reflection_lm or lm
 
@@ -165,7 +165,7 @@ def compile_wording(
                 plan = Search(optimizer, proposer, proposals, max_trials, threads, seed or 0)
                 stopped = plan.run(Tunable(ledger.best.module, bench), train, validation, folder / "optimizer.log")
             else:
-                stopped = "the strategy has no critique, so no wording was tried"
+                stopped = "the strategy has no critique and no program, so no wording was tried"
             best, bench.allowed = ledger.best, None
             bar.update(task, completed=max_trials)
             bench.run_all([first, best] if best is not first else [], test, threads)

@@ -77,7 +77,7 @@ class Compiled:
         if self.strategy_before != self.strategy_after:
             lines += [f"strategy, before: {self.strategy_before}", f"strategy, after:  {self.strategy_after}"]
         for name, before in self.before.items():
-            if before != self.after[name]:
+            if before != self.after.get(name, before):
                 lines += [f"{name}, before: {before}", f"{name}, after:  {self.after[name]}"]
             elif name != "initial":
                 lines.append(f"{name}, before and after: {before}")

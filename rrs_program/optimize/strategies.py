@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rrs_program.module import RRSModule
 from rrs_program.optimize.ledger import Ledger
-from rrs_program.settings import PROGRAMS
+from rrs_program.strategies.evidence import PROGRAMS
 
 THRESHOLDS = (0.95, 0.9, 0.8, 0.7)
 
@@ -17,14 +17,15 @@ def tune_strategy(ledger: Ledger, verified: bool, threads: int) -> None:
     with warnings.catch_warnings(action="ignore"):  # Of a vote on free text, which will simply lose.
         strategies = list(_strategies(ledger.best.module, verified))
     bench.run_all([*map(bench.candidate, strategies)], ledger.validation, threads)
-    if not verified:  # A verifier alone decides whether to reflect. These trials repeat requests, and cost no tokens.
+    # A verifier alone decides whether to reflect. These trials repeat requests, and cost no tokens.
+    if not verified and not ledger.best.module.strategy:
         gated = [ledger.best.module.with_options(when="unsure", min_confidence=least) for least in THRESHOLDS]
         bench.run_all([*map(bench.candidate, gated)], ledger.validation, threads)
     bench.allowed = allowed
 
 
 def uses_wording(module: RRSModule) -> bool:
-    return not module.settings.evidence or "critique" in module.settings.evidence
+    return module.outline.reflects or module.outline.programs
 
 
 def _strategies(start: RRSModule, verified: bool) -> Iterator[RRSModule]:

@@ -1,6 +1,5 @@
 """One sample's transcripts as the browser shows them: a card for each phase, fork and round."""
 
-import re
 from functools import lru_cache
 from itertools import groupby
 from typing import Any
@@ -9,21 +8,10 @@ from pygments.lexer import Lexer
 from pygments.lexers import find_lexer_class_by_name, get_all_lexers
 from pygments.token import Comment, Keyword, Name, Number, String
 
+from rrs_program.answers.fences import all_blocks
 from rrs_program.evaluation.analysis.rows import CUT_OFF
 from rrs_program.transcript import BREAK, END_THINK, THINK, Step, split_thought
 
-_FENCE = re.compile(
-    r"""
-    (?P<alone>^[ \t]*+)? (?<![`~]) (?P<ticks>`{3,}+ | ~{3,}+(?(alone)|(?=\w))) [ ]?(?P<language>[\w+#-]*+)
-    # In mid-line, a file's name or attributes may follow. Other words make it a sentence about fences.
-    (?(alone) [^`~^\n]*+ | (?: (?::\S|[ ]*\{|[ ]+[\w-]+=) [^`\n]*+ )? [ \t\r]* ) \n
-    # A block that was cut off has no closing fence.
-    (?P<code>.*?) (?: (?:^[ \t]*+)? (?<![`~]) (?P=ticks) [`~]*+ [ \t\r]*$ | \Z)
-    # Inline code is passed over, so that its closing ticks open nothing.
-    | (?<!`) (?P<inline>`++) [^\n]*? (?<!`) (?P=inline) (?!`)
-    """,
-    re.MULTILINE | re.DOTALL | re.VERBOSE,
-)
 _TOKENS = {Comment: "comment", Keyword: "keyword", String: "string", Number: "number", Name.Builtin: "builtin"}
 _LONGEST_COLOURED = 20_000
 
@@ -103,16 +91,19 @@ def _blocks(text: str, coloured: bool) -> list[Any]:
     """The text cut at its code fences, as lengths: a number is prose, a list is code as `[kind, length]` pairs."""
     blocks: list[Any] = []
     end = 0
-    for fence in _FENCE.finditer(text) if "```" in text or "~~~" in text else ():
-        if fence["inline"]:
-            continue
-        language, code, start = fence["language"], fence["code"], fence.start("ticks")
-        lexer = _lexer(language.lower()) if coloured and len(code) <= _LONGEST_COLOURED else None
-        pieces = _colour(code, lexer) if lexer else [["", len(code)]]
-        opening, closing = fence.start("code") - start, fence.end() - fence.end("code")
-        blocks += [start - end, [["fence", opening], *pieces, ["fence", closing]]]
-        end = fence.end()
-    return [*blocks, len(text) - end] if blocks else []
+    for block in all_blocks(text):
+        code = text[block.inner]
+        pieces = [["", len(code)]]
+        lexer = coloured and len(code) <= _LONGEST_COLOURED and _lexer(block.language)
+        if lexer:
+            pieces = _colour(code, lexer)
+        opening = ["fence", block.inner.start - block.outer.start]
+        closing = ["fence", block.outer.stop - block.inner.stop]
+        blocks += [block.outer.start - end, [opening, *pieces, closing]]
+        end = block.outer.stop
+    if blocks:
+        blocks.append(len(text) - end)
+    return blocks
 
 
 def _colour(code: str, lexer: Lexer) -> list[list[Any]]:

@@ -65,8 +65,7 @@ class Section:
         return self.run.info.programs
 
     def comparison(self, *, narrow: bool = False) -> list[Table]:
-        # Format 1 had no costs, so none is missing from it.
-        costed = self.run.info.format_version > 1
+        costed = self.run.defaults.has_costs
         return tables.comparison(self.summary, narrow=narrow, program=bool(self.programs), costed=costed)
 
     @property
@@ -104,8 +103,8 @@ class Contents:
     def warnings(self) -> list[str]:
         """What makes the runs unlike each other, besides the model."""
         infos = [section.run.info for section in self.sections]
-        # Each model has its own template, and format 1 had the first grader and recorded no other options.
-        settings = [{"grader": 1, "other_options": {}} | info.settings for info in infos]
+        settings: list[dict[str, Any]] = [{"other_options": {}} | info.settings for info in infos]
+        # Each model has its own template.
         names = dict.fromkeys(name for given in settings for name in given if name not in ("model", "template"))
         unlike = [name for name in names if any(given.get(name) != settings[0].get(name) for given in settings)]
         warnings = [f"The runs differ in {label(', '.join(unlike))}."] if unlike else []

@@ -10,11 +10,11 @@ from typing import Any
 import dspy
 from dspy.utils.exceptions import LMError, LMInvalidRequestError
 
-from rrs_program.engines import dialects
 from rrs_program.engines.base import Completion
 from rrs_program.engines.client import Client, Position, is_too_long
-from rrs_program.engines.prompt import Prompt
-from rrs_program.engines.registry import SEEDS_IGNORED
+from rrs_program.engines.prompts.turns import Prompt
+from rrs_program.engines.servers.seeds import SEEDS_IGNORED
+from rrs_program.engines.templates import dialects
 from rrs_program.transcript import Message, Transcript
 
 SECONDS = 45

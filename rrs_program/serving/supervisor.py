@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 from urllib.request import ProxyHandler, Request, build_opener
 
-from rrs_program.engines.registry import SEEDS_IGNORED, ignores_seeds
+from rrs_program.engines.servers.seeds import SEEDS_IGNORED, ignores_seeds
 from rrs_program.errors import EngineError, InputError
 from rrs_program.serving import environment, gpus, ports
 from rrs_program.serving.commands import LOOPBACK, Commands

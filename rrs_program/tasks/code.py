@@ -8,8 +8,9 @@ import dspy
 
 from rrs_program.answers.extract import after_thinking, extract_code
 from rrs_program.answers.programs.packed import private_tests
-from rrs_program.answers.programs.testing import Test, require_sandbox, run_tests
+from rrs_program.answers.programs.testing import Test, run_tests
 from rrs_program.errors import InputError
+from rrs_program.sandbox.interpreter import require_sandbox
 from rrs_program.tasks.formats import Fenced
 from rrs_program.tasks.task import Example, Grade, Rules, Task
 from rrs_program.tasks.verifier import Check, Verifier

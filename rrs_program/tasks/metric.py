@@ -9,7 +9,7 @@ from typing import Any
 
 import dspy
 
-from rrs_program.engines import background
+from rrs_program import background
 from rrs_program.errors import InputError, RRSError
 
 Metric = Callable[..., Any]

@@ -9,9 +9,9 @@ import dspy
 from dspy.adapters.utils import annotation_allows_none, get_annotation_name
 
 from rrs_program.answers.maths.equivalence import equivalent
-from rrs_program.answers.programs.testing import require_sandbox
 from rrs_program.errors import InputError
 from rrs_program.reflection import Reflection
+from rrs_program.sandbox.interpreter import require_sandbox
 from rrs_program.tasks.formats import Values
 from rrs_program.tasks.maths import Mathematics
 from rrs_program.tasks.metric import Metric, measure, with_two_arguments

@@ -12,6 +12,7 @@ from rrs_program.signatures import wording
 from rrs_program.tasks.formats import Format, Values, format_for
 from rrs_program.tasks.history import history_input, messages_in
 from rrs_program.tasks.inputs import input_text
+from rrs_program.tasks.outputs import Output, output_for
 from rrs_program.tasks.verifier import Verifier
 from rrs_program.transcript import as_text
 
@@ -64,6 +65,13 @@ class Task:
 
     def choose_format(self) -> Format:
         return format_for(self.outputs)
+
+    @property
+    def lone_output(self) -> Output | None:
+        if len(self.outputs) > 1:
+            return None
+        ((name, field),) = self.outputs.items()
+        return output_for(name, field)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "format"}

@@ -14,7 +14,7 @@ from typing import Any
 
 import dspy
 
-from rrs_program.engines import background
+from rrs_program import background
 from rrs_program.errors import InputError
 from rrs_program.tasks.formats import Values
 

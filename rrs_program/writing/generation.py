@@ -24,7 +24,9 @@ class Generation:
     """Lives only while its phase runs. Each request moves `prompt` and `budget` on."""
 
     def __init__(self, phase: str, client: Client, candidate: Candidate):
-        self.phase, self.client, self.candidate = phase, client, candidate
+        self.phase = phase
+        self.client = client
+        self.candidate = candidate
         self.steps: list[Step] = []
         self._logprobs: list[Logprobs] = []
         self.out_of_room = False
@@ -32,8 +34,10 @@ class Generation:
         self.refusal = ""
         """Why a provider turned a request down. There is a draft by then, and it stands."""
         self._share = SHARE.get()
-        for log in (candidate.call.log, *([self._share.logs] if self._share else [])):
-            log.append(self.steps)
+        candidate.log.append(self.steps)
+        candidate.call.log.append(self.steps)
+        if self._share:
+            self._share.logs.append(self.steps)
 
         transcript, budget = candidate.transcript, candidate.budget
         prompt = client.prompt(transcript, candidate.fork, self._share and self._share.replay.name)
@@ -45,8 +49,10 @@ class Generation:
                 )
             budget = budget.within(client.context - prompt.length)
         self.prompt = prompt.up_to_date(transcript)
-        # After a tool's reply, it is still the same critique, with the same share.
-        self.budget = budget.reserving(0) if candidate.tool_reply else budget.for_phase(phase, candidate.round)
+        if candidate.tool_reply:  # It is still the same critique, with the same share.
+            self.budget = budget.reserving(0)
+        else:
+            self.budget = budget.for_phase(phase, candidate.round)
 
     @property
     def position(self) -> Position:
@@ -71,8 +77,9 @@ class Generation:
     ) -> Completion | None:
         """Generate what the budget has left, or at most `limit`. None, and no request, if there is no room."""
         tokens = min([self.budget.left, *filter(None, (limit, self.client.options.get("max_tokens")))])
-        if self.client.context and tokens > (room := self.client.context - self.prompt.length):
-            tokens, self.out_of_room = room, True
+        if self.client.context and self.prompt.length + tokens > self.client.context:
+            tokens = self.client.context - self.prompt.length
+            self.out_of_room = True
         while tokens >= self.client.least_tokens:
             try:
                 step, completion = await self._request(tokens, stop, forced, constraint, greedy)
@@ -84,7 +91,10 @@ class Generation:
                     logger.warning("A request after the draft was refused: %s", self.refusal)
                     return None
                 # The endpoint did not say beforehand how much it holds.
-                tokens, self.out_of_room = tokens // 2 if tokens >= 16 else 0, True
+                self.out_of_room = True
+                if tokens < 16:
+                    return None
+                tokens //= 2
             else:
                 self._last = self.prompt, completion
                 self._take(step, completion)
@@ -144,12 +154,13 @@ class Generation:
             ), completion
 
         async def send() -> tuple[Step, Completion]:
-            token, call = PROGRESS.set(progress := [Completion()]), self.candidate.call
+            call = self.candidate.call
+            progress = [Completion()]
+            token = PROGRESS.set(progress)
             watching = WATCH.set(partial(call.watch, self) if call.watch and call.live else None)
             try:
-                needed = call.settings.weighs_confidence
                 completion = await self.client.complete(
-                    prompt, position, tokens, stop, constraint, needs_logprobs=needed, greedy=greedy
+                    prompt, position, tokens, stop, constraint, needs_logprobs=call.needs_logprobs, greedy=greedy
                 )
             except asyncio.CancelledError:
                 self.steps.append(record(replace(progress[0], finish_reason=None))[0])
@@ -163,4 +174,6 @@ class Generation:
                 self._share.generated += completion.completion_tokens
             return record(completion)
 
-        return record(await self._share.replay.get(key, send)) if self._share else await send()
+        if self._share:
+            return record(await self._share.replay.get(key, send))
+        return await send()

@@ -1,20 +1,21 @@
 """A `dspy.Predict` that continues a transcript. Its instructions are the cue after its marker."""
 
-from functools import partial
 from typing import Any
 
 import dspy
 
-from rrs_program.engines import background
-from rrs_program.engines.client import Client
+from rrs_program import background
+from rrs_program.engines.client import Client, is_greedy
 from rrs_program.engines.history import forget_with_caller
+from rrs_program.engines.prompts.turns import Prompt
 from rrs_program.errors import ContextError, InputError
 from rrs_program.settings import Settings
 from rrs_program.signatures import wording
 from rrs_program.tasks import MATHEMATICS, Format, Values
 from rrs_program.transcript import BREAK, Message, Transcript, as_text, evolve, excerpt
 from rrs_program.writing.answering import finish_answer, force, write_reply
-from rrs_program.writing.candidate import Call, Candidate
+from rrs_program.writing.call import Call
+from rrs_program.writing.candidate import Candidate
 from rrs_program.writing.generation import Generation
 from rrs_program.writing.hints import hint_for
 from rrs_program.writing.probability import of_solution
@@ -33,52 +34,65 @@ class Phase(dspy.Predict):
 
     async def extend(self, candidate: Candidate) -> Candidate:
         """The candidate after this phase. The predictor is called as DSPy calls any, with callbacks and trace."""
-        draft, critique = excerpt(candidate.solution), excerpt(candidate.critique or "")
-        seen = {"problem": candidate.call.problem, "draft": draft, "critique": critique}
+        seen = {
+            "problem": candidate.call.problem,
+            "draft": excerpt(candidate.solution),
+            "critique": excerpt(candidate.critique or ""),
+        }
         inputs = {name: text for name, text in seen.items() if name in self.signature.input_fields}
-        return await (await self.acall(candidate=candidate, **inputs))._candidate.checked()
+        prediction = await self.acall(candidate=candidate, **inputs)
+        return await prediction._candidate.checked()
 
     def forward(self, **inputs: Any) -> dspy.Prediction:
         return wait(self.aforward(**inputs))
 
     async def aforward(self, candidate: Candidate | None = None, **inputs: Any) -> dspy.Prediction:
-        before = candidate or self._standing_alone(inputs)
-        given = before.call.overrides | {name: inputs.pop(name) for name in ("lm", "config") if name in inputs}
-        client = await self.client(given)
-        cued = self.cued(before)
-        start = partial(Generation, self.name, client, evolve(before, transcript=cued))
-        # Tokenising a long problem here would hold up every other call.
-        is_long = not cued.prompts and sum(len(message.text) for message in cued.opening) > _LONG
-        generation = await background.in_thread(start) if is_long else start()
+        before = candidate or self.standing_alone(inputs)
+        generation = await self._begin(before, await self.client_for(before, inputs))
         if candidate is None:
             generation.budget = generation.budget.whole()
         outputs: dict[str, str] = {}
         async with relayed(self, generation, outputs):
             await self.compose(generation)
-            after, text = await self._finish(generation) if generation.steps else (self._skip(before, generation), "")
-            outputs.update(zip(self.signature.output_fields, (text, as_text(after.answer) or ""), strict=False))
+            if generation.steps:
+                after, text = await self._finish(generation)
+            else:
+                after, text = self._skip(before, generation), ""
+            texts = (text, as_text(after.answer) or "")
+            outputs.update(zip(self.signature.output_fields, texts, strict=False))
+        after = evolve(after, phase=self.noun, remarks=(), tool_reply="")
+        return self.predicted(inputs, outputs, candidate and after)
+
+    def predicted(self, inputs: dict[str, Any], outputs: dict[str, str], after: Candidate | None) -> dspy.Prediction:
+        """The candidate is for `extend`. It holds the engine, so a prediction that the user gets has none."""
         self._trace(inputs, outputs)
         forget_with_caller(self)
         prediction = dspy.Prediction(**outputs)
-        if candidate:  # For `extend`. It holds the engine, so a prediction that the user gets has none.
-            prediction._candidate = evolve(
-                after, phase=self.noun, remarks=(), tool_reply="", skipped=not generation.steps
-            )
+        if after:
+            prediction._candidate = after
         return prediction
+
+    async def client_for(self, candidate: Candidate, inputs: dict[str, Any]) -> Client:
+        """Takes this request's own `lm` and `config` out of the inputs."""
+        own = {name: inputs.pop(name) for name in ("lm", "config") if name in inputs}
+        return await self.client(candidate.call.overrides | own)
 
     async def client(self, overrides: dict[str, Any]) -> Client:
         """The LM that writes this phase, given a call's own `lm` and `config`."""
-        lm = overrides.get("lm") or self.lm or dspy.settings.lm
-        return await Client.ready(lm, self.config | (overrides.get("config") or {}))
+        return await Client.ready(*self._lm_and_config(overrides))
 
-    def format(self, call: Call) -> Format:
-        return call.task.format
+    def is_greedy(self, overrides: dict[str, Any]) -> bool:
+        lm, config = self._lm_and_config(overrides)
+        return is_greedy(getattr(lm, "kwargs", {}) | config)
+
+    def format(self, candidate: Candidate) -> Format:
+        return candidate.call.task.format
 
     def cued(self, candidate: Candidate) -> Transcript:
         """The transcript with this phase's cue at its end."""
         output = next(iter(self.signature.output_fields))
         shown = [f"A {self.noun} from another problem:\n{demo[output]}" for demo in self.demos if demo.get(output)]
-        request = self.format(candidate.call).reminder
+        request = self.format(candidate).reminder
         parts = (wording(self.signature), *shown, *candidate.remarks, hint_for(self.signature), request)
         return candidate.transcript.plus(Message("user", "\n".join(filter(None, parts)), marker=self.marker))
 
@@ -88,14 +102,14 @@ class Phase(dspy.Predict):
         await self.write(generation)
 
     async def write(self, generation: Generation) -> None:
-        form = self.format(generation.candidate.call)
+        form = self.format(generation.candidate)
         await write_reply(generation, form, self.stop)
         if generation.budget.settings.shares is None:
             await finish_answer(generation, form)
 
     def reserve(self, generation: Generation) -> int:
         """The tokens that a forced answer may need."""
-        return self.format(generation.candidate.call).reserve + generation.prompt.thinking_allowance
+        return self.format(generation.candidate).reserve + generation.prompt.thinking_allowance
 
     def read(self, generation: Generation, form: Format) -> Values | None:
         return form.read(generation.prompt.reply, generation.prompt.cut_off)
@@ -109,35 +123,49 @@ class Phase(dspy.Predict):
         """The candidate with what this phase found."""
         return evolve(candidate, solution=text, values=values, cut_off=cut_off, errors=errors, check=None)
 
+    def _lm_and_config(self, overrides: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        lm = overrides.get("lm") or self.lm or dspy.settings.lm
+        return lm, self.config | (overrides.get("config") or {})
+
+    async def _begin(self, candidate: Candidate, client: Client) -> Generation:
+        cued = evolve(candidate, transcript=self.cued(candidate), skipped="")
+        characters = sum(len(message.text) for message in cued.transcript.opening)
+        if characters > _LONG and not cued.transcript.prompts:  # Tokenising it here would hold up every other call.
+            return await background.in_thread(Generation, self.name, client, cued)
+        return Generation(self.name, client, cued)
+
     async def _finish(self, generation: Generation) -> tuple[Candidate, str]:
-        candidate, prompt = generation.candidate, generation.prompt
-        form, forced, closing = self.format(candidate.call), "", ""
-        values, notes = self.read(generation, form), [_fault(generation)]
-        errors = form.errors(prompt.reply) if values is None and not prompt.cut_off else []
+        """The candidate with this phase's outputs, and the phase's text."""
+        candidate = generation.candidate
+        form = self.format(candidate)
+        prompt = generation.prompt  # Before any forcing.
+        values = self.read(generation, form)
+        notes = [_fault(generation)]
+        errors = []
+        if values is None and not prompt.cut_off:
+            errors = form.errors(prompt.reply)
+
+        forced = closing = ""
         if self.needs_forcing(values, prompt.cut_off):
             forced, closing = await force(generation, form, errors)
         if forced:
             values = form.read(forced + closing, generation.prompt.cut_off) or values
             notes.append(f"'s {form.noun} was forced")
-            errors += form.errors(forced + closing) if values is None and not generation.prompt.cut_off else []
+            if values is None and not generation.prompt.cut_off:
+                errors += form.errors(forced + closing)
+
+        errors = list(dict.fromkeys(errors))
         if generation.refusal:
             notes.append(f" could not go on: the provider refused it ({generation.refusal})")
-        errors = list(dict.fromkeys(errors))
         if errors:
             notes.append(f" failed validation: {excerpt(' '.join(errors), 500)}")
         for note in filter(None, notes):
             candidate.note(f"the {self.noun}{note}")
 
-        thought, reply = prompt.thought, prompt.reply
-        # A model that never closed its thought has answered inside it. A chat model may think again when forced.
-        thoughts = ["" if thought == reply.replace(BREAK, "") else thought]
-        if forced and (more := generation.prompt.thought) not in forced.replace(BREAK, ""):
-            thoughts.append(more)
-        said = f"{reply}\n\n{forced.removesuffix(closing)}{closing}".strip()
-        message = Message("assistant", said, "\n\n".join(thoughts).strip())
-        text = f"{reply or thought}\n\n{forced}".strip().replace(BREAK, "")
+        message = _as_message(prompt, generation.prompt, forced, closing)
         transcript = generation.client.replied(candidate.transcript, message, generation.prompt)
         candidate = evolve(candidate, transcript=transcript, budget=generation.budget)
+        text = f"{prompt.reply or prompt.thought}\n\n{forced}".strip().replace(BREAK, "")
         candidate = self.concluded(candidate, text, values, prompt.cut_off, tuple(errors))
         if self.name != "critique":
             answer = as_text(candidate.answer) or ""
@@ -147,29 +175,51 @@ class Phase(dspy.Predict):
     def _skip(self, candidate: Candidate, generation: Generation) -> Candidate:
         if generation.out_of_room and not candidate.transcript.prompts:
             raise ContextError("the problem is too long for the model's context")
-        if not candidate.call.spent and (least := generation.client.least_tokens) > 1:
+        least = generation.client.least_tokens
+        if not candidate.call.spent and least > 1:
             raise InputError(f"the budget leaves the draft fewer than the {least} tokens that the model demands")
-        why = "context is full" if generation.out_of_room else "budget is spent"
-        why = f"provider refused it ({generation.refusal})" if generation.refusal else why
-        candidate.note(f"the {self.noun} was skipped: the {why}")
+        if generation.refusal:
+            why = f"the provider refused it ({generation.refusal})"
+        elif generation.out_of_room:
+            why = "the context is full"
+        else:
+            why = "the budget is spent"
+        candidate.note(f"the {self.noun} was skipped: {why}")
         uncued = evolve(generation.candidate.transcript, messages=candidate.transcript.messages)
         candidate = evolve(candidate, transcript=uncued, budget=generation.budget, values=None, check=None)
+        candidate = evolve(candidate, skipped=f"the {self.noun} was skipped")
         return self.concluded(candidate, "", None, True)
 
-    def _standing_alone(self, inputs: dict[str, Any]) -> Candidate:
+    def standing_alone(self, inputs: dict[str, Any]) -> Candidate:
         """For a phase that is called by itself, as any predictor can be. Its other inputs stand for the work so far."""
-        start = Call(MATHEMATICS, Settings(), {"problem": inputs.get("problem")}).start()
-        work = "".join(f"\n\n{inputs[name]}" for name in list(self.signature.input_fields)[1:])
-        replies = (Message("assistant", work),) if work else ()
-        return evolve(start, transcript=Transcript((Message("user", start.call.problem),), replies))
+        start = Candidate.start(Call(MATHEMATICS, Settings(), {"problem": inputs.get("problem")}))
+        transcript = Transcript((Message("user", start.call.problem),))
+        _, *work = self.signature.input_fields
+        if work:
+            transcript = transcript.plus(Message("assistant", "".join(f"\n\n{inputs[name]}" for name in work)))
+        return evolve(start, transcript=transcript)
 
     def _trace(self, inputs: dict[str, Any], outputs: dict[str, str]) -> None:
         """Optimisers put traces into prompts and demonstrations, so they get excerpts."""
-        trace, limit = dspy.settings.trace, dspy.settings.max_trace_size
-        if trace is not None and limit > 0:
-            del trace[: max(0, len(trace) - limit + 1)]
-            given, got = ({name: _traced(str(text)) for name, text in side.items()} for side in (inputs, outputs))
-            trace.append((self, given, dspy.Prediction(**got)))
+        trace = dspy.settings.trace
+        limit = dspy.settings.max_trace_size
+        if trace is None or limit <= 0:
+            return
+        del trace[: max(0, len(trace) - limit + 1)]
+        given = {name: _traced(str(text)) for name, text in inputs.items()}
+        got = {name: _traced(text) for name, text in outputs.items()}
+        trace.append((self, given, dspy.Prediction(**got)))
+
+
+def _as_message(before: Prompt, after: Prompt, forced: str, closing: str) -> Message:
+    """A phase's whole reply, from its prompt before and after the forcing."""
+    thoughts = []
+    if before.thought != before.reply.replace(BREAK, ""):  # Otherwise it never closed its thought, and answered inside.
+        thoughts.append(before.thought)
+    if forced and after.thought not in forced.replace(BREAK, ""):  # A chat model may think again when forced.
+        thoughts.append(after.thought)
+    said = f"{before.reply}\n\n{forced.removesuffix(closing)}{closing}"
+    return Message("assistant", said.strip(), "\n\n".join(thoughts).strip())
 
 
 def _traced(text: str) -> str:
@@ -180,6 +230,10 @@ def _traced(text: str) -> str:
 def _fault(generation: Generation) -> str:
     if generation.steps[-1].finish_reason == "loop":
         return " was stopped for repeating itself"
+    if generation.prompt.cut_off and generation.out_of_room:
+        return " was cut off by the context"
     if generation.prompt.cut_off:
-        return f" was cut off by the {'context' if generation.out_of_room else 'budget'}"
-    return "" if generation.prompt.reply or generation.prompt.thought else " was empty"
+        return " was cut off by the budget"
+    if not generation.prompt.reply and not generation.prompt.thought:
+        return " was empty"
+    return ""

@@ -3,12 +3,12 @@
 import re
 from typing import Any
 
-from rrs_program.errors import InputError
-from rrs_program.settings import FORMAT_VERSION, Settings
+from rrs_program.migrations.defaults import FORMAT_VERSION, defaults_of
+from rrs_program.settings import Settings
 from rrs_program.signatures import BriefCorrection, BriefDiagnosis, InitialReasoning, wording
 from rrs_program.tasks import MATHEMATICS, Format, Values
 from rrs_program.transcript import Message, Transcript, evolve
-from rrs_program.writing.candidate import Call, Candidate
+from rrs_program.writing.candidate import Candidate
 from rrs_program.writing.conversation import alternating, asking, demonstrated, earlier_turns
 from rrs_program.writing.early_exit import write_until_sure
 from rrs_program.writing.generation import Generation
@@ -48,26 +48,28 @@ class Draft(Phase):
         return evolve(candidate.transcript, opening=alternating(opening))
 
     async def compose(self, generation: Generation) -> None:
-        call = generation.candidate.call
-        if call.settings.exit_at and generation.prompt.can_be_probed and generation.prompt.shows_stops:
-            budget = generation.budget.whole() if call.settings.whole_draft else generation.budget
-            generation.budget = budget.reserving(self.reserve(generation))
-            await write_until_sure(generation, self.format(call), call.settings.exit_at)
+        settings = generation.budget.settings
+        if settings.exit_at and generation.prompt.can_be_probed and generation.prompt.shows_stops:
+            if settings.whole_draft:
+                generation.budget = generation.budget.whole()
+            generation.budget = generation.budget.reserving(self.reserve(generation))
+            await write_until_sure(generation, self.format(generation.candidate), settings.exit_at)
             return
         # With shares, a whole draft starts with the same request as any other, so that methods can share it.
         await super().compose(generation)
-        may_go_on = call.settings.whole_draft and call.settings.shares
+        may_go_on = settings.whole_draft and settings.shares
         if may_go_on and generation.steps and generation.steps[-1].finish_reason == "length":
             generation.budget = generation.budget.whole().reserving(self.reserve(generation))
             first_part = generation.prompt.written
             await self.go_on(generation)
-            if not (written := generation.prompt.written).startswith(first_part):  # A chat goes on in a new turn.
+            written = generation.prompt.written
+            if not written.startswith(first_part):  # A chat goes on in a new turn.
                 generation.prompt = evolve(generation.prompt, written=first_part + written)
 
     def reserve(self, generation: Generation) -> int:
         """A chat cannot go on with an answer that the reserve has cut short. It keeps only one that it can spare."""
         tokens, budget = super().reserve(generation), generation.budget
-        may_be_long = self.format(generation.candidate.call).may_be_long
+        may_be_long = self.format(generation.candidate).may_be_long
         if may_be_long and budget.settings.shares is None and not generation.prompt.can_prefill:
             return tokens if tokens <= budget.tokens * _SPARE else 0
         return tokens
@@ -85,9 +87,7 @@ class Draft(Phase):
     def load_state(self, state: dict[str, Any], *, allow_unsafe_lm_state: bool = False) -> "Draft":
         state = dict(state)
         saved = state.pop("rrs", {})
-        if (version := saved.get("format_version", 1)) > FORMAT_VERSION:
-            raise InputError(f"this was saved in format {version} by a newer RRS: upgrade to load it")
-        settings = self.settings.as_of(version).updated(**saved.get("settings", {}))
+        settings = self.settings.with_defaults(defaults_of(saved).settings).updated(**saved.get("settings", {}))
         super().load_state(state, allow_unsafe_lm_state=allow_unsafe_lm_state)
         self.settings = settings
         self.setup = self.setup.loaded(saved)
@@ -124,14 +124,18 @@ class Critique(Phase):
     def __init__(self) -> None:
         super().__init__(BriefDiagnosis)
 
-    def format(self, call: Call) -> Format:
+    def format(self, candidate: Candidate) -> Format:
         """A verdict lets a sound draft stand. Made to write typed outputs again, a model spoils some of them."""
-        is_at_risk = call.task.format.suffers_from_rewriting and not call.verifier and call.settings.cycle == "full"
-        return FindingsWithVerdict() if call.settings.adaptive or is_at_risk else Findings()
+        wants_verdict = candidate.wants_verdict
+        if wants_verdict is None:
+            wants_verdict = candidate.call.task.format.suffers_from_rewriting and not candidate.call.verifier
+        if wants_verdict:
+            return FindingsWithVerdict()
+        return Findings()
 
     def cued(self, candidate: Candidate) -> Transcript:
         if candidate.tool_reply:
-            parts = (candidate.tool_reply, "Go on with the review.", self.format(candidate.call).request)
+            parts = (candidate.tool_reply, "Go on with the review.", self.format(candidate).request)
             return candidate.transcript.plus(Message("tool", "\n".join(filter(None, parts)), marker=OUTPUT))
         tools = candidate.call.tools
         return super().cued(evolve(candidate, remarks=(*candidate.remarks, tools.offer)) if tools else candidate)
@@ -155,7 +159,7 @@ class Critique(Phase):
         return {"sound": None} if waits else super().read(generation, form)
 
     def reserve(self, generation: Generation) -> int:
-        wants_verdict = isinstance(self.format(generation.candidate.call), FindingsWithVerdict)
+        wants_verdict = isinstance(self.format(generation.candidate), FindingsWithVerdict)
         any_words_do = generation.prompt.replies_at_once and not wants_verdict
         return 0 if any_words_do else super().reserve(generation)
 

@@ -14,7 +14,7 @@ from datetime import datetime
 import dspy
 
 from rrs_program.engines.base import Completion
-from rrs_program.engines.template import NOW
+from rrs_program.engines.templates.template import NOW
 from rrs_program.errors import RRSError
 from rrs_program.transcript import Step
 

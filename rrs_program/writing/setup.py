@@ -12,9 +12,9 @@ from rrs_program.tasks import Task, task_for_signature
 class Setup:
     task: Task
     given: frozenset[str] = frozenset()
-    """The functions that the module has: `verifier`, `same`, and `tools:NAME` for each tool. A file holds no code."""
+    """The functions that the module has: `strategy`, `verifier`, `same`, and `tools:NAME` for each tool."""
     awaited: frozenset[str] = frozenset()
-    """Those that it had when it was saved."""
+    """Those that it had when it was saved. A file holds no code."""
 
     def dump_state(self) -> dict[str, Any]:
         signature = self.task.signature

@@ -8,7 +8,7 @@ import anyio.from_thread
 import dspy
 from dspy.streaming import StreamResponse
 
-from rrs_program.engines import background
+from rrs_program import background
 from rrs_program.writing.early_exit import PAUSE
 from rrs_program.writing.generation import Generation
 
@@ -31,15 +31,14 @@ class _Relay:
         self.listeners = [listener for listener in dspy.settings.stream_listeners if listener.predict is predictor]
         self.body = next(iter(predictor.signature.output_fields))
         self._resumed = 0
-        # Evidence is gathered a step at a time, so its critiques do not interleave, whatever their forks.
-        in_turn = generation.candidate.call.settings.evidence and generation.phase != "initial"
-        self._is_heard = bool(in_turn) or generation.position.fork == 0
+        is_fresh_draft = generation.phase == "initial" and generation.position.fork > 0
+        self._is_heard = generation.candidate.in_foreground and not is_fresh_draft
 
     async def send(self, item: Any) -> None:
         if not isinstance(item, dict):
             await self.stream.send(item)
         elif not self.listened:
-            item.update(self.generation.position._asdict(), cue=self.generation.prompt.added)
+            item.update(self.generation.position._asdict(), cue=self.generation.prompt.added, foreground=self._is_heard)
             await self.stream.send(item)
         elif text := item.choices[0].delta.get("content") or item.choices[0].delta.get("reasoning_content"):  # type: ignore[attr-defined]
             if self.generation.prompt.added == PAUSE and self._resumed != self.generation.position.step:

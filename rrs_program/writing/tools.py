@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 import json
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,15 +10,15 @@ from typing import Any, NamedTuple
 import dspy
 from pydantic_core import to_json
 
-from rrs_program.answers.programs.interpreter import interpret
-from rrs_program.engines import background
+from rrs_program import background
+from rrs_program.answers.fences import fenced_blocks
 from rrs_program.errors import InputError
+from rrs_program.sandbox.interpreter import interpret
 from rrs_program.transcript import excerpt
 
 Tool = str | Callable[..., Any]
 PYTHON, OUTPUT, END_OF_CALL = "python", "[OUTPUT]", "\n```\n"
 SECONDS, LONGEST_REPLY = 30.0, 4000
-_BLOCK = re.compile(r"```(python|py|tool|json)[ \t]*\n(.*?)\n[ \t]*```", re.DOTALL | re.IGNORECASE)
 
 
 class ToolCall(NamedTuple):
@@ -66,12 +65,12 @@ class Toolbox:
 
     def call_in(self, reply: str) -> ToolCall | None:
         """The first. Whatever follows it was written without its result."""
-        for kind, text in (match.groups() for match in _BLOCK.finditer(reply)):
-            if kind.lower() in ("python", "py"):
-                if self._python:
-                    return ToolCall(True, text)
-            elif self._tools and (kind.lower() == "tool" or '"arguments"' in text):
-                return ToolCall(False, text)
+        for block in fenced_blocks(reply):
+            if block.language == PYTHON and self._python:
+                return ToolCall(True, block.code)
+            is_call = block.language == "tool" or (block.language == "json" and '"arguments"' in block.code)
+            if is_call and self._tools:
+                return ToolCall(False, block.code)
         return None
 
     async def answer(self, call: ToolCall) -> str:

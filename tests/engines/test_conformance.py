@@ -16,12 +16,11 @@ import pytest
 from dspy.utils.exceptions import LMError
 from pydantic import BaseModel, Field
 
-from rrs_program import RRSError, RRSModule, connect, evaluate
-from rrs_program.engines import background
+from experiments import servers
+from rrs_program import RRSError, RRSModule, background, connect, evaluate
 from rrs_program.engines.bridge import engine_of
-from rrs_program.engines.template import Turn
+from rrs_program.engines.templates.template import Turn
 from rrs_program.serving.check import Check
-from tests import servers
 from tests.scripted import eventually, tokenizer_of
 
 pytestmark = [pytest.mark.server, pytest.mark.model]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from rrs_program import RRSModule, connect, evaluate
 from rrs_program.answers.extract import extract_answer
-from rrs_program.engines.dialects import DIALECTS
+from rrs_program.engines.templates.dialects import DIALECTS
 from rrs_program.evaluation.runs.store import Run
 from tests.scripted import by_phase, plain_lm
 from tests.thinkers import speaker

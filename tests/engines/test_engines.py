@@ -12,7 +12,7 @@ from dspy.utils.exceptions import LMServerError, LMTimeoutError
 
 from rrs_program import RRSError, RRSModule, connect
 from rrs_program.engines.bridge import engine_of
-from rrs_program.reflect.confidence import UNKNOWN
+from rrs_program.search.confidence import UNKNOWN
 from tests.command import command
 from tests.scripted import Scripted, by_phase, eventually, plain_lm
 

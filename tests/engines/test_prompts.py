@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from rrs_program import RRSModule
-from rrs_program.engines.template import Template, unpack
+from rrs_program.engines.templates.template import Template, unpack
 from tests.scripted import by_phase
 from tests.thinkers import BOS, EOS, OPENS, thinker
 

@@ -7,7 +7,7 @@ from dspy.utils.exceptions import LMError
 
 from rrs_program import RRSError, RRSModule, connect, evaluate
 from rrs_program.engines.bridge import engine_of
-from rrs_program.engines.names import choose, same_model
+from rrs_program.engines.servers.names import choose, same_model
 from tests.command import rrs
 from tests.scripted import by_phase
 

@@ -7,14 +7,13 @@ import httpx
 import pytest
 from dspy.utils.exceptions import LMError
 
-from rrs_program import RRSError, RRSModule, connect
-from rrs_program.engines import background
+from experiments.servers import MODEL, free_port
+from rrs_program import RRSError, RRSModule, background, connect
 from rrs_program.engines.bridge import engine_of
-from rrs_program.engines.sglang import SGLangEngine
-from rrs_program.engines.template import unpack
+from rrs_program.engines.servers.sglang import SGLangEngine
+from rrs_program.engines.templates.template import unpack
 from tests.command import refusal, rrs
 from tests.scripted import Scripted, by_phase, eventually, tokenizer_of
-from tests.servers import MODEL, free_port
 
 PROBLEM = "What is 12 plus 30?"
 

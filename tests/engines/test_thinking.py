@@ -9,8 +9,8 @@ from dspy.utils.exceptions import LMError
 
 from rrs_program import RRSError, RRSModule, connect
 from rrs_program.answers.extract import extract_answer
-from rrs_program.engines.template import NOW
-from rrs_program.reflect.confidence import UNKNOWN
+from rrs_program.engines.templates.template import NOW
+from rrs_program.search.confidence import UNKNOWN
 from tests.command import refusal, rrs
 from tests.scripted import by_phase
 from tests.thinkers import HYBRID, thinker

@@ -10,9 +10,9 @@ import httpx
 import pytest
 from mlflow import MlflowClient
 
+from experiments import servers
 from rrs_program import compile_wording, evaluate, load_variant
 from rrs_program.integrations.tracking import Tracker
-from tests import servers
 
 pytestmark = [pytest.mark.server, pytest.mark.xdist_group("mlflow")]
 PROBLEMS = [dspy.Example(problem=f"Problem {n}.", gold="2") for n in range(12)]

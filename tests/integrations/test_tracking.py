@@ -6,10 +6,10 @@ import dspy
 import mlflow
 import pytest
 
+from experiments.servers import free_port
 from rrs_program import RRSModule, evaluate, priced
 from rrs_program.evaluation.runs.store import Run
 from rrs_program.integrations.tracking import Tracker
-from tests.servers import free_port
 
 PROBLEMS = [dspy.Example(problem=f"Problem {n}.", gold="2", benchmark="ab"[n % 2]) for n in range(4)]
 

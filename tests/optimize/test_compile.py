@@ -55,6 +55,19 @@ def compiled(out, proposing, **options):
     return compile_wording(PROBLEMS, out, reflection_lm=proposing.lm, **options)
 
 
+def test_the_request_for_a_program_is_tuned_too(scripted, proposing, tmp_path):
+    def programmer(ask):
+        if not ask.prompt.endswith("```python\n"):
+            return "\\boxed{1}"
+        number = int(re.findall(r"Problem (\d+)\.", ask.prompt)[-1])
+        return f"print({7000 + number if BETTER in ask.prompt else 1})\n```"
+
+    scripted(programmer)
+    result = compiled(tmp_path / "v.json", proposing, evidence="program", max_trials=40)
+    assert result.after == result.before | {"program": BETTER} and result.test.value == 1
+    assert load_variant(tmp_path / "v.json")(problem="Problem 4.").answer == "7004"
+
+
 @pytest.mark.parametrize("optimizer", ["gepa", "mipro", "copro"])
 def test_each_optimizer_finds_the_better_wording_on_drafts_made_once(scripted, proposing, tmp_path, optimizer):
     server = scripted(model)

@@ -28,11 +28,12 @@ def test_the_cheapest_of_the_best_strategies_wins_and_mlflow_keeps_it(scripted, 
     ]
 
 
-def test_no_wording_is_searched_for_a_strategy_without_a_critique(scripted, tmp_path):
+def test_no_wording_is_searched_for_a_strategy_that_uses_none(scripted, tmp_path):
     scripted(sums_model)
-    compiled = compile_wording(PROBLEMS, tmp_path / "v.json", auto=True, track=False, progress=False)
+    options = {"auto": True, "evidence": ["draft", "draft"], "track": False, "progress": False}
+    compiled = compile_wording(PROBLEMS, tmp_path / "v.json", **options)
     assert "no critique" in compiled.stopped and not compiled.changed
-    assert load_variant(tmp_path / "v.json").settings.evidence == ("program", "draft")
+    assert load_variant(tmp_path / "v.json").settings.evidence == ("draft", "draft")
 
 
 def test_nothing_to_tune_is_refused(tmp_path):

@@ -136,17 +136,3 @@ def main():
 
 if __name__ == "__main__":
     main()
-
-
-def test_the_public_names_are_still_in_the_files_that_held_them():
-    from rrs_program.evaluation.problems import load_problems
-    from rrs_program.join import Check
-
-    import rrs_program
-    from rrs_program.variants import load_variant
-
-    assert (load_problems, Check, load_variant) == (
-        rrs_program.load_problems,
-        rrs_program.Check,
-        rrs_program.load_variant,
-    )

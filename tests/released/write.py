@@ -3,6 +3,7 @@
     PYTHONPATH=OLD:. python -P - programs < tests/released/write.py    # programs-1, with fdcfd4b
     PYTHONPATH=OLD:. python -P - defaults < tests/released/write.py    # defaults-1: fdcfd4b, defaults-2: 34e5aeb
     PYTHONPATH=OLD:. python -P - typed < tests/released/write.py       # typed-2, with ff30c24
+    PYTHONPATH=OLD:. python -P - auto < tests/released/write.py        # auto-2, with ff30c24
 
 It is read from standard input so that the pickled functions name no file. Three things are changed afterwards: the
 server's port becomes 00000, which the tests replace with their own; MLflow's `artifact_path` becomes relative; and the
@@ -21,7 +22,8 @@ from typing import Literal
 import dspy
 
 from rrs_program import Check, RRSModule, connect, evaluate
-from tests.scripted import Scripted
+from tests.released.sums import EXAMPLES, PROBLEMS, Sums
+from tests.scripted import Scripted, by_phase
 
 HERE = Path("tests/released").resolve()
 
@@ -102,9 +104,23 @@ def typed(server):
     return out
 
 
+def auto(server):
+    (out := HERE / "auto-2").mkdir()
+    Sums().save(out / "parent", save_program=True)
+    Sums().save(out / "parent.json")
+    server.script = by_phase(forced="print(2)\n```")
+    options = {"lm": connect(url=server.url), "track": False, "progress": False}
+    evaluate(PROBLEMS, out / "methods", methods=["base-forced", "rrs-auto", "vote"], **options)
+    evaluate(EXAMPLES, out / "whole", program=Sums(), **options)
+    for path in out.glob("*/*"):
+        if path.suffix not in (".json", ".jsonl", ".pkl"):
+            path.unlink()
+    return out
+
+
 if __name__ == "__main__":
     with Scripted() as server:
-        written = {"programs": programs, "defaults": defaults, "typed": typed}[sys.argv[1]](server)
+        written = {"programs": programs, "defaults": defaults, "typed": typed, "auto": auto}[sys.argv[1]](server)
     for path in filter(Path.is_file, written.rglob("*")):
         data = path.read_bytes().replace(server.url.encode(), b"http://127.0.0.1:00000")
         path.write_bytes(data.replace(sys.prefix.encode(), b"venv".ljust(len(sys.prefix), b"_")))

@@ -16,12 +16,12 @@ import httpx
 import psutil
 import pytest
 
+from experiments import servers
 from rrs_program import connect, evaluate
 from rrs_program.errors import EngineError, InputError
 from rrs_program.serving import environment, gpus
 from rrs_program.serving.commands import Commands
 from rrs_program.serving.flags import Flags
-from tests import servers
 from tests.scripted import eventually
 
 RRS = [sys.executable, "-m", "rrs_program.cli", "serve"]

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BaseModel, Field
 from rrs_program import RRSModule, connect
 from rrs_program.engines.client import Client, Position
 from rrs_program.engines.constraint import Constraint, Slot
-from rrs_program.engines.http import Server
+from rrs_program.engines.servers.http import Server
 from rrs_program.tasks.formats import format_for
 from rrs_program.transcript import Message, Transcript
 from tests.scripted import Scripted, by_phase

@@ -7,7 +7,7 @@ import pytest
 
 from experiments.early_exit import replay
 from rrs_program import RRSModule
-from rrs_program.reflect.auto import EXIT_AT
+from rrs_program.strategies.auto import EXIT_AT
 
 THOUGHT = "It may be 5, by a first guess. Wait, it is 6. Wait, is it? Wait, yes.\n</think>\nWait for it: \\boxed{8}"
 ALONE = {"when": "unsure", "min_confidence": 0.01}

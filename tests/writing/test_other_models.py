@@ -6,13 +6,13 @@ import pickle
 import dspy
 import pytest
 
+from experiments.servers import MODEL
 from rrs_program import RRSError, RRSModule, connect, evaluate
 from rrs_program.engines.client import Client
 from rrs_program.evaluation.runs import Run
 from rrs_program.transcript import Message, Transcript
 from tests.command import rrs
 from tests.scripted import Scripted, by_phase
-from tests.servers import MODEL
 
 DRAFT = "Seven eights are 54.</think>So \\boxed{54}"
 PROBLEMS = [dspy.Example(problem=f"What is 7 * 8? ({n})", gold="56") for n in range(2)]

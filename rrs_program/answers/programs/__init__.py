@@ -1,1 +1,1 @@
-"""Run a generated program against tests, in a sandbox."""
+"""Judge a generated program by its tests."""

@@ -94,21 +94,10 @@ def run_tests(
     return TestReport(status, feedback, tuple(results))
 
 
-def require_sandbox() -> None:
-    """Raise `RRSError` unless generated code can be confined here. Call it before spending tokens."""
-    from rrs_program.answers.programs.sandbox import cannot_run
-
-    # Before Linux 5.14 the limit on processes counts all of the user's, and then no thread can start.
-    probe = "import threading; threading.Thread(target=print, args=[input()]).start()"
-    report = run_tests(probe, [Test("ready", "ready")], timeout=30)
-    if not report.passed:
-        raise cannot_run(f"a correct program fails in the sandbox ({report.feedback.splitlines()[-1]})")
-
-
 def _run(program: str, test: Test, sandbox: bool, timeout: float) -> tuple[TestResult, str]:
     # Imported here because they need POSIX, while `Test` is wanted wherever problems are read.
-    from rrs_program.answers.programs.harness import OUT_OF_MEMORY
-    from rrs_program.answers.programs.sandbox import MEMORY, execute
+    from rrs_program.sandbox.harness import OUT_OF_MEMORY
+    from rrs_program.sandbox.process import MEMORY, execute
 
     output = SPARE_OUTPUT + 2 * len(test.output.encode(errors="replace"))
     execution = execute(program, test.input, test.function, sandbox=sandbox, timeout=timeout, output=output)

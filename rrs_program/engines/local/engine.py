@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from dspy import lm15
 
-from rrs_program.engines import background
+from rrs_program import background
 from rrs_program.engines.base import Completion, Engine, Job, steady
 from rrs_program.engines.constraint import Constraint
 from rrs_program.engines.local.grammar import Grammar, Grammars
@@ -19,7 +19,7 @@ from rrs_program.engines.local.model import Model
 from rrs_program.engines.local.openmp import dismiss_workers
 from rrs_program.engines.local.scheduler import Scheduler
 from rrs_program.engines.local.sequence import EXTRAS, TokenSequence
-from rrs_program.engines.template import Template, unpack
+from rrs_program.engines.templates.template import Template, unpack
 from rrs_program.errors import EngineError
 
 logger = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ import numpy as np
 
 from rrs_program.engines.base import TAIL, Completion, Job
 from rrs_program.engines.local.grammar import Grammar
-from rrs_program.engines.template import pack
+from rrs_program.engines.templates.template import pack
 
 EXTRAS = {"min_p": (0, 1), "frequency_penalty": (-2, 2), "presence_penalty": (-2, 2), "ignore_eos": (False, True)}
 """The further sampling parameters and their ranges. The names and meanings are SGLang's."""

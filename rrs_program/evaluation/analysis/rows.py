@@ -14,7 +14,7 @@ from rrs_program.evaluation.runs import Result, arm_name
 from rrs_program.transcript import total_cost
 
 CUT_OFF = ("length", "loop")
-_PHASES = {"draft": "initial", "critique": "critique", "revision": "revise"}
+_PHASES = {"draft": "initial", "critique": "critique", "revision": "revise", "program": "program"}
 
 
 class Score(NamedTuple):

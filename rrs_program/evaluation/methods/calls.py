@@ -16,12 +16,12 @@ import dspy
 from dspy import lm15
 from pydantic_core import to_json
 
-from rrs_program.engines import background
+from rrs_program import background
 from rrs_program.engines.base import Completion
 from rrs_program.engines.bridge import PROGRESS
 from rrs_program.engines.client import Client
 from rrs_program.engines.prices import cost_of
-from rrs_program.engines.prompt import Prompt
+from rrs_program.engines.prompts.turns import Prompt
 from rrs_program.transcript import Step
 from rrs_program.writing.replay import SHARE, Share
 

@@ -12,17 +12,19 @@ import dspy
 
 from rrs_program.engines.client import alike
 from rrs_program.errors import InputError
-from rrs_program.evaluation.methods import METHODS, THINKING
+from rrs_program.evaluation.methods import METHODS
 from rrs_program.evaluation.methods.alpha_one import AlphaOne
 from rrs_program.evaluation.methods.calls import replayed
 from rrs_program.evaluation.methods.one_pass import Drafts, OnePass
 from rrs_program.evaluation.methods.s1 import S1
-from rrs_program.integrations.loading import as_of, load_variant
+from rrs_program.integrations.loading import load_variant, with_defaults
+from rrs_program.migrations.defaults import TODAY, Defaults
 from rrs_program.module import RRSModule
-from rrs_program.settings import FORMAT_VERSION, Settings
+from rrs_program.settings import Settings
+from rrs_program.strategies import draft_only
+from rrs_program.strategies.majority import majority
 from rrs_program.tasks import MATHEMATICS, Task, Verifier, task_for_signature
 from rrs_program.variants import variant_name
-from rrs_program.writing.budget import Budget
 
 _WORDINGS = {
     "cod": (
@@ -32,10 +34,10 @@ _WORDINGS = {
     "chain-of-draft": "Reason in steps, but write each one as a bare note of five words at most.",
 }
 _REFLECTIVE: dict[str, dict[str, Any]] = {
-    "critique-only": {"cycle": "critique-only", "adaptive": False},
-    "direct-revision": {"cycle": "direct-revision", "adaptive": False},
+    "critique-only": {"cycle": "critique-only", "adaptive": False, "strategy": None},
+    "direct-revision": {"cycle": "direct-revision", "adaptive": False, "strategy": None},
     "rrs": {"cycle": "full"},
-    "rrs-adaptive": {"cycle": "full", "adaptive": True, "evidence": (), "race": 1},
+    "rrs-adaptive": {"cycle": "full", "adaptive": True, "evidence": (), "race": 1, "strategy": None},
 }
 _OF_AUTO = ("when", "min_confidence", "evidence", "whole_draft", "exit_at")
 """The options that replace its choices if they are given. Forks and rounds are for the other methods."""
@@ -78,7 +80,8 @@ class Method:
 
 def for_run(module: RRSModule, critic_lm: dspy.BaseLM | None) -> RRSModule:
     """A copy that drafts with the run's LM. A phase keeps a model of its own only if that is not its draft's."""
-    module, writer = module.with_options(), module.initial.lm
+    writer = module.initial.lm
+    module = module.with_options()
     for phase in module.predictors():
         if phase.lm and alike(phase.lm, writer):
             phase.lm = None
@@ -90,12 +93,12 @@ def build_methods(
     methods: Sequence[MethodSpec] | Mapping[str, dspy.Module],
     variants: Sequence[VariantSpec] | Mapping[str, VariantSpec],
     options: dict[str, Any],
-    format_version: int = FORMAT_VERSION,
+    defaults: Defaults = TODAY,
     critic_lm: dspy.BaseLM | None = None,
     signature: str | type[dspy.Signature] | None = None,
 ) -> tuple[list[Method], Settings]:
-    """The methods, and the settings that they share. What is not given has the default of `format_version`."""
-    modules = _wordings(variants, options, format_version, signature or MATHEMATICS.signature)
+    """The methods, and the settings that they share. What is not given comes from `defaults`."""
+    modules = _wordings(variants, options, defaults, signature or MATHEMATICS.signature)
     shared = next(iter(modules.values())).settings
     for name, module in modules.items():
         if module.settings.draft_share != shared.draft_share:
@@ -104,19 +107,22 @@ def build_methods(
             raise InputError(f"the variant {name} has another system message, so it cannot be paired: set --system")
         modules[name] = for_run(module.with_options(budget=shared.budget), critic_lm)
 
-    # So that the cycle cannot beat a vote by these alone. In format 1 the vote had neither.
-    checks = {name: options.get(name) for name in ("verifier", "same") if format_version > 1}
+    checks = {}
+    if defaults.vote_has_checks:  # So that the cycle cannot beat a vote by these alone.
+        checks = {name: options.get(name) for name in ("verifier", "same")}
     built: dict[tuple[str, str | None], Method] = {}
     for spec in methods.items() if isinstance(methods, Mapping) else methods:
-        if isinstance(spec, str) and (spec := spec.strip().lower().replace("_", "-")) == "rrs-auto":
+        if isinstance(spec, str):
+            spec = spec.strip().lower().replace("_", "-")
+        if spec == "rrs-auto":
             found = [_auto(variant, module, options) for variant, module in modules.items()]
         elif isinstance(spec, str):
-            found = _named(spec, modules, shared, checks)
+            found = _named(spec, modules, checks)
         else:
             name, program = spec if isinstance(spec, tuple) else (type(spec).__name__, spec)
             if name in METHODS or (name, None) in built:
                 raise InputError(f"the method name {name!r} is taken: give yours as (name, module)")
-            found = [_own(name, program, format_version)]
+            found = [_own(name, program, defaults)]
         built |= {(method.name, method.variant): method for method in found}
     if not built:
         raise InputError(f"no method is given: choose from {', '.join(METHODS)}")
@@ -126,7 +132,7 @@ def build_methods(
 def _wordings(
     variants: Sequence[VariantSpec] | Mapping[str, VariantSpec],
     options: dict[str, Any],
-    format_version: int,
+    defaults: Defaults,
     signature: str | type[dspy.Signature],
 ) -> dict[str | None, RRSModule]:
     if not isinstance(variants, Mapping):
@@ -134,34 +140,56 @@ def _wordings(
         if twice := [name for name in names if names.count(name) > 1]:
             raise InputError(f"two variants are named {twice[0]}: rename one file")
         variants = dict(zip(names, variants, strict=True))
-    default = as_of(RRSModule(signature), format_version)
+    default = with_defaults(RRSModule(signature), defaults)
     modules: dict[str | None, RRSModule] = {}
     for name, variant in variants.items():
         if isinstance(variant, RRSModule):
-            modules[name] = as_of(variant, format_version).with_options(signature, **options)
+            modules[name] = with_defaults(variant, defaults).with_options(signature, **options)
         else:
             modules[name] = load_variant(variant, default, **options)
     return modules or {None: default.with_options(**options)}
 
 
-def _named(name: str, modules: dict[str | None, RRSModule], settings: Settings, checks: dict[str, Any]) -> list[Method]:
-    if name in _REFLECTIVE:
-        return [_reflective(name, variant, module) for variant, module in modules.items()]
-    if name == "resample":
-        return [_resample(next(iter(modules.values())))]
+def _named(name: str, modules: dict[str | None, RRSModule], checks: dict[str, Any]) -> list[Method]:
     if name not in METHODS:
         raise InputError(f"there is no method {name!r}: choose from {', '.join(METHODS)}")
-    ceiling = Budget(settings, settings.budget).total if name == "vote" else 0
+    if name in _REFLECTIVE:
+        return [_reflective(name, variant, module) for variant, module in modules.items()]
+    first = next(iter(modules.values()))
+    if name == "resample":
+        return [_resample(first)]
+    if name == "vote":
+        return [_vote(first, checks)]
+    return [_one_pass(name, first.settings)]
+
+
+def _one_pass(name: str, settings: Settings) -> Method:
+    def program(task: Task, thinking_length: int) -> dspy.Module:
+        if name == "s1":
+            draft: OnePass = S1(settings)
+        elif name == "alpha1":
+            draft = AlphaOne(settings, thinking_length)
+        else:
+            draft = OnePass(settings, force=name != "base", wording=_WORDINGS.get(name))
+        return Drafts(task_for_signature(task.signature), draft, draft_only)
+
+    if name in ("base", "base-forced"):
+        return Method(name, program, cache_need=0.5)  # The two share their continuation.
+    return Method(name, program)
+
+
+def _vote(module: RRSModule, checks: dict[str, Any]) -> Method:
+    """It may spend as much as the module's cycle could, with all its forks."""
+    settings = module.settings
+    draft_share, _, _ = settings.split
+    paths = 1 + (module.outline.width - 1) * (1 - draft_share)
+    ceiling = settings.total_budget or round(settings.budget * paths)
 
     def program(task: Task, thinking_length: int) -> dspy.Module:
-        draft = OnePass(settings, force=name != "base", wording=_WORDINGS.get(name))
-        if name in THINKING:
-            draft = S1(settings) if name == "s1" else AlphaOne(settings, thinking_length)
-        return Drafts(task_for_signature(task.signature), draft, ceiling, **checks if ceiling else {})
+        draft = OnePass(settings.updated(total_budget=ceiling))
+        return Drafts(task_for_signature(task.signature), draft, majority, **checks)
 
-    cache_need = {"base": 0.5, "base-forced": 0.5}.get(name, _WHOLE_PATH)  # Those two share their continuation.
-    verifies = name == "vote" and not checks.get("verifier")
-    return [Method(name, program, ceiling=ceiling, verifies=verifies, cache_need=cache_need)]
+    return Method("vote", program, ceiling=ceiling, verifies=not checks.get("verifier"))
 
 
 def _reflective(name: str, variant: str | None, module: RRSModule) -> Method:
@@ -173,8 +201,9 @@ def _reflective(name: str, variant: str | None, module: RRSModule) -> Method:
         with warnings.catch_warnings(action="ignore"):  # Of the missing verifier, which comes with each problem.
             return module.with_options(task.signature)
 
-    fresh_paths = module.settings.adaptive or module.settings.evidence
-    cache_need = module.settings.forks + (_WHOLE_PATH if fresh_paths else 0)
+    cache_need: float = module.outline.width
+    if module.outline.fresh_paths:
+        cache_need += _WHOLE_PATH
     return Method(name, program, variant, reflects=True, verifies=module.verifier is None, cache_need=cache_need)
 
 
@@ -186,9 +215,15 @@ def _auto(variant: str | None, module: RRSModule, options: dict[str, Any]) -> Me
         with warnings.catch_warnings(action="ignore"):
             return module.with_options(task.signature).made_auto(verified, **given)
 
-    method = Method("rrs-auto", lambda task, _: chosen(task, False), variant, reflects=True, verified_program=chosen)
-    method.verifies, method.cache_need = module.verifier is None, 1 + _WHOLE_PATH
-    return method
+    return Method(
+        "rrs-auto",
+        lambda task, _: chosen(task, False),
+        variant,
+        reflects=True,
+        verifies=module.verifier is None,
+        cache_need=1 + _WHOLE_PATH,
+        verified_program=chosen,
+    )
 
 
 def _resample(module: RRSModule) -> Method:
@@ -205,10 +240,11 @@ def _resample(module: RRSModule) -> Method:
     return Method("resample", program, verifies=module.verifier is None)
 
 
-def _own(name: str, program: dspy.Module, format_version: int) -> Method:
+def _own(name: str, program: dspy.Module, defaults: Defaults) -> Method:
     if not isinstance(program, dspy.Module):
         raise InputError(f"the method {name} must be a dspy.Module that takes the task's inputs and gives its outputs")
-    program, reflects = as_of(program, format_version), isinstance(program, RRSModule)
+    program = with_defaults(program, defaults)
+    reflects = isinstance(program, RRSModule)
     if any(predictor.lm for predictor in program.predictors()):
         program = program.deepcopy()
         for predictor in program.predictors():

@@ -4,19 +4,17 @@ from typing import Any
 
 import dspy
 
-from rrs_program.engines import background
-from rrs_program.reflect.join import Join
-from rrs_program.reflect.result import result
+from rrs_program.search import Strategy
+from rrs_program.search.phases import Phases
+from rrs_program.search.run import run
 from rrs_program.settings import Settings
 from rrs_program.tasks import Format, Task, Values, Verifier
 from rrs_program.transcript import END_THINK
 from rrs_program.writing.answering import write_thought
-from rrs_program.writing.candidate import Call, Same
+from rrs_program.writing.call import Call, Same
 from rrs_program.writing.generation import Generation
 from rrs_program.writing.phase import Phase
 from rrs_program.writing.phases import Draft
-
-MOST_VOTES = 16
 
 
 class OnePass(Draft):
@@ -27,6 +25,14 @@ class OnePass(Draft):
         self.force = force
         if wording:
             self.signature: type[dspy.Signature] = self.signature.with_instructions(wording)
+
+    @classmethod
+    def like(cls, draft: Draft) -> "OnePass":
+        """With another draft's wording, demonstrations and model."""
+        one_pass = cls(draft.settings)
+        for name in ("signature", "demos", "lm", "config", "callbacks", "setup"):
+            setattr(one_pass, name, getattr(draft, name))
+        return one_pass
 
     async def compose(self, generation: Generation) -> None:
         await Phase.compose(self, generation)  # A control never exits early.
@@ -55,31 +61,25 @@ class ThoughtEditor(OnePass):
     """A control that edits the thinking, and so leaves the reply for later."""
 
     async def write(self, generation: Generation) -> None:
-        await write_thought(generation, self.format(generation.candidate.call))
+        await write_thought(generation, self.format(generation.candidate))
         if not generation.steps:
             await generation.write()
 
 
 class Drafts(dspy.Module):
-    """One pass; or, given a `ceiling`, a vote of as many independent passes as fit under it."""
+    """A strategy that only drafts, with a draft of the control's own kind."""
 
     def __init__(
-        self, task: Task, draft: OnePass, ceiling: int = 0, verifier: Verifier | None = None, same: Same | None = None
+        self, task: Task, draft: OnePass, strategy: Strategy, verifier: Verifier | None = None, same: Same | None = None
     ):
         super().__init__()
-        self.task, self.draft, self.ceiling, self.verifier, self.same = task, draft, ceiling, verifier, same
+        self.task = task
+        self.draft = draft
+        self.strategy = strategy
+        self.verifier = verifier
+        self.same = same
 
     async def aforward(self, **inputs: Any) -> dspy.Prediction:
-        with Call(self.task, self.draft.settings, inputs, self.verifier, self.same) as call:
-            return await self._vote(call)
-
-    async def _vote(self, call: Call) -> dspy.Prediction:
-        drafts = [await self.draft.extend(call.start())]
-        most = 1 if (await self.draft.client(call.overrides)).is_greedy else MOST_VOTES
-        # A draft with less room than those before it took would only be cut off.
-        while len(drafts) < most and (left := self.ceiling - call.spent) >= call.spent / len(drafts) > 0:
-            drafts.append(await self.draft.extend(call.start().forked(0, len(drafts), left)))
-        winner = await background.in_thread(Join(drafts[0]).decide, drafts) if len(drafts) > 1 else drafts[0]
-        call.candidates += drafts[1:]
-        call.stopped = f"a vote of {len(drafts)}" if self.ceiling else "one pass"
-        return await result(drafts[0], winner)
+        call = Call(self.task, self.draft.settings, inputs, self.verifier, self.same)
+        outcome = await run(self.strategy, call, Phases(self.draft))
+        return outcome.prediction

@@ -13,6 +13,7 @@ from rrs_program.evaluation.methods.catalogue import Method
 from rrs_program.evaluation.methods.one_pass import OnePass
 from rrs_program.module import RRSModule
 from rrs_program.settings import Settings
+from rrs_program.strategies import draft_only
 
 
 def program_methods(
@@ -23,7 +24,7 @@ def program_methods(
         raise InputError(f"the program must be an instance of dspy.Module, not {program!r:.80}")
     if not (names := list(_modules(program))):
         raise InputError("the program has no RRSModule among its attributes, so there is no reflection to switch off")
-    if own := sorted(options.keys() & {"verifier", "same", "vote_on", "tools"}):
+    if own := sorted(options.keys() & {"strategy", "verifier", "same", "vote_on", "tools"}):
         raise InputError(f"in a whole program each RRSModule has its own `{own[0]}`: give it there")
 
     def method(name: str, variant: str | None, reflecting: Collection[str]) -> Method:
@@ -45,15 +46,11 @@ def _switched(
 ) -> dspy.Module:
     twin = _copied(program, {})
     for name, module in _modules(twin).items():
-        draft = module.initial
-        draft.settings = draft.settings.updated(**options)
+        module.initial.settings = module.settings.updated(**options)
         module.critique.lm = critic_lm or module.critique.lm
         if name not in reflecting:  # As `base-forced`: the same draft, which may go on to the end of the budget.
-            module.initial = OnePass(draft.settings)
-            module.initial.__dict__ = vars(draft) | {
-                "force": True,
-                "settings": draft.settings.model_copy(update={"rounds": 0}),
-            }
+            module.initial = OnePass.like(module.initial)
+            module.strategy = draft_only
     for _, predictor in twin.named_sub_modules(dspy.Predict):
         predictor.lm = predictor.lm and replayed(predictor.lm)
     return twin

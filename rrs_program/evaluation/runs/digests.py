@@ -16,6 +16,8 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from rrs_program.signatures import PythonProgram
+
 PYTHON = "python{}{}".format(*sys.version_info)
 _LIBRARIES = ("<", sysconfig.get_path("stdlib"), str(Path(__file__).parents[2]))
 _CONSTANTS = (str, bytes, int, float, type(None))
@@ -54,7 +56,9 @@ def _parts(value: Any, seen: set[CodeType], home: str | None = None) -> Iterator
         yield repr(value)
     elif callable(value):
         if hasattr(type(value), "named_predictors"):
-            yield [repr(predictor.signature) for predictor in value.predictors()]
+            signatures = [predictor.signature for predictor in value.predictors()]
+            # A digest from before that predictor must still match.
+            yield [repr(signature) for signature in signatures if signature is not PythonProgram]
         inner = inspect.unwrap(value)
         function: Any = inner if inspect.isroutine(inner) else _body(inner)
         code = getattr(function, "__code__", None)

@@ -1,7 +1,7 @@
 """What makes a run the experiment that it is: all that changes a request or a grade. Nothing else decides that."""
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 import dspy
@@ -16,8 +16,10 @@ from rrs_program.evaluation.runs.digests import PYTHON, digest, of_function
 from rrs_program.evaluation.runs.jsonl import read_lines
 from rrs_program.evaluation.runs.records import Arm, Request
 from rrs_program.evaluation.runs.store import Run
+from rrs_program.migrations.runs import NULL_WHILE_OFF, date_in
 from rrs_program.module import RRSModule
 from rrs_program.settings import Settings
+from rrs_program.strategies import draft_only
 from rrs_program.tasks import MATHEMATICS, OwnTask, Rules, Task
 from rrs_program.variants import wording_of
 
@@ -34,10 +36,8 @@ _OPAQUE = {
     "metric",
     "program",
     "tool",
+    "strategy",
 }
-# Stored as null while they are off, which is also how a run from before them reads.
-_LATER = ("when", "min_confidence", "evidence", "whole_draft", "exit_at", "race", "verifier_timeout")
-_DAYS = 3660  # How far back the date of a run is looked for.
 
 
 def of_drafts(lm: dspy.BaseLM, settings: Settings, seed: int | None) -> dict[str, Any]:
@@ -71,33 +71,35 @@ def of_method(method: Method, settings: Settings, task: Task = MATHEMATICS) -> A
         "phases": {name: _phase(p, settings) for name, p in _inside(program, dspy.Predict) if p.lm or p.config},
         "modules": {name: _module(m) | {"wording": wording_of(m)} for name, m in _inside(program, RRSModule)},
     }
-    definition |= _module(program) if isinstance(program, RRSModule) else {}
-    definition |= {"ceiling": method.ceiling} if method.ceiling else {}
-    definition |= {"program": of_function(program)} if method.whole else {}
-    if isinstance(program, Drafts):
-        definition |= {"signature": _asked(task)} if isinstance(task, OwnTask) else {}
-        definition |= _checks(program) | {"vote_on": list(settings.vote_on) or None} if method.ceiling else {}
+    if isinstance(program, RRSModule):
+        definition |= _module(program)
+    if method.whole:
+        definition["program"] = of_function(program)
+    if isinstance(program, Drafts) and isinstance(task, OwnTask):
+        definition["signature"] = _asked(task)
+    if method.ceiling:
+        definition["ceiling"] = method.ceiling
+        definition["vote_on"] = list(settings.vote_on) or None
+        definition |= _checks(program)
     return Arm(method=method.name, variant=method.variant, definition=definition)
 
 
 def stored_settings(run: Run, lm: dspy.BaseLM) -> dict[str, Any]:
-    """A run's settings, with those that format 1 did not record as they would have been for this LM."""
+    """A run's settings. Those that it did not record are as they would have been for this LM."""
     client = Client(lm)
     precision = client.engine and client.engine.default_precision
     unrecorded = {"system": None, "template_args": client.sent_template_args or None, "precision": precision}
-    graded = {"grader": 1, "signature": None, "metric": None} if "tolerance" in run.info.settings else {}
-    return unrecorded | graded | run.info.settings
-
-
-def stored_definition(arm: Arm) -> dict[str, Any]:
-    """With the options that an older release did not have, switched off."""
-    return (dict.fromkeys((*_LATER, "tool")) if "cycle" in arm.definition else {}) | arm.definition
+    return unrecorded | run.info.settings
 
 
 def difference(stored: dict[str, Any], given: dict[str, Any]) -> str | None:
     """The first, in words. What an older run did not record cannot differ."""
-    found = (text for name in given if name in stored for text in _differences(name, stored[name], given[name]))
-    return next(found, None)
+    # Another strategy may bring other predictors, and is then the cause to name.
+    for name in sorted(given, key=lambda name: name not in ("strategy", "evidence")):
+        if name in stored:
+            for text in _differences(name, stored[name], given[name]):
+                return text
+    return None
 
 
 def require_same(where: str, stored: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
@@ -110,15 +112,11 @@ def require_same(where: str, stored: dict[str, Any], given: dict[str, Any]) -> d
 
 
 def date_of(run: Run, lm: dspy.BaseLM) -> datetime:
-    """The time that the run's prompts tell the model. Format 1 did not record it, but its first prompt shows it."""
+    """The time that the run's prompts tell the model. If it was not recorded, the first prompt shows it."""
     if run.info.date:
         return run.info.date
-    now, formats = datetime.now().replace(microsecond=0), Client(lm).date_formats
     prompt = next((request.cue for _, request in read_lines(run.transcripts_path, Request)), "")
-    days = (now - timedelta(days=back) for back in range(-1, _DAYS if formats and prompt else -1))
-    found = [(prompt.find(day.strftime(form)), day) for day in days for form in formats]
-    # The template's own date comes before any in the problem.
-    return min((match for match in found if match[0] >= 0), default=(0, now))[1]
+    return date_in(prompt, Client(lm).date_formats) or datetime.now().replace(microsecond=0)
 
 
 def _sampling(options: dict[str, Any]) -> dict[str, Any]:
@@ -150,10 +148,16 @@ def _phase(predictor: dspy.Predict, settings: Settings) -> dict[str, Any]:
 
 def _module(module: RRSModule) -> dict[str, Any]:
     changed = module.settings.model_dump(exclude_defaults=True)
-    settings = module.settings.model_dump(mode="json") | {name: None for name in _LATER if name not in changed}
-    functions = module.tools.functions if module.tools else {}
-    tools = {f"`{name}`": of_function(tool) or "built in" for name, tool in functions.items()} or None
-    return settings | {"signature": _asked(module.task), "tool": tools} | _checks(module)
+    settings = module.settings.model_dump(mode="json") | {name: None for name in NULL_WHILE_OFF if name not in changed}
+    tools = None
+    if module.tools:
+        tools = {f"`{name}`": of_function(tool) or "built in" for name, tool in module.tools.functions.items()}
+    strategy = None
+    if module.strategy is draft_only:
+        settings["rounds"] = 0
+    else:
+        strategy = of_function(module.strategy)
+    return settings | {"signature": _asked(module.task), "tool": tools, "strategy": strategy} | _checks(module)
 
 
 def _asked(task: Task) -> str:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-from rrs_program.settings import FORMAT_VERSION
+from rrs_program.migrations.defaults import FORMAT_VERSION
 
 
 class Key(NamedTuple):
@@ -66,7 +66,7 @@ class RunInfo(Record):
     thinking_lengths: dict[str, int] = {}
     """By benchmark, the mean thinking length that `alpha1` works from."""
     stopped: str = ""
-    """Why the last sitting ended before its work was done, if it was asked to."""
+    """Why the run last ended before its work was done, if it was asked to."""
     mlflow: dict[str, Any] = {}
     """`tracking_uri`, `experiment` and `run_id`."""
 

@@ -8,7 +8,7 @@ from typing import Any
 import dspy
 from dspy.utils.exceptions import AdapterParseError, LMError
 
-from rrs_program.engines import background
+from rrs_program import background
 from rrs_program.engines.client import derive
 from rrs_program.errors import InputError, RRSError
 from rrs_program.evaluation.methods.calls import replayed
@@ -21,7 +21,7 @@ from rrs_program.tasks.values import plain
 from rrs_program.transcript import Step, as_text, total_cost
 from rrs_program.writing.replay import Replay
 
-_LATER = ("critique", "revise")
+_LATER = ("critique", "revise", "program")
 
 
 def sampled(lm: dspy.BaseLM, example: dspy.Example, sample: int, seed: int | None) -> dspy.BaseLM:

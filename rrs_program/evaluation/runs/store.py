@@ -14,7 +14,8 @@ from rrs_program.engines.base import Completion
 from rrs_program.errors import InputError
 from rrs_program.evaluation.runs.jsonl import read_at, read_lines
 from rrs_program.evaluation.runs.records import Problem, Request, Result, RunInfo
-from rrs_program.settings import FORMAT_VERSION
+from rrs_program.migrations.defaults import Defaults, defaults_of
+from rrs_program.migrations.runs import upgrade_run
 from rrs_program.transcript import Step
 
 Unit = tuple[str, str, int]
@@ -38,18 +39,20 @@ class Run:
         self.problems_path = self.folder / "problems.jsonl"
         self.results_path = self.folder / "results.jsonl"
         self.transcripts_path = self.folder / "transcripts.jsonl"
-        self.info = self._read_info()
+        self.info, self.defaults = self._read_info()
 
-    def _read_info(self) -> RunInfo:
+    def _read_info(self) -> tuple[RunInfo, Defaults]:
         if not self.info_path.is_file():
             raise InputError(f"{self.folder} is not a run folder: it has no run.json")
         try:
             stored = json.loads(self.info_path.read_bytes())
-            if stored["format_version"] <= FORMAT_VERSION:
-                return RunInfo.model_validate(stored)
-        except (ValueError, KeyError, TypeError) as error:
+            defaults = defaults_of({"format_version": stored["format_version"]}, self.folder)
+            upgrade_run(stored)
+            return RunInfo.model_validate(stored), defaults
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{self.info_path} is damaged: {error}") from None
-        raise InputError(f"{self.folder} has format {stored['format_version']}, from a newer RRS: upgrade to open it")
 
     def results(self) -> Iterator[Result]:
         return (result for _, result in read_lines(self.results_path, Result))

@@ -16,7 +16,7 @@ import dspy
 from rrs_program.engines.base import Completion
 from rrs_program.errors import InputError
 from rrs_program.evaluation.data.problems import fingerprint
-from rrs_program.evaluation.runs.identity import ELSEWHERE, date_of, require_same, stored_definition, stored_settings
+from rrs_program.evaluation.runs.identity import ELSEWHERE, date_of, require_same, stored_settings
 from rrs_program.evaluation.runs.jsonl import Appender, locked, replace_file
 from rrs_program.evaluation.runs.records import Arm, Problem, Request, Result, RunInfo
 from rrs_program.evaluation.runs.store import Run, Unit
@@ -42,7 +42,7 @@ def open_run(
         stored_arms = {arm.name: arm for arm in run.info.arms}
         for arm in arms:
             kept = stored_arms.setdefault(arm.name, arm)
-            kept.definition = require_same(f"in {folder}, {arm.name} was run", stored_definition(kept), arm.definition)
+            kept.definition = require_same(f"in {folder}, {arm.name} was run", kept.definition, arm.definition)
         stored = {(problem.benchmark, problem.problem_id): problem for problem in run.problems()}
         for problem in problems:
             if stored.setdefault((problem.benchmark, problem.problem_id), problem).fingerprint != problem.fingerprint:

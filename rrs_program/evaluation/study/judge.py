@@ -7,7 +7,7 @@ import dspy
 from dspy.utils.exceptions import AdapterParseError, LMInvalidRequestError
 
 from rrs_program.engines.client import Client, is_too_long
-from rrs_program.engines.template import quote
+from rrs_program.engines.templates.template import quote
 from rrs_program.evaluation.study.blinding import Item
 from rrs_program.evaluation.study.judge_signatures import SIGNATURES
 from rrs_program.evaluation.study.scales import READERS

@@ -2,9 +2,9 @@ import pytest
 import torch
 import transformers
 
+from experiments.servers import MODEL
 from rrs_program.engines.local import LocalEngine
 from rrs_program.engines.local.model import Model
-from tests.servers import MODEL
 
 
 @pytest.fixture(scope="module", autouse=True)

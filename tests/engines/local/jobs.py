@@ -4,9 +4,9 @@ import asyncio
 
 import torch
 
-from rrs_program.engines import background
+from rrs_program import background
 from rrs_program.engines.base import Job
-from rrs_program.engines.template import Turn, pack
+from rrs_program.engines.templates.template import Turn, pack
 
 ENDLESS = {"ignore_eos": True}
 

@@ -14,16 +14,16 @@ import torch
 import transformers
 from dspy import lm15
 
-from rrs_program.engines import background
+from experiments.servers import MODEL
+from rrs_program import background
 from rrs_program.engines.constraint import Constraint, literally
 from rrs_program.engines.local import LocalEngine
 from rrs_program.engines.local.model import Model
 from rrs_program.engines.local.sampling import sample
 from rrs_program.engines.local.sequence import TokenSequence
-from rrs_program.engines.template import pack, unpack
+from rrs_program.engines.templates.template import pack, unpack
 from rrs_program.errors import EngineError
 from tests.engines.local.jobs import ENDLESS, alone, chat, job, noise, snapshots, together
-from tests.servers import MODEL
 
 pytestmark = pytest.mark.model
 
@@ -302,7 +302,7 @@ def test_a_dropped_engine_ends_its_thread(tiny):
 
 def test_a_process_exits_cleanly_and_quietly_in_the_middle_of_a_job(tiny):
     program = f"""
-from rrs_program.engines import background
+from rrs_program import background
 from rrs_program.engines.base import Job
 from rrs_program.engines.local import LocalEngine
 

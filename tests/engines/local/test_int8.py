@@ -5,6 +5,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch.nn.functional import kl_div
 
+from experiments.servers import MODEL
 from rrs_program import RRSError, connect
 from rrs_program.engines.bridge import engine_of
 from rrs_program.engines.local import LocalEngine
@@ -13,9 +14,8 @@ from rrs_program.engines.local.int8 import kernels
 from rrs_program.engines.local.int8.attention import KernelBatch
 from rrs_program.engines.local.int8.layers import KernelLinear, PortableLinear
 from rrs_program.engines.local.model import Model
-from rrs_program.engines.template import unpack
+from rrs_program.engines.templates.template import unpack
 from tests.engines.local.jobs import ENDLESS, alone, chat, job, noise, together
-from tests.servers import MODEL
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 import dspy
 import pytest
 
+from experiments.servers import MODEL
 from rrs_program import RRSError, RRSModule, connect, evaluate
 from rrs_program.evaluation.runs.store import Run
-from tests.servers import MODEL
 
 PROBLEMS = [dspy.Example(problem=f"Is {datetime.now():%d %B %Y} day {n}?", gold="2") for n in range(3)]
 

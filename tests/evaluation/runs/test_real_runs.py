@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from experiments.servers import MODEL
 from rrs_program import connect, evaluate
 from rrs_program.evaluation.methods import METHODS, THINKING
 from rrs_program.evaluation.runs.store import Run
 from tests.command import rrs
-from tests.servers import MODEL
 
 CONFIGS = sorted((Path(__file__).parents[3] / "experiments").glob("*.toml"))
 

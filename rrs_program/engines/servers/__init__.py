@@ -1,0 +1,1 @@
+"""The servers that RRS talks to, one file each, and what they share."""

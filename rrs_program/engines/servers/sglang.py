@@ -1,0 +1,234 @@
+"""SGLang's native `/generate`, with token ids, so that every request extends a prefix in its radix cache."""
+
+import logging
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import orjson
+from dspy import lm15
+
+from rrs_program.engines.base import TAIL, Completion, Engine, Job, steady
+from rrs_program.engines.constraint import Constraint
+from rrs_program.engines.servers.http import Server, refusal
+from rrs_program.engines.servers.identity import Identity
+from rrs_program.engines.servers.names import hub_id, same_model
+from rrs_program.engines.servers.seeds import SEEDS_IGNORED, ignores_seeds
+from rrs_program.engines.servers.structural_tag import structural_tag
+from rrs_program.engines.templates.template import Template, pack, unpack
+from rrs_program.errors import EngineError
+
+logger = logging.getLogger(__name__)
+
+# SGLang streams everything so far with each event, so an event a token would cost the square of the length.
+_INTERVAL = 512
+# The router drops `stream_interval`, and servers before 1.0 lack it. There, a long job goes in legs of this many
+# tokens, each cached for the next, so that a loop is still noticed early.
+_LEG = 2048
+# SGLang refuses prompts within a few tokens of its context length.
+_MARGIN = 8
+
+
+class SGLangEngine(Engine):
+    name = "sglang"
+    template: Template
+    repeats_logprobs = True
+
+    def __init__(
+        self,
+        model: str | None,
+        url: str,
+        *,
+        api_key: str | None = None,
+        timeout: float = 3600.0,
+        chat_template: str | None = None,
+        tokenizer: str | None = None,
+        **template_options: Any,
+    ):
+        self.server = Server.at_root(url, api_key, timeout)
+        for page in ("/model_info", "/get_model_info"):
+            if "model_path" in (served := self.server.describe(page)):
+                break
+        else:
+            raise EngineError(f"{url} is not an SGLang server with a model; for other servers use the litellm engine")
+        self.identity = Identity(
+            self.server, page, lambda now: [hub_id(now.get("model_path", ""))], hub_id(served["model_path"])
+        )
+        self.model, source = _identify(model, served, tokenizer)
+        self.template = Template.load(tokenizer or source, chat_template, **template_options)
+
+        info = self.server.describe("/get_server_info") or self.server.describe("/server_info")
+        self.routed = "router_manager" in info or "version" not in info
+        workers = self._workers(api_key) if "router_manager" in info else [info]
+        self._has_grammars = not any(worker.get("grammar_backend") == "none" for worker in workers)
+        self._throttles = not self.routed and not str(info["version"]).startswith("0.")
+        self._seedless = any(ignores_seeds(w.get("version"), w.get("enable_deterministic_inference")) for w in workers)
+        self._incremental = any(worker.get("incremental_streaming_output") for worker in workers)
+        limits = [w.get(name) for w in workers for name in ("max_req_input_len", "context_length")]
+        limits += [steady(w.get("max_total_num_tokens") or 0) for w in workers]
+        self.context = min((limit - _MARGIN for limit in limits if limit), default=None)
+        self.capacity = sum((w.get("max_total_num_tokens") or 0) * (w.get("dp_size") or 1) for w in workers) or None
+        for flag in ("disable_radix_cache", "strip_thinking_cache", "enable_deterministic_inference"):
+            if any(worker.get(flag) for worker in workers):
+                logger.warning("The server runs with --%s, so phases may not reuse its cache.", flag.replace("_", "-"))
+
+    def _workers(self, api_key: str | None) -> list[dict[str, Any]]:
+        """The router knows neither context length nor capacity. One worker speaks for all, if it can be reached."""
+        workers = [worker for worker in self.server.describe("/workers").get("workers", []) if worker["is_healthy"]]
+        for worker in workers[:2]:
+            with suppress(EngineError):
+                return [Server(worker["url"], api_key, 3).describe("/get_server_info", timeout=3)] * len(workers)
+        return []
+
+    def defaults(self, given: dict[str, Any]) -> dict[str, Any]:
+        if self._seedless and given.get("seed") is not None:
+            logger.warning("This server %s", SEEDS_IGNORED)
+        return super().defaults(given)
+
+    def honours(self, constraint: Constraint) -> bool:
+        return self._has_grammars
+
+    async def generate(self, job: Job) -> AsyncGenerator[Completion, None]:
+        stream = job.live or self._throttles
+        done = Completion()
+        while True:
+            left = job.max_tokens - done.completion_tokens
+            in_one_leg = stream or job.constraint  # A second leg would start the grammar afresh.
+            tokens = left if in_one_leg else min(left, _LEG)
+            async with aclosing(self._leg(job, job.ids + done.ids, tokens, stream)) as parts:
+                async for part in parts:
+                    if not part.finish_reason:
+                        yield part
+            done = self._joined(done, part) if done.ids else part
+            if part.finish_reason != "length" or tokens == left or part.completion_tokens < tokens:
+                yield done
+                return
+            yield replace(done, finish_reason=None)
+
+    def _joined(self, done: Completion, part: Completion) -> Completion:
+        ids = done.ids + part.ids
+        # Decoded afresh, since a leg may end inside a character.
+        text = self.template.decode(unpack(ids))
+        return replace(
+            done,
+            text=text.rpartition(part.stopped_on)[0] if part.stopped_on else text,
+            ids=ids,
+            completion_tokens=done.completion_tokens + part.completion_tokens,
+            finish_reason=part.finish_reason,
+            stopped_on=part.stopped_on,
+            logprobs=(done.logprobs + part.logprobs)[-TAIL:],
+        )
+
+    async def _leg(self, job: Job, ids: bytes, tokens: int, stream: bool) -> AsyncGenerator[Completion, None]:
+        sampling = {
+            "max_new_tokens": tokens,
+            "temperature": job.temperature,
+            "top_p": job.top_p,
+            "top_k": job.top_k,
+            "stop": job.stop or None,
+            "sampling_seed": job.seed,
+            "skip_special_tokens": False,
+            "stream_interval": (job.interval if job.live else _INTERVAL) if self._throttles else None,
+            **_grammar(job.constraint),
+        } | job.extra
+        body: dict[str, Any] = {
+            "input_ids": unpack(ids),
+            "sampling_params": {name: value for name, value in sampling.items() if value is not None},
+            "stream": stream,
+        }
+        if job.logprobs:  # With a `logprob_start_len`, the server would compute the cached prompt again.
+            body["return_logprob"] = True
+        headers = {}
+        if self.routed and job.route:
+            # The router's `manual` policy reads the header. Its `cache_aware` policy reads `text`, which a worker
+            # ignores beside ids. Left to match ids, it would move a critique whose draft dwarfs the first prompt.
+            headers["X-SMG-Routing-Key"] = body["text"] = job.route
+
+        text, completion = "", Completion()
+        output: list[int] = []
+        scored: list[list[Any]] = []
+        adds = self._incremental and stream
+        async with self.server.request("/generate", orjson.dumps(body), headers) as response:
+            async for event in self._events(response):
+                text = text + event["text"] if adds else event["text"]
+                output = output + event["output_ids"] if adds else event["output_ids"]
+                scores = event["meta_info"].get("output_token_logprobs") or []
+                scored = (scored + scores if adds else scores)[-TAIL:]
+                completion = completion_from(text, output, event["meta_info"])
+                if not completion.finish_reason:
+                    yield completion
+        if not completion.finish_reason:
+            raise lm15.TransportError(f"the server at {self.server.url} broke off its reply")
+        texts = self.template.pieces([token for _, token, *_ in scored])
+        logprobs = tuple((text, score[0]) for text, score in zip(texts, scored, strict=True) if score[0] is not None)
+        yield replace(completion, logprobs=logprobs)
+
+    async def _events(self, response: Any) -> AsyncGenerator[dict[str, Any], None]:
+        if response.content_type != "text/event-stream":
+            yield _event(await response.read())
+            return
+        rest = b""
+        async for data in response.content.iter_any():
+            lines, _, rest = (rest + data).rpartition(b"\n")
+            if not self._incremental:  # A cumulative event makes those before it needless.
+                lines = lines[lines.rfind(b"\ndata: {") + 1 :]
+            for line in lines.split(b"\n"):
+                if line.startswith(b"data:") and not line.endswith(b"[DONE]"):
+                    yield _event(line[5:])
+
+
+def _grammar(constraint: Constraint | None) -> dict[str, str]:
+    if constraint is None:
+        return {}
+    if constraint.slots:
+        return {"structural_tag": structural_tag(constraint.slots)}
+    return {"regex": constraint.pattern} if constraint.pattern else {"json_schema": constraint.schema}
+
+
+def _event(data: bytes) -> dict[str, Any]:
+    try:
+        event = orjson.loads(data)
+    except ValueError as error:
+        raise lm15.ServerError(f"the server's reply is not JSON: {data[:200]!r}") from error
+    if "meta_info" not in event:
+        failure = event.get("error", event)
+        status = failure.get("code", 400) if isinstance(failure, dict) else 500
+        raise refusal(status if isinstance(status, int) else 500, str(failure))
+    return dict(event)
+
+
+def completion_from(text: str, ids: list[int], meta: dict[str, Any]) -> Completion:
+    finish = meta["finish_reason"] or {}
+    if finish.get("type") == "abort":
+        raise refusal(finish.get("status_code") or 503, f"request aborted: {finish.get('message')}")
+    matched = finish.get("matched")
+    return Completion(
+        text=text,
+        ids=pack(ids)[:-4] if isinstance(matched, int) else pack(ids),
+        prompt_tokens=meta["prompt_tokens"],
+        cached_tokens=meta.get("cached_tokens"),
+        completion_tokens=meta["completion_tokens"],
+        finish_reason=finish.get("type"),
+        stopped_on=matched if isinstance(matched, str) else "",
+    )
+
+
+def _identify(model: str | None, served: dict[str, Any], own_tokenizer: str | None) -> tuple[str, str]:
+    """The model's name, and where to load its tokenizer from."""
+    path = served["model_path"]
+    tokenizer = served.get("tokenizer_path") or path
+    name = hub_id(path)
+    if model is None:
+        source = tokenizer if Path(tokenizer).is_dir() else hub_id(tokenizer)
+        if source.startswith(("/", ".")) and not Path(source).is_dir() and not own_tokenizer:
+            raise EngineError(f"the server's model is its own folder {path}: name the model, for its tokenizer")
+        return name, source
+    on_hub = not name.startswith(("/", "."))
+    named = model.lower() in (name.lower(), path.lower(), str(served.get("served_model_name")).lower())
+    if named or (on_hub and not Path(model).is_dir() and same_model(model, name)):
+        return name, next((where for where in (tokenizer, model) if Path(where).is_dir()), hub_id(tokenizer))
+    if on_hub and not Path(model).is_dir():
+        raise EngineError(f"the server runs {name}, not {model}")
+    return model, model

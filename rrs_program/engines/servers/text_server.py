@@ -1,0 +1,59 @@
+"""What llama.cpp and Ollama share: they take the prompt as text, and stream its continuation a token at a time."""
+
+from collections import deque
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from dspy import lm15
+
+from rrs_program.engines.base import TAIL, Completion, Engine, Job
+from rrs_program.engines.constraint import Constraint
+from rrs_program.engines.servers.http import Server
+from rrs_program.engines.templates.template import Template
+
+_INTERVAL = 128  # Tokens between two looks for a loop.
+
+
+class Piece(NamedTuple):
+    """One event of a stream."""
+
+    text: str
+    scored: Iterable[dict[str, Any]]
+    """Its tokens, each with `token` and `logprob`."""
+    counts: Completion
+    """So far, and at the end why it ended."""
+
+
+class TextServerEngine(Engine):
+    takes_ids = False
+    template: Template
+    server: Server
+    adds_bos: bool | None
+
+    def honours(self, constraint: Constraint) -> bool:
+        return bool(constraint.schema)
+
+    def sampling(self, job: Job) -> dict[str, Any]:
+        """Both servers would by default narrow the choice of tokens further than the other engines do."""
+        neutral = {"top_k": job.top_k or 0, "min_p": 0.0, "repeat_penalty": 1.0}
+        seed = {} if job.seed is None else {"seed": job.seed % (1 << 31)}
+        extra = {"repeat_penalty" if name == "repetition_penalty" else name: value for name, value in job.extra.items()}
+        return neutral | {"temperature": job.temperature, "top_p": job.top_p} | seed | extra
+
+    def pieces(self, job: Job, prompt: str) -> AsyncGenerator[Piece, None]:
+        raise NotImplementedError
+
+    async def generate(self, job: Job) -> AsyncGenerator[Completion, None]:
+        text, logprobs = "", deque[tuple[str, float]](maxlen=TAIL)
+        async with aclosing(self.pieces(job, self.template.for_text_server(job.text, self.adds_bos))) as pieces:
+            async for piece in pieces:
+                text += piece.text
+                logprobs += ((token["token"], token["logprob"]) for token in piece.scored)
+                if piece.counts.finish_reason:
+                    yield replace(piece.counts, text=text, logprobs=tuple(logprobs))
+                    return
+                if job.live or piece.counts.completion_tokens % _INTERVAL == 0:
+                    yield replace(piece.counts, text=text)
+        raise lm15.TransportError(f"the server at {self.server.url} broke off its reply")

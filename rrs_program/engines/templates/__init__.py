@@ -1,0 +1,1 @@
+"""A model's chat template, and how it marks its thinking."""

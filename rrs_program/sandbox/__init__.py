@@ -1,0 +1,1 @@
+"""Run a model's program with no network and no files, inside limits of time and memory."""

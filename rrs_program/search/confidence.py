@@ -1,0 +1,64 @@
+"""How likely an answer is to be right, from log-probabilities, agreement and the verifier.
+
+Each answer has odds against "none of these": the product of the odds of the votes for it.
+"""
+
+import math
+from collections.abc import Sequence
+
+from rrs_program import background
+from rrs_program.search.join import Join
+from rrs_program.writing.candidate import Candidate
+
+UNKNOWN = "there is no confidence: the model gave no log-probabilities, and there is no verifier or second attempt"
+_UNSCORED, _MOST = 0.8, 0.97
+"""The probability of an attempt without log-probabilities, and the most that those can show."""
+_REVISION, _AGREEMENT, _VERIFIER = 1.5, 2.0, 20.0
+"""What multiplies the odds: a revision that agrees; at the least, another attempt that does; a verifier's pass."""
+
+
+async def confidence(chosen: Candidate, votes: Sequence[Candidate]) -> float | None:
+    """`votes` start with the draft."""
+    if list(votes) == [chosen]:  # There is nothing to compare, which alone may block.
+        return _estimate(chosen, votes)
+    return await background.in_thread(_estimate, chosen, votes)
+
+
+def _estimate(chosen: Candidate, votes: Sequence[Candidate]) -> float | None:
+    if not chosen.holds:
+        return 0.0
+    votes = [vote for vote in votes if vote.holds and vote.phase != "critique"]
+    attempts = sum(map(_is_independent, votes))
+    if chosen.passed is None and attempts < 2 and all(vote.probability is None for vote in votes):
+        return None
+    join = Join(chosen)
+    for vote in votes:
+        join.add(vote)
+    ours = next((group for group in join.groups if chosen in group or join.alike(group[0], chosen)), [chosen])
+    own = _log_odds(ours)
+    others = [_log_odds(group) for group in join.groups if group is not ours]
+    none_of_these = 0.0
+    return 1 / (1 + math.fsum(math.exp(min(other - own, 50)) for other in [none_of_these, *others]))
+
+
+def _is_independent(vote: Candidate) -> bool:
+    return vote.phase != "revision"
+
+
+def _log_odds(group: Sequence[Candidate]) -> float:
+    # A server that ignores seeds gives copies, and revisions of one draft mostly repeat it. Each lot counts once.
+    attempts = {vote.solution: vote.probability for vote in group if _is_independent(vote)}
+    odds = sorted(map(_odds, attempts.values()), reverse=True)
+    factors = odds[:1] + [max(further, _AGREEMENT) for further in odds[1:]]
+    if not all(map(_is_independent, group)):
+        factors.append(_REVISION)
+    if group[0].passed:
+        factors.append(_VERIFIER)
+    return math.fsum(map(math.log, factors))
+
+
+def _odds(probability: float | None) -> float:
+    if probability is None:
+        probability = _UNSCORED
+    probability = min(max(probability, 1 - _MOST), _MOST)
+    return probability / (1 - probability)

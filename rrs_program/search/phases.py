@@ -1,0 +1,54 @@
+"""The predictors that write a search's moves."""
+
+from dataclasses import dataclass, field
+
+from rrs_program.engines.client import alike
+from rrs_program.search.consult import answer_tool_calls
+from rrs_program.transcript import evolve
+from rrs_program.writing.candidate import Candidate
+from rrs_program.writing.phase import Phase
+from rrs_program.writing.phases import Critique, Revision
+from rrs_program.writing.program import Program
+
+
+@dataclass(frozen=True, eq=False)
+class Phases:
+    initial: Phase
+    critique: Phase = field(default_factory=Critique)
+    revise: Phase = field(default_factory=Revision)
+    program: Program = field(default_factory=Program)
+
+    async def criticise(self, candidate: Candidate) -> Candidate:
+        critique = await self.critique.extend(candidate)
+        return await answer_tool_calls(self.critique, critique)
+
+    async def reflect(self, candidate: Candidate) -> Candidate:
+        critique = await self.criticise(candidate)
+        if not needs_revision(critique):
+            return critique
+        return await self.revise.extend(critique)
+
+    @property
+    def programmer(self) -> Phase:
+        """The phase whose model writes programs: the critic, unless `program` has another model than the draft."""
+        if self.program.lm and not alike(self.program.lm, self.initial.lm):
+            return self.program
+        return self.critique
+
+    async def solve_by_program(self, draft: Candidate, start: Candidate) -> Candidate:
+        overrides = start.call.overrides
+        lm = overrides.get("lm") or self.programmer.lm
+        config = self.programmer.config | self.program.config | (overrides.get("config") or {})
+        return await self.program.solve(start, draft, lm=lm, config=config)
+
+    async def with_thinking(self, start: Candidate) -> Candidate:
+        client = await self.initial.client(start.call.overrides)
+        if not client.can_switch_on:
+            start.call.notes.append("thinking could not be switched on, so the fresh draft is a plain one")
+            return start
+        return evolve(start, transcript=evolve(start.transcript, think=True))
+
+
+def needs_revision(critique: Candidate) -> bool:
+    stands = critique.sound and critique.holds
+    return not critique.skipped and not stands

@@ -1,0 +1,64 @@
+"""What a search has found so far: its draft, and where each branch has ended."""
+
+from dspy.utils.exceptions import LMError
+
+from rrs_program.reflection import Branch
+from rrs_program.search.places import Place, place_of
+from rrs_program.writing.candidate import Candidate
+
+
+class Record:
+    def __init__(self) -> None:
+        self.draft: Candidate | None = None
+        """The one whose answer is A0."""
+        self._ends: dict[Place, Candidate] = {}
+        self._failures: dict[Place, tuple[str, LMError]] = {}
+
+    def add(self, candidate: Candidate) -> None:
+        """A revision takes the place of its critique."""
+        place = place_of(candidate)
+        if self.draft is None and candidate.phase == "draft" and place == Place(0, 0):
+            self.draft = candidate
+        else:
+            self._ends[place] = candidate
+
+    def add_failure(self, place: Place, kind: str, error: LMError) -> None:
+        self._ends.pop(place, None)
+        self._failures[place] = (kind, error)
+
+    def begin_with(self, draft: Candidate) -> None:
+        self.draft = draft
+        self._ends.clear()
+        self._failures.clear()
+
+    @property
+    def ends(self) -> list[Candidate]:
+        """By round and fork."""
+        return [self._ends[place] for place in sorted(self._ends)]
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        if self.draft is None:
+            return self.ends
+        return [self.draft, *self.ends]
+
+    @property
+    def branches(self) -> list[Branch]:
+        branches = [
+            Branch(end.round, end.fork, end.phase, end.answer, end.critique or "", end.sound, end.passed)
+            for end in self.ends
+        ]
+        for place, (kind, error) in self._failures.items():
+            branches.append(Branch(place.round, place.fork, kind, error=str(error)))
+        return sorted(branches, key=lambda branch: (branch.round, branch.fork))
+
+    @property
+    def failure(self) -> LMError | None:
+        """The error of the last round, if every one of its branches failed."""
+        if not self._failures:
+            return None
+        last_round = max(place.round for place in self._failures)
+        if any(place.round >= last_round for place in self._ends):
+            return None
+        first = min(place for place in self._failures if place.round == last_round)
+        return self._failures[first][1]

@@ -1,0 +1,121 @@
+"""Run a strategy, and return the winner's outputs with the record of how it won."""
+
+import inspect
+import logging
+from dataclasses import dataclass
+
+import dspy
+
+from rrs_program.errors import InputError
+from rrs_program.reflection import Reflection
+from rrs_program.search.branching import Branching, Stuck
+from rrs_program.search.confidence import UNKNOWN, confidence
+from rrs_program.search.explanation import explain_shortfall, explain_winner
+from rrs_program.search.join import differ
+from rrs_program.search.phases import Phases
+from rrs_program.search.search import Search, Strategy
+from rrs_program.writing.call import Call
+from rrs_program.writing.candidate import Candidate
+from rrs_program.writing.replay import SHARE
+
+logger = logging.getLogger(__name__)
+
+
+class ReflectedPrediction(dspy.Prediction):
+    def _repr_html_(self) -> str:
+        return str(self.reflection._repr_html_())
+
+
+@dataclass(frozen=True)
+class Outcome:
+    prediction: ReflectedPrediction
+    winner: Candidate
+    candidates: list[Candidate]
+    """The first is the draft."""
+
+
+async def run(strategy: Strategy, call: Call, phases: Phases) -> Outcome:
+    branching = Branching(call)
+    chosen = await _follow(strategy, Search(phases, branching), branching)
+    candidates = branching.record.candidates or [chosen]
+    winner = _never_worse(chosen, candidates, branching)
+    _handle_failure(winner, branching)
+    reflection = await _describe(winner, candidates, branching)
+    outputs = winner.values or dict.fromkeys(call.task.outputs)
+    return Outcome(ReflectedPrediction(**outputs, reflection=reflection), winner, candidates)
+
+
+async def _follow(strategy: Strategy, search: Search, branching: Branching) -> Candidate:
+    try:
+        pending = strategy(search)
+        if not inspect.isawaitable(pending):
+            raise InputError("a strategy must be an async function: write `async def`")
+        chosen = await pending
+    except Stuck as stuck:
+        search.explain(f"the strategy could not go on: {stuck}")
+        return max(reversed(search.candidates), key=_standing, default=Candidate.start(branching.call))
+    finally:
+        await branching.abort()
+    if not isinstance(chosen, Candidate) or chosen.call is not branching.call:
+        raise InputError(f"a strategy must return a candidate that one of its moves gave, not {chosen!r:.80}")
+    return chosen
+
+
+def _standing(candidate: Candidate) -> tuple[bool, tuple[bool, float]]:
+    return candidate.answered, candidate.rank
+
+
+def _never_worse(chosen: Candidate, candidates: list[Candidate], branching: Branching) -> Candidate:
+    """Whatever the strategy, no answer is given up for none, or for one that the verifier ranks lower."""
+    best = max(candidates, key=_standing)
+    if _standing(best) <= _standing(chosen):
+        return chosen
+    if chosen.skipped:
+        branching.explanation = f"{chosen.skipped}, so the earlier answer stands"
+    elif chosen.phase == "draft":
+        branching.explanation = "the verifier ranks this answer highest"
+    else:
+        branching.explanation = explain_shortfall(best, [chosen], chosen.phase)
+    return best
+
+
+def _handle_failure(winner: Candidate, branching: Branching) -> None:
+    failure = branching.record.failure
+    if failure is None:
+        return
+    if not winner.holds or SHARE.get():  # A run must try again, and not grade a cycle that never was.
+        raise failure
+    logger.warning("Reflection failed, so the earlier answer stands: %s", failure)
+    branching.explanation = "reflection failed, so the earlier answer stands"
+
+
+async def _describe(winner: Candidate, candidates: list[Candidate], branching: Branching) -> Reflection:
+    call = branching.call
+    draft = candidates[0]
+    branches = branching.record.branches
+    changed = await differ(draft, winner)
+    final_confidence = await confidence(winner, candidates)
+    critique = winner.critique
+    if critique is None:
+        critique = next((branch.critique for branch in branches if branch.critique), "")
+    notes = list(call.notes)
+    if not winner.answered:
+        notes.append("no phase gave a readable answer")
+    elif final_confidence is None:
+        notes.append(UNKNOWN)
+    return Reflection(
+        initial_answer=draft.answer,
+        answer=winner.answer,
+        critique=critique,
+        changed=changed,
+        _steps=tuple(sorted(call.steps, key=lambda step: (step.round, step.fork))),
+        branches=tuple(branches),
+        stopped=branching.explanation or explain_winner(draft, winner, changed),
+        notes=tuple(notes),
+        draft_cut_off=draft.cut_off,
+        passed=winner.passed,
+        answered=winner.answered,
+        draft_answered=draft.answered,
+        confidence=final_confidence,
+        initial_confidence=await confidence(draft, [draft]),
+    )

@@ -1,0 +1,289 @@
+"""The moves that a strategy can make."""
+
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from types import MappingProxyType
+from typing import Any
+
+from rrs_program import background
+from rrs_program.errors import InputError
+from rrs_program.sandbox.interpreter import why_unavailable
+from rrs_program.search.branching import BUDGET_SPENT, Branching, Work
+from rrs_program.search.confidence import confidence
+from rrs_program.search.copies import Copies, are_copies
+from rrs_program.search.explanation import explain_vote
+from rrs_program.search.findings import remarks_on
+from rrs_program.search.forks import Forks, Move
+from rrs_program.search.join import Join, differ
+from rrs_program.search.phases import Phases, needs_revision
+from rrs_program.search.places import Places, place_of
+from rrs_program.transcript import evolve
+from rrs_program.writing.candidate import Candidate
+from rrs_program.writing.phase import Phase
+
+logger = logging.getLogger(__name__)
+
+Strategy = Callable[["Search"], Awaitable[Candidate]]
+Focus = str | Sequence[str]
+_NO_SAMPLING = "were left out: the model does not sample, so they would be copies"
+
+
+class Search:
+    """One call's search for an answer. A strategy is an async function that takes it, and returns the winner.
+
+        async def twice_at_most(search):
+            best = await search.draft()
+            for _ in range(2):
+                if best.passed:
+                    break
+                best = await search.reflect(best)
+            return best
+
+    A move that fails, has no room in the budget, or could only be a copy raises nothing. It returns what it began
+    with, and `skipped` says why.
+    """
+
+    def __init__(self, phases: Phases, branching: Branching):
+        self._phases = phases
+        self._branching = branching
+        self._call = branching.call
+        self._record = branching.record
+        self._places = Places()
+        self._copies = Copies()
+        self._unrevised: set[Candidate] = set()
+
+    # The moves.
+
+    async def draft(self, *, think: bool = False) -> Candidate:
+        """Solve the problem afresh. `think` turns on the thinking of a hybrid model that was connected without it."""
+        start = Candidate.start(self._call)
+        if think:
+            start = await self._phases.with_thinking(start)
+        thinks = start.transcript.think
+        # With less room than the first took, a fresh draft would only be cut off.
+        first = self._record.draft
+        if first and not self._branching.has_room(first.tokens):
+            return self._branching.skip(start, BUDGET_SPENT)
+        is_copy = self._is_greedy(self._phases.initial) and self._copies.was_made(("draft", thinks))
+        if is_copy or (self._copies.drafts_repeat and not thinks):
+            return self._leave_out(start, "drafts")
+
+        draft = await self._branching.run("draft", self._phases.initial.extend, start, self._places.for_draft())
+        if draft.skipped or not self._copies.is_twin(draft):
+            return draft
+        draft.note("the fresh draft is a copy of the first, and has no vote")
+        return evolve(draft, skipped="the fresh draft is a copy of the first")
+
+    async def critique(
+        self, candidate: Candidate, *, focus: Focus = (), rival: Candidate | None = None, verdict: bool | None = None
+    ) -> Candidate:
+        """Criticise a candidate, which keeps its answer. The critic is told what the verifier found.
+
+        Args:
+            focus: What to look for. Given several, the forks take them in turn.
+            rival: An attempt with another answer. The critic must find the step where the two part.
+            verdict: Whether the critic must say if the answer stands. By default, it must where a rewriting is a risk.
+        """
+        critique = await self._look_again("critique", self._phases.criticise, candidate, focus, rival, verdict)
+        self._unrevised.add(critique)
+        return critique
+
+    async def revise(self, candidate: Candidate, *, focus: Focus = ()) -> Candidate:
+        """Write the solution again. After a critique that was skipped or found it sound, there is nothing to do."""
+        if candidate not in self._unrevised:
+            if candidate.phase == "critique":
+                return await self._revise_again(candidate)
+            return await self._look_again("revision", self._phases.revise.extend, candidate, focus)
+        if not needs_revision(candidate):
+            return candidate
+        self._unrevised.remove(candidate)
+        if not self._branching.has_room():
+            return self._branching.skip(candidate, BUDGET_SPENT)
+        return await self._branching.run("revision", self._phases.revise.extend, candidate, place_of(candidate))
+
+    async def reflect(
+        self, candidate: Candidate, *, focus: Focus = (), rival: Candidate | None = None, verdict: bool | None = None
+    ) -> Candidate:
+        """A critique and a revision in one move."""
+        return await self._look_again("revision", self._phases.reflect, candidate, focus, rival, verdict)
+
+    async def program(self) -> Candidate:
+        """Solve the problem in Python, without seeing any draft. The program runs in the sandbox."""
+        start = Candidate.start(self._call)
+        if not await self.can_run_programs():
+            return self._branching.skip(start, "there is no sandbox for the program")
+        if not self._branching.has_room():
+            return self._branching.skip(start, BUDGET_SPENT)
+        if self._is_greedy(self._phases.programmer) and self._copies.was_made("program"):
+            return self._leave_out(start, "programs")
+        work = partial(self._phases.solve_by_program, self._record.draft or start)
+        return await self._branching.run("program", work, start, self._places.for_program())
+
+    async def fork(self, move: Move, count: int, *, least: int = 0) -> list[Candidate]:
+        """Make a move `count` times at once, as in `fork(lambda: search.reflect(draft), 4)`.
+
+        The forks divide the total budget. There are fewer of them if each could not have `least` tokens.
+        """
+        async with self.forks() as forks:
+            started = forks.start(move, count, least=least)
+            if started < count:
+                self.note(f"the total budget left room for {started} of {count} forks")
+            while forks.running:
+                await forks.collect()
+        return forks.ended
+
+    def forks(self) -> Forks:
+        """As `fork`, for a strategy that acts as each fork ends."""
+        return Forks(self._branching.total)
+
+    async def vote(self, candidates: Sequence[Candidate], *, against: Candidate | None = None) -> Candidate:
+        """The answer with the most votes, among those that the verifier ranks highest.
+
+        `against` is the answer to beat, by default the first candidate's. It wins a tie.
+        """
+        if against is None and not candidates:
+            raise InputError("a vote needs at least one candidate")
+        join = Join(against or candidates[0])
+        votes = [candidate for candidate in dict.fromkeys(candidates) if not candidate.skipped]
+        if self.are_copies(votes):
+            votes = votes[:1]
+        for candidate in votes:
+            await join.count(candidate)
+        winner = await join.choose()
+        self.explain(explain_vote(join, winner))
+        return winner
+
+    # What a strategy may ask.
+
+    @property
+    def inputs(self) -> MappingProxyType[str, Any]:
+        return MappingProxyType(self._call.inputs)
+
+    @property
+    def budget(self) -> int:
+        """The tokens that one path may generate."""
+        return self._call.settings.budget
+
+    @property
+    def spent(self) -> int:
+        """The tokens generated so far, over all branches."""
+        return self._call.spent
+
+    @property
+    def has_room(self) -> bool:
+        """Whether the total budget allows another move."""
+        return self._branching.has_room()
+
+    @property
+    def has_verifier(self) -> bool:
+        return self._call.verifier is not None
+
+    @property
+    def samples(self) -> bool:
+        """Whether a further draft could differ from the first."""
+        return not self._is_greedy(self._phases.initial) and not self._copies.drafts_repeat
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        """The draft, and then where each branch has ended."""
+        return self._record.candidates
+
+    async def can_run_programs(self) -> bool:
+        """If not, the result's notes say why."""
+        cause = await background.in_thread(why_unavailable)
+        if cause:
+            self._call.note_once(f"the program did not run: {cause}")
+        return not cause
+
+    async def confidence(self, candidate: Candidate) -> float | None:
+        """The estimated chance that its answer is right, given all candidates so far."""
+        return await confidence(candidate, self.candidates)
+
+    async def differ(self, one: Candidate, other: Candidate) -> bool:
+        """Whether they give different answers, by the module's comparison."""
+        return await differ(one, other)
+
+    def are_copies(self, candidates: Sequence[Candidate]) -> bool:
+        """Whether they all wrote the same text, as on a server that does not sample. If so, the notes say it."""
+        if not are_copies(candidates):
+            return False
+        note = f"{len(candidates)} branches wrote the same text, and count as one"
+        note += ": does the server sample and obey seeds?"
+        logger.warning("All %s", note)
+        self.note(f"all {note}")
+        return True
+
+    # What a strategy may say.
+
+    def leave_room_for(self, *, rounds: int) -> None:
+        """Divide a path's budget among so many rounds. Otherwise each reflection may take all that is left."""
+        self._branching.rounds = rounds
+
+    def begin_with(self, draft: Candidate) -> Candidate:
+        """Make one of several drafts the call's own, whose answer is A0. The others have no vote any more."""
+        draft = evolve(draft, fork=0, skipped="")
+        self._record.begin_with(draft)
+        self._places.begin_again()
+        return draft
+
+    def explain(self, why: str) -> None:
+        """Say why the candidate that is about to be returned has won. It becomes `reflection.stopped`."""
+        self._branching.explanation = why
+
+    @property
+    def explanation(self) -> str:
+        return self._branching.explanation
+
+    def note(self, text: str) -> None:
+        """Add to `reflection.notes`."""
+        self._call.notes.append(text)
+
+    async def _look_again(
+        self,
+        kind: str,
+        work: Work,
+        candidate: Candidate,
+        focus: Focus,
+        rival: Candidate | None = None,
+        verdict: bool | None = None,
+    ) -> Candidate:
+        """Open a branch on a candidate's transcript."""
+        if not isinstance(candidate, Candidate) or candidate.call is not self._call:
+            raise InputError(f"a move takes a candidate of its own search, not {candidate!r:.80}")
+        if not candidate.transcript.messages:
+            return self._branching.skip(candidate, "there was no solution to look at")
+        if not self._branching.has_room():
+            return self._branching.skip(candidate, BUDGET_SPENT)
+        round = self._round_after(candidate)
+        remarks = remarks_on(candidate, self._places.next_fork(round), focus, rival)
+        is_greedy = self._is_greedy(self._phases.critique) and self._is_greedy(self._phases.revise)
+        if is_greedy and self._copies.was_made((work, candidate.transcript.messages, remarks, verdict)):
+            return self._leave_out(candidate, "forks")
+        cued = evolve(candidate, remarks=remarks, wants_verdict=verdict, written="", critique=None, sound=None)
+        end = await self._branching.run(kind, work, cued, self._places.in_round(round))
+        if end.skipped:
+            return evolve(candidate, skipped=end.skipped)
+        return end
+
+    async def _revise_again(self, critique: Candidate) -> Candidate:
+        """A second revision of one critique is a branch of its own."""
+        if not self._branching.has_room():
+            return self._branching.skip(critique, BUDGET_SPENT)
+        if self._is_greedy(self._phases.revise):
+            return self._leave_out(critique, "forks")
+        place = self._places.in_round(critique.round)
+        return await self._branching.run("revision", self._phases.revise.extend, critique, place)
+
+    def _is_greedy(self, phase: Phase) -> bool:
+        return phase.is_greedy(self._call.overrides)
+
+    def _round_after(self, candidate: Candidate) -> int:
+        draft = self._record.draft
+        if draft and candidate.transcript is draft.transcript:
+            return 0
+        return candidate.round + 1
+
+    def _leave_out(self, origin: Candidate, moves: str) -> Candidate:
+        self._call.note_once(f"further {moves} {_NO_SAMPLING}")
+        return self._branching.skip(origin, "the model does not sample")

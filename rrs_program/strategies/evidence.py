@@ -1,0 +1,115 @@
+"""Gather evidence a step at a time, until the answer is settled. Each step adds a vote to the draft's."""
+
+from collections.abc import Sequence
+
+from rrs_program.search import Candidate, Join, Search, is_prose
+from rrs_program.strategies.forks import describe_focus
+from rrs_program.strategies.stages import Stage, described
+
+PROGRAMS = frozenset({"program", "program-for-data"})
+_IN_WORDS = {
+    "program": "a Python program",
+    "program-for-data": "a Python program if the answer is data and not prose",
+    "critique": "a critique and a revision",
+    "draft": "a fresh draft",
+    "thinking": "a fresh draft with thinking",
+}
+_IN_A_TIE = {"revision": 2, "program": 1, "draft": 0}
+"""A revision has seen the disagreement, and a program makes no slips in its arithmetic."""
+
+
+def evidence(steps: Sequence[str], focus: Sequence[str] = (), cycle: str = "full", *, verified: bool) -> Stage:
+    """`verified` says whether there will be a verifier, which the plan depends on."""
+
+    @described(_describe(steps, cycle, verified) + describe_focus(focus))
+    async def stage(search: Search, draft: Candidate) -> Candidate:
+        join = Join(draft)
+        await join.count(draft)
+        why = "the evidence ran out"
+        remaining = await _steps_that_can_run(search, draft, steps)
+        while remaining:
+            candidate = await _take(remaining.pop(0), search, join, focus, cycle)
+            if candidate.phase != "critique":  # Without a revision, it has only kept the draft.
+                await join.count(candidate)
+            settled = _explain_settled(join, len(remaining))
+            if settled:
+                why = settled
+                break
+            if candidate.skipped == "the total budget is spent":
+                why = candidate.skipped
+                break
+        winner = _choose_winner(join)
+        if winner is draft:
+            why += "; the draft stands"
+        search.explain(why)
+        return winner
+
+    return stage
+
+
+async def _steps_that_can_run(search: Search, draft: Candidate, steps: Sequence[str]) -> list[str]:
+    possible = []
+    for step in steps:
+        if step == "program-for-data" and is_prose(draft):
+            continue
+        if step not in PROGRAMS or await search.can_run_programs():
+            possible.append(step)
+        elif not search.has_verifier:
+            possible.append("draft")  # A vote needs a third opinion.
+    return possible
+
+
+async def _take(step: str, search: Search, join: Join, focus: Sequence[str], cycle: str) -> Candidate:
+    draft = join.standing
+    if step in PROGRAMS:
+        return await search.program()
+    if step != "critique":
+        return await search.draft(think=step == "thinking")
+    if cycle == "direct-revision":
+        return await search.revise(draft, focus=focus)
+    rivals = [group[0] for group in join.contenders if draft not in group and group[0].holds]
+    rival = next(iter(rivals), None)
+    if cycle == "critique-only":
+        return await search.critique(draft, focus=focus, rival=rival, verdict=False)
+    return await search.reflect(draft, focus=focus, rival=rival)
+
+
+def _explain_settled(join: Join, left: int) -> str:
+    """Empty while it is not."""
+    if join.verified or join.good_enough:
+        return "an answer passed the verifier"
+    if join.standing.passed is False:
+        return ""
+    if not left and len(join.contenders) != 1:
+        return ""
+    first, second = join.score
+    if join.needed(left) or first < 2:
+        return ""
+    return f"one answer leads by {first} votes to {second}"
+
+
+def _choose_winner(join: Join) -> Candidate:
+    """The most votes win, among the answers that the verifier ranks highest."""
+    groups = join.contenders or [[join.standing]]
+    all_fail = all(group[0].passed is False for group in groups)
+    if all_fail and any(join.standing in group for group in groups):
+        return join.standing  # One wrong answer is no better than another.
+    return max(groups, key=_weight)[0]
+
+
+def _weight(group: list[Candidate]) -> tuple[int, int]:
+    return len(group), max(_IN_A_TIE.get(vote.phase, 0) for vote in group)
+
+
+def _describe(steps: Sequence[str], cycle: str, verified: bool) -> str:
+    words = dict(_IN_WORDS)
+    if cycle == "critique-only":
+        words["critique"] = "a critique with no revision"
+    elif cycle == "direct-revision":
+        words["critique"] = "a revision with no critique"
+    plan = "try " + ", then ".join(words[step] for step in steps)
+    if len(steps) == 1:
+        return plan
+    if verified:
+        return f"{plan}, until an answer passes"
+    return f"{plan}, until the answer is settled"

@@ -1,0 +1,28 @@
+"""Spend nothing on a draft that is beyond doubt."""
+
+from rrs_program.search import Candidate, Search
+from rrs_program.strategies.stages import Stage, described, plan_of
+
+
+def if_unsure(stage: Stage, min_confidence: float, *, verified: bool) -> Stage:
+    """`verified` says whether there will be a verifier, which the plan depends on."""
+    if verified:
+        doubt = "the draft fails its verifier"
+    elif min_confidence:
+        doubt = f"its confidence is below {min_confidence:g}"
+    else:
+        doubt = "the draft has no answer"
+
+    @described(f"stop, unless {doubt}. In that case, {plan_of(stage)}")
+    async def gated(search: Search, draft: Candidate) -> Candidate:
+        if draft.passed:
+            search.explain("the draft passed the verifier")
+            return draft
+        if draft.holds:
+            confidence = await search.confidence(draft) or 0.0
+            if confidence >= min_confidence:
+                search.explain(f"the draft is sure enough, at {confidence:.2f}")
+                return draft
+        return await stage(search, draft)
+
+    return gated
