@@ -1,4 +1,7 @@
-"""The Reflective Reasoning System: draft, critique and revise over one growing transcript."""
+"""The Reflective Reasoning System: draft, critique and revise over one growing transcript.
+
+Start at `module.py`. The paper's three equations are in `strategies/cycle.py`.
+"""
 
 import os
 from importlib import import_module

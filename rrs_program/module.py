@@ -8,8 +8,7 @@ from typing import Any, Literal
 
 import dspy
 
-from rrs_program.errors import InputError
-from rrs_program.migrations.modules import fill_in_predictors
+from rrs_program.migrations.modules import patch_dspy_load_state
 from rrs_program.sandbox.interpreter import why_unavailable
 from rrs_program.search import Strategy
 from rrs_program.search.phases import Phases
@@ -28,7 +27,7 @@ from rrs_program.writing.tools import Tool, Toolbox
 
 _FUNCTIONS = ("strategy", "verifier", "same")
 
-fill_in_predictors((Program,))
+patch_dspy_load_state((Program,))
 
 
 class RRSModule(dspy.Module):
@@ -165,21 +164,21 @@ class RRSModule(dspy.Module):
         rrs = RRSModule.auto("question -> answer: int", budget=2048)
         print(rrs.plan)
         """
+        auto.refuse_strategy(options)
         module = cls(signature, **options)
         module.critique.lm = critic_lm
         given = module.settings.model_dump(include=options.keys() & Settings.model_fields.keys())
-        return module.made_auto(**given, strategy=module.strategy)
+        return module.made_auto(**given)
 
-    def made_auto(self, verified: bool = False, **options: Any) -> "RRSModule":
-        """A copy with the same wording and the strategy of `auto`. `verified` promises a verifier that is set later."""
-        if options.get("strategy"):
-            raise InputError("auto chooses the strategy: give either it or your own")
+    def made_auto(self, has_verifier: bool = False, **options: Any) -> "RRSModule":
+        """A copy with the same wording and the strategy of `auto`. `has_verifier` promises one that is set later."""
+        auto.refuse_strategy(options)
         chosen = auto.choose(
             self.task,
             self.settings,
-            verified=verified or bool(self.verifier),
-            compared=bool(self.same),
-            helped=bool(self.tools or self.critique.lm),
+            has_verifier=has_verifier or bool(self.verifier),
+            has_same=bool(self.same),
+            critic_has_help=bool(self.tools or self.critique.lm),
         )
         return self.with_options(**chosen | options)
 

@@ -9,8 +9,8 @@ from rrs_program.strategies.stages import described, draft_then, plan_of
 
 def for_chat(settings: Settings) -> Strategy:
     if shorthand.outline_for(settings, None).reflects:
-        return shorthand.strategy_for(settings, verified=False)
-    drafting, stage = shorthand.stages_for(settings, verified=False)
+        return shorthand.strategy_for(settings, has_verifier=False)
+    drafting, stage = shorthand.stages_for(settings, has_verifier=False)
 
     @described(f"{plan_of(stage)}. A reply that concludes no answer stands as it is")
     async def if_comparable(search: Search, draft: Candidate) -> Candidate:

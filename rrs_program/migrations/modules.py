@@ -8,7 +8,7 @@ import dspy
 from dspy.primitives.base_module import BaseModule
 
 
-def fill_in_predictors(kinds: tuple[type[dspy.Predict], ...]) -> None:
+def patch_dspy_load_state(kinds: tuple[type[dspy.Predict], ...]) -> None:
     """Give a predictor of these kinds its default state, where a state file has none for it.
 
     DSPy looks up each predictor of the outermost module in the file, and never calls the modules between. The user's

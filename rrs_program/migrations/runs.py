@@ -38,7 +38,7 @@ def date_in(prompt: str, formats: Sequence[str]) -> datetime | None:
 
 def _upgrade_method(definition: dict[str, Any]) -> None:
     if "cycle" in definition:
-        for name in (*NULL_WHILE_OFF, "tool", "strategy"):
+        for name in (*NULL_WHILE_OFF, "tool", "strategy"):  # "tool" lists the critic's tools.
             definition.setdefault(name, None)
     # Before format 3, a program's wording was fixed.
     fixed = wording(PythonProgram)
@@ -53,5 +53,5 @@ def _upgrade_method(definition: dict[str, Any]) -> None:
 
 
 def _writes_programs(module: dict[str, Any]) -> bool:
-    reflects = module.get("rounds") != 0
+    reflects = module.get("rounds") != 0  # Formats 1 and 2 stored a draft alone as no rounds.
     return reflects and any(step.startswith("program") for step in module.get("evidence") or ())

@@ -111,11 +111,11 @@ def compile_wording(
     if (lm := lm or module.initial.lm or dspy.settings.lm) is None:
         raise InputError("no LM is set: pass lm=connect(...), or call dspy.configure(lm=...)")
     module = for_run(module, critic_lm)
-    verified = bool(module.verifier) or all(task_of(example).verifier(example, rules) for example in given)
+    has_verifier = bool(module.verifier) or all(task_of(example).verifier(example, rules) for example in given)
     if auto:
         posing = module.with_options(asked_as(task_of(given[0]), module).signature)
         given_options = {name: value for name, value in options.items() if name in Settings.model_fields}
-        module = posing.made_auto(verified, **given_options)
+        module = posing.made_auto(has_verifier, **given_options)
     seed = lm.kwargs.get("seed") if seed is None else seed
     examples = {example.problem: example for example in given}  # One text cannot be in two parts.
     train, validation, test = split(list(examples.values()), seed or 0)
@@ -158,7 +158,7 @@ def compile_wording(
         try:
             bench.run_all([first], validation, threads)
             if tune_strategy:
-                strategies.tune_strategy(ledger, verified, threads)
+                strategies.tune_strategy(ledger, has_verifier, threads)
             if optimizer == "none":
                 stopped = "only the strategy was tuned"
             elif tune_draft or strategies.uses_wording(ledger.best.module):

@@ -11,8 +11,10 @@ from rrs_program.search.join import Join
 from rrs_program.writing.candidate import Candidate
 
 UNKNOWN = "there is no confidence: the model gave no log-probabilities, and there is no verifier or second attempt"
-_UNSCORED, _MOST = 0.8, 0.97
-"""The probability of an attempt without log-probabilities, and the most that those can show."""
+MOST_ALONE = 0.97
+"""The most that one attempt's log-probabilities can show."""
+_UNSCORED = 0.8
+"""The probability of an attempt without log-probabilities."""
 _REVISION, _AGREEMENT, _VERIFIER = 1.5, 2.0, 20.0
 """What multiplies the odds: a revision that agrees; at the least, another attempt that does; a verifier's pass."""
 
@@ -60,5 +62,5 @@ def _log_odds(group: Sequence[Candidate]) -> float:
 def _odds(probability: float | None) -> float:
     if probability is None:
         probability = _UNSCORED
-    probability = min(max(probability, 1 - _MOST), _MOST)
+    probability = min(max(probability, 1 - MOST_ALONE), MOST_ALONE)
     return probability / (1 - probability)

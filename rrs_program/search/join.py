@@ -89,12 +89,12 @@ class Join:
         return self.standing.good_enough or any(group[0].good_enough for group in self.groups)
 
     @property
-    def verified(self) -> bool:
+    def challenger_passed(self) -> bool:
         """Whether the verifier passes some answer, and not the standing one."""
         return not self.standing.check and any(group[0].check for group in self.groups)
 
     def needed(self, left: int) -> int:
-        if self.verified or self.good_enough:
+        if self.challenger_passed or self.good_enough:
             return 0
         counts = [len(group) for group in self.contenders]
         if self.standing.check is not None and not self.standing.check:
@@ -112,12 +112,12 @@ class Join:
         if len(leaders) > 1 or most < support:
             for group in leaders:
                 if self.alike(group[0], self.standing):
-                    return self._latest(group)
+                    return self._representative(group)
         if not leaders or (most < support and self.standing.answered and not self.outranked):
             return self.standing
-        return self._latest(leaders[0])
+        return self._representative(leaders[0])
 
-    def _latest(self, group: list[Candidate]) -> Candidate:
+    def _representative(self, group: list[Candidate]) -> Candidate:
         # A revision that agrees with the standing answer may still be the better text, or the better program.
         return next((candidate for candidate in group if candidate is not self.standing), self.standing)
 

@@ -22,18 +22,18 @@ class Places:
         self._taken: Counter[int] = Counter()
         """By round, the next free fork."""
         self._latest_round = 0
-        self._first_drafts = 0
-        """The forks of the first round that a draft has had."""
+        self._after_drafts = 0
+        """In the first round, the fork after the last that a draft has had. It is 0 until the first draft."""
 
     def for_draft(self) -> Place:
-        if self._latest_round == 0 and self._first_drafts == 0:
-            self._first_drafts = 1
+        if self._latest_round == 0 and self._after_drafts == 0:
+            self._after_drafts = 1
             return Place(0, 0)
         if self._latest_round > 0:
             return self.in_round(self._latest_round)
-        self._taken[0] = max(self._taken[0], self._first_drafts)
+        self._taken[0] = max(self._taken[0], self._after_drafts)
         place = self.in_round(0)
-        self._first_drafts = place.fork + 1
+        self._after_drafts = place.fork + 1
         return place
 
     def for_program(self) -> Place:

@@ -16,7 +16,7 @@ from rrs_program.search.phases import Phases
 from rrs_program.search.search import Search, Strategy
 from rrs_program.writing.call import Call
 from rrs_program.writing.candidate import Candidate
-from rrs_program.writing.replay import SHARE
+from rrs_program.writing.replay import current_share
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ async def _follow(strategy: Strategy, search: Search, branching: Branching) -> C
         chosen = await pending
     except Stuck as stuck:
         search.explain(f"the strategy could not go on: {stuck}")
-        return max(reversed(search.candidates), key=_standing, default=Candidate.start(branching.call))
+        return max(reversed(search.candidates), key=_merit, default=Candidate.start(branching.call))
     finally:
         await branching.abort()
     if not isinstance(chosen, Candidate) or chosen.call is not branching.call:
@@ -61,14 +61,14 @@ async def _follow(strategy: Strategy, search: Search, branching: Branching) -> C
     return chosen
 
 
-def _standing(candidate: Candidate) -> tuple[bool, tuple[bool, float]]:
+def _merit(candidate: Candidate) -> tuple[bool, tuple[bool, float]]:
     return candidate.answered, candidate.rank
 
 
 def _never_worse(chosen: Candidate, candidates: list[Candidate], branching: Branching) -> Candidate:
     """Whatever the strategy, no answer is given up for none, or for one that the verifier ranks lower."""
-    best = max(candidates, key=_standing)
-    if _standing(best) <= _standing(chosen):
+    best = max(candidates, key=_merit)
+    if _merit(best) <= _merit(chosen):
         return chosen
     if chosen.skipped:
         branching.explanation = f"{chosen.skipped}, so the earlier answer stands"
@@ -83,7 +83,8 @@ def _handle_failure(winner: Candidate, branching: Branching) -> None:
     failure = branching.record.failure
     if failure is None:
         return
-    if not winner.holds or SHARE.get():  # A run must try again, and not grade a cycle that never was.
+    in_evaluation = current_share() is not None  # A run must try again, and not grade a cycle that never was.
+    if in_evaluation or not winner.holds:
         raise failure
     logger.warning("Reflection failed, so the earlier answer stands: %s", failure)
     branching.explanation = "reflection failed, so the earlier answer stands"

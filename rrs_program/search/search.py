@@ -91,9 +91,10 @@ class Search:
 
     async def revise(self, candidate: Candidate, *, focus: Focus = ()) -> Candidate:
         """Write the solution again. After a critique that was skipped or found it sound, there is nothing to do."""
-        if candidate not in self._unrevised:
-            if candidate.phase == "critique":
-                return await self._revise_again(candidate)
+        is_fresh_critique = candidate in self._unrevised
+        if candidate.phase == "critique" and not is_fresh_critique:
+            return await self._revise_again(candidate)
+        if not is_fresh_critique:
             return await self._look_again("revision", self._phases.revise.extend, candidate, focus)
         if not needs_revision(candidate):
             return candidate

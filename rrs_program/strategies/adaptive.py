@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from rrs_program.search import Candidate, Forks, Join, Search
+from rrs_program.search import BUDGET_SPENT, Candidate, Forks, Join, Search
 from rrs_program.strategies.forks import describe_focus
 from rrs_program.strategies.stages import Stage, described
 
@@ -43,15 +43,11 @@ def adaptive(max_votes: int, width: int = 1, focus: Sequence[str] = ()) -> Stage
                     continue
                 forks.start(reflect, width - forks.started)
                 count = min(needed - forks.running, most - forks.started)
-                # Forks share the draft's blind spots. Once they disagree among themselves, a fresh draft says more.
-                drafts = 0
-                if _forks_disagree(join) and search.samples:
-                    drafts = forks.start(search.draft, count, least=search.candidates[0].tokens)
-                if not drafts:
+                if not _start_drafts(search, forks, join, count):
                     forks.start(reflect, count)
             else:
                 if not search.has_room:
-                    why = "the total budget is spent"
+                    why = BUDGET_SPENT
         winner = await join.choose(_SUPPORT)
         if winner is standing:
             why += "; the earlier answer stands"
@@ -71,13 +67,16 @@ def _is_fruitless(forks: Forks, width: int) -> bool:
     return len(latest) == width and all(candidate.skipped for candidate in latest)
 
 
-def _forks_disagree(join: Join) -> bool:
-    answers = [group for group in join.groups if group != [join.standing]]
-    return len(answers) > 1
+def _start_drafts(search: Search, forks: Forks, join: Join, count: int) -> int:
+    """Forks share the draft's blind spots. Once they disagree among themselves, a fresh draft says more."""
+    answers_of_forks = [group for group in join.groups if group != [join.standing]]
+    if len(answers_of_forks) < 2 or not search.samples:
+        return 0
+    return forks.start(search.draft, count, least=search.candidates[0].tokens)
 
 
 def _explain_settled(join: Join, votes: list[Candidate], left: int) -> str:
-    if join.verified:
+    if join.challenger_passed:
         return "a new answer passed the verifier"
     if join.good_enough:
         return "the score reached the threshold"

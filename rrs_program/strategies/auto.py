@@ -1,7 +1,20 @@
-"""What `RRSModule.auto` chooses: draft once, and on doubt gather evidence. docs/auto.md has the reasons."""
+"""`RRSModule.auto`: draft once, then gather evidence a step at a time, until the answer is settled.
+
+    The task has                       It stops at the draft if   Otherwise it tries, in order
+    a verifier                         the verifier passes it     a program, a critique, a fresh draft
+    a verifier, and a helped critic    the verifier passes it     a critique, a program, a fresh draft
+    a helped critic                    never                      a critique
+    answers that can be compared       never                      a program or a fresh draft, then a fresh draft
+    only free text                     it has an answer           a critique
+
+A critic is helped by tools, or by being another model. A critique includes its revision. Each step adds a vote to the
+draft's. The steps end when an answer passes the verifier, or has two votes and cannot be caught. The most votes win,
+among the answers that the verifier ranks highest. `unsure.py` is the stop, and `evidence.py` takes the steps.
+"""
 
 from typing import Any
 
+from rrs_program.errors import InputError
 from rrs_program.settings import Evidence, Settings
 from rrs_program.tasks import MATHEMATICS, Task
 from rrs_program.tasks.formats import Boxed
@@ -13,21 +26,20 @@ MIN_CONFIDENCE = 0.99
 """More than a draft alone can reach: a slip in arithmetic looks as sure as any other token."""
 
 
-def choose(task: Task, settings: Settings, *, verified: bool, compared: bool, helped: bool) -> dict[str, Any]:
-    """Keywords for `RRSModule`. They are plain settings, so a saved module keeps this choice.
-
-    There may be a verifier (`verified`), a `same` (`compared`), and tools or another model for the critic (`helped`).
-    """
-    program = _program_for(task, verified)
+def choose(
+    task: Task, settings: Settings, *, has_verifier: bool, has_same: bool, critic_has_help: bool
+) -> dict[str, Any]:
+    """Keywords for `RRSModule`. They are plain settings, so a saved module keeps this choice."""
+    program = _program_for(task, has_verifier)
     min_confidence = MIN_CONFIDENCE
     steps: list[Evidence]
-    if verified and helped:
+    if has_verifier and critic_has_help:
         steps = ["critique", *program, "draft"]
-    elif verified:
+    elif has_verifier:
         steps = [*program, "critique", "draft"]
-    elif helped:
+    elif critic_has_help:
         steps = ["critique"]
-    elif voted_part(task, settings.vote_on).has_free_text and not compared:
+    elif voted_part(task, settings.vote_on).has_free_text and not has_same:
         # No attempt could confirm another, and a second look alone does not pay. So any answer stands.
         steps = ["critique"]
         min_confidence = 0.0
@@ -42,13 +54,18 @@ def choose(task: Task, settings: Settings, *, verified: bool, compared: bool, he
     return chosen | drafting | replaced
 
 
-def _program_for(task: Task, verified: bool) -> list[Evidence]:
+def refuse_strategy(options: dict[str, Any]) -> None:
+    if options.get("strategy"):
+        raise InputError("auto chooses the strategy: give either it or your own")
+
+
+def _program_for(task: Task, has_verifier: bool) -> list[Evidence]:
     """A program can work out a number. It may arrange a list or a text, but only a verifier can tell that it has."""
     output = task.lone_output
     if task.kind == MATHEMATICS.kind or isinstance(output, Number):
         return ["program"]
-    if verified and isinstance(output, Structure) and output.is_list:
+    if has_verifier and isinstance(output, Structure) and output.is_list:
         return ["program"]
-    if verified and isinstance(output, Text) and not output.is_code:
+    if has_verifier and isinstance(output, Text) and not output.is_code:
         return ["program-for-data"]
     return []

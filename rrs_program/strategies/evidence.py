@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rrs_program.search import Candidate, Join, Search, is_prose
+from rrs_program.search import BUDGET_SPENT, Candidate, Join, Search, is_prose
 from rrs_program.strategies.forks import describe_focus
 from rrs_program.strategies.stages import Stage, described
 
@@ -18,10 +18,10 @@ _IN_A_TIE = {"revision": 2, "program": 1, "draft": 0}
 """A revision has seen the disagreement, and a program makes no slips in its arithmetic."""
 
 
-def evidence(steps: Sequence[str], focus: Sequence[str] = (), cycle: str = "full", *, verified: bool) -> Stage:
-    """`verified` says whether there will be a verifier, which the plan depends on."""
+def evidence(steps: Sequence[str], focus: Sequence[str] = (), cycle: str = "full", *, has_verifier: bool) -> Stage:
+    """`has_verifier` says whether there will be one, which the plan depends on."""
 
-    @described(_describe(steps, cycle, verified) + describe_focus(focus))
+    @described(_describe(steps, cycle, has_verifier) + describe_focus(focus))
     async def stage(search: Search, draft: Candidate) -> Candidate:
         join = Join(draft)
         await join.count(draft)
@@ -31,12 +31,11 @@ def evidence(steps: Sequence[str], focus: Sequence[str] = (), cycle: str = "full
             candidate = await _take(remaining.pop(0), search, join, focus, cycle)
             if candidate.phase != "critique":  # Without a revision, it has only kept the draft.
                 await join.count(candidate)
-            settled = _explain_settled(join, len(remaining))
-            if settled:
-                why = settled
+            if _is_settled(join, len(remaining)):
+                why = _explain_settled(join)
                 break
-            if candidate.skipped == "the total budget is spent":
-                why = candidate.skipped
+            if candidate.skipped == BUDGET_SPENT:
+                why = BUDGET_SPENT
                 break
         winner = _choose_winner(join)
         if winner is draft:
@@ -74,17 +73,25 @@ async def _take(step: str, search: Search, join: Join, focus: Sequence[str], cyc
     return await search.reflect(draft, focus=focus, rival=rival)
 
 
-def _explain_settled(join: Join, left: int) -> str:
-    """Empty while it is not."""
-    if join.verified or join.good_enough:
-        return "an answer passed the verifier"
+def _is_settled(join: Join, steps_left: int) -> bool:
+    if _has_passed(join):
+        return True
     if join.standing.passed is False:
-        return ""
-    if not left and len(join.contenders) != 1:
-        return ""
+        return False
+    if not steps_left and len(join.contenders) != 1:
+        return False
+    votes_for_leader, _ = join.score
+    return votes_for_leader >= 2 and not join.needed(steps_left)
+
+
+def _has_passed(join: Join) -> bool:
+    return join.challenger_passed or join.good_enough
+
+
+def _explain_settled(join: Join) -> str:
+    if _has_passed(join):
+        return "an answer passed the verifier"
     first, second = join.score
-    if join.needed(left) or first < 2:
-        return ""
     return f"one answer leads by {first} votes to {second}"
 
 
@@ -101,7 +108,7 @@ def _weight(group: list[Candidate]) -> tuple[int, int]:
     return len(group), max(_IN_A_TIE.get(vote.phase, 0) for vote in group)
 
 
-def _describe(steps: Sequence[str], cycle: str, verified: bool) -> str:
+def _describe(steps: Sequence[str], cycle: str, has_verifier: bool) -> str:
     words = dict(_IN_WORDS)
     if cycle == "critique-only":
         words["critique"] = "a critique with no revision"
@@ -110,6 +117,6 @@ def _describe(steps: Sequence[str], cycle: str, verified: bool) -> str:
     plan = "try " + ", then ".join(words[step] for step in steps)
     if len(steps) == 1:
         return plan
-    if verified:
+    if has_verifier:
         return f"{plan}, until an answer passes"
     return f"{plan}, until the answer is settled"

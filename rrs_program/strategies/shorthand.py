@@ -22,16 +22,16 @@ DEFAULTS = {name: Settings.model_fields[name].default for name in _KEYWORDS}
 _CYCLES = {"full": cycle, "critique-only": critique_only, "direct-revision": direct_revision}
 
 
-def strategy_for(settings: Settings, verified: bool) -> Strategy:
+def strategy_for(settings: Settings, has_verifier: bool) -> Strategy:
     if changed_keywords(settings) <= {"cycle"}:
         return _CYCLES[settings.cycle]
-    return draft_then(*stages_for(settings, verified))
+    return draft_then(*stages_for(settings, has_verifier))
 
 
-def stages_for(settings: Settings, verified: bool) -> tuple[Strategy, Stage]:
+def stages_for(settings: Settings, has_verifier: bool) -> tuple[Strategy, Stage]:
     """How to draft, and how to improve on the draft."""
     if settings.evidence:
-        stage = evidence(settings.evidence, settings.focus, settings.cycle, verified=verified)
+        stage = evidence(settings.evidence, settings.focus, settings.cycle, has_verifier=has_verifier)
     elif settings.adaptive:
         stage = adaptive(settings.max_votes, settings.forks, settings.focus)
     else:
@@ -39,7 +39,7 @@ def stages_for(settings: Settings, verified: bool) -> tuple[Strategy, Stage]:
     if settings.rounds > 1:
         stage = rounds(settings.rounds, stage)
     if settings.when == "unsure":
-        stage = if_unsure(stage, settings.min_confidence, verified=verified)
+        stage = if_unsure(stage, settings.min_confidence, has_verifier=has_verifier)
     if settings.race > 1:
         return race(settings.race), stage
     return one_draft, stage

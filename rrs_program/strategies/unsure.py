@@ -1,19 +1,13 @@
 """Spend nothing on a draft that is beyond doubt."""
 
-from rrs_program.search import Candidate, Search
+from rrs_program.search import MOST_ALONE, Candidate, Search
 from rrs_program.strategies.stages import Stage, described, plan_of
 
 
-def if_unsure(stage: Stage, min_confidence: float, *, verified: bool) -> Stage:
-    """`verified` says whether there will be a verifier, which the plan depends on."""
-    if verified:
-        doubt = "the draft fails its verifier"
-    elif min_confidence:
-        doubt = f"its confidence is below {min_confidence:g}"
-    else:
-        doubt = "the draft has no answer"
+def if_unsure(stage: Stage, min_confidence: float, *, has_verifier: bool) -> Stage:
+    """`has_verifier` says whether there will be one, which the plan depends on."""
 
-    @described(f"stop, unless {doubt}. In that case, {plan_of(stage)}")
+    @described(_describe(stage, min_confidence, has_verifier))
     async def gated(search: Search, draft: Candidate) -> Candidate:
         if draft.passed:
             search.explain("the draft passed the verifier")
@@ -26,3 +20,15 @@ def if_unsure(stage: Stage, min_confidence: float, *, verified: bool) -> Stage:
         return await stage(search, draft)
 
     return gated
+
+
+def _describe(stage: Stage, min_confidence: float, has_verifier: bool) -> str:
+    if has_verifier:
+        doubt = "the draft fails its verifier"
+    elif min_confidence > MOST_ALONE:  # No draft is that sure.
+        return plan_of(stage)
+    elif min_confidence:
+        doubt = f"its confidence is below {min_confidence:g}"
+    else:
+        doubt = "the draft has no answer"
+    return f"stop, unless {doubt}. In that case, {plan_of(stage)}"

@@ -15,7 +15,7 @@ from rrs_program.engines.prices import cost_of
 from rrs_program.errors import ContextError
 from rrs_program.transcript import Step, excerpt
 from rrs_program.writing.candidate import Candidate
-from rrs_program.writing.replay import SHARE
+from rrs_program.writing.replay import current_share
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Generation:
         """Whether the context shortened or prevented a request."""
         self.refusal = ""
         """Why a provider turned a request down. There is a draft by then, and it stands."""
-        self._share = SHARE.get()
+        self._share = current_share()
         candidate.log.append(self.steps)
         candidate.call.log.append(self.steps)
         if self._share:

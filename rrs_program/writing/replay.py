@@ -85,10 +85,7 @@ class Share:
     """How often it has made each request outside a phase."""
 
 
-class SHARE:
-    """The share in force. It is among DSPy's settings, which alone follow a program into `dspy.Parallel`."""
-
-    @staticmethod
-    def get() -> Share | None:
-        share: Share | None = dspy.settings.get("rrs_share")
-        return share
+def current_share() -> Share | None:
+    """None outside a run. It is among DSPy's settings, which alone follow a program into `dspy.Parallel`."""
+    share: Share | None = dspy.settings.get("rrs_share")
+    return share

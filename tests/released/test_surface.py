@@ -1,6 +1,6 @@
-"""Every name, argument, documented import path, command and flag that fdcfd4b offered is still there.
+"""Every name, argument, import path, command and flag that the last release documents is still there.
 
-`surface.json` was written from the repository's root, with that commit's package in OLD:
+`surface.json` was written from the repository's root, with ff30c24 checked out in OLD:
 
     PYTHONPATH=OLD:. python -P -m tests.released.test_surface
 """
@@ -20,21 +20,18 @@ import pytest
 import rrs_program
 
 STORED = Path(__file__).with_name("surface.json")
-# What the README and docs/ of fdcfd4b import or name, beyond the package's own exports.
+# What its docs import, beyond the package's own exports.
 DOCUMENTED = [
-    "rrs_program.answers.code:Test",
-    "rrs_program.answers.code:run_tests",
-    "rrs_program.cli:main",
-    "rrs_program.engines.base:Engine",
-    "rrs_program.evaluation.data.benchmarks:BENCHMARKS",
-    "rrs_program.evaluation.problems:all_tests",
-    "rrs_program.evaluation.store:Run",
-    "rrs_program.evaluation.summary:summarise",
+    "rrs_program.answers.programs.testing:Test",
+    "rrs_program.answers.programs.testing:run_tests",
+    "rrs_program.evaluation.analysis.summary:summarise",
+    "rrs_program.evaluation.runs.store:Run",
+    "rrs_program.tasks.code:all_tests",
 ]
 # Classes that users get as results and have no need to import, so they may live anywhere.
 RESULTS = ("Summary", "Compiled")
-# Format 2 changed these on purpose. None stands for the default of the format; `test_defaults.py` holds those.
-CHANGED_DEFAULTS = {"rrs_program:RRSModule": {"placement", "reopen_thinking", "shares"}}
+# Changed on purpose. None stands for the default of the format; `test_defaults.py` holds those.
+CHANGED_DEFAULTS = {"rrs_program:RRSModule": {"shares", "whole_draft"}}
 SURFACE = json.loads(STORED.read_text()) if STORED.exists() else {"names": {}, "commands": {}}
 
 
@@ -67,12 +64,21 @@ def members(kind):
 
 def described(name):
     thing = find(name)
-    if name.endswith((":Engine", ":BENCHMARKS")):  # For contributors: the docs promise only that they are there.
-        return {}
     if not inspect.isclass(thing):
         return {"parameters": parameters(thing)}
     made_by_users = name not in RESULTS and not issubclass(thing, Exception)
     return {"parameters": parameters(thing.__init__) if made_by_users else [], "members": members(thing)}
+
+
+def documented(name):
+    """Without the members that no page names."""
+    root = Path(rrs_program.__file__).parents[1]
+    pages = [root / "README.md", *root.glob("docs/**/*.md")]
+    words = {word for page in pages for word in re.findall(r"[`.](\w+)", page.read_text("utf-8"))}
+    found = described(name)
+    if "members" in found:
+        found["members"] = {member: taken for member, taken in found["members"].items() if member in words}
+    return found
 
 
 def help_of(command):
@@ -128,7 +134,7 @@ def main():
     for command in waiting:
         commands[command] = help_of(command)
         waiting += [f"{command} {word}".strip() for word in commands[command]["commands"]]
-    parts = {"names": {name: described(name) for name in names}, "commands": commands}
+    parts = {"names": {name: documented(name) for name in names}, "commands": commands}
     lines = {part: ",\n".join(f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in parts[part].items()) for part in parts}
     STORED.write_text("{\n" + ",\n".join(f'"{part}": {{\n{text}\n}}' for part, text in lines.items()) + "\n}\n")
     print("described", rrs_program.__file__)

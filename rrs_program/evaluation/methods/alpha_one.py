@@ -7,7 +7,7 @@ from rrs_program.evaluation.methods.one_pass import ThoughtEditor
 from rrs_program.settings import Settings
 from rrs_program.transcript import END_THINK, THINK
 from rrs_program.writing.generation import Generation
-from rrs_program.writing.replay import SHARE
+from rrs_program.writing.replay import current_share
 
 ALPHA = 1.4
 
@@ -23,7 +23,7 @@ class AlphaOne(ThoughtEditor):
     async def go_on(self, generation: Generation) -> None:
         if not (paragraph := _first_paragraph(generation)):
             return await super().go_on(generation)
-        share, seed = SHARE.get(), generation.client.options.get("seed")
+        share, seed = current_share(), generation.client.options.get("seed")
         dice = random.Random(derive(seed, share.replay.name if share else random.random()))
         generation.shorten(paragraph)
         while generation.prompt.in_thought and generation.budget.left > 0 and generation.budget.spent < self.moment:

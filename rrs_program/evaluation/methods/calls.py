@@ -23,7 +23,7 @@ from rrs_program.engines.client import Client
 from rrs_program.engines.prices import cost_of
 from rrs_program.engines.prompts.turns import Prompt
 from rrs_program.transcript import Step
-from rrs_program.writing.replay import SHARE, Share
+from rrs_program.writing.replay import Share, current_share
 
 _PARTS = {
     "text": (lm15.TextPart, ["text"]),
@@ -63,7 +63,7 @@ def _replaying(kind: Any) -> Any:
 def _share_for(prompt: Any) -> Share | None:
     """A phase's request is in the replay already, and log-probabilities are not stored."""
     shared = isinstance(prompt, lm15.Request) and prompt.config.logprobs is None and PROGRESS.get() is None
-    return SHARE.get() if shared else None
+    return current_share() if shared else None
 
 
 async def _reply(

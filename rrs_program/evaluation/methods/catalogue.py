@@ -211,9 +211,9 @@ def _auto(variant: str | None, module: RRSModule, options: dict[str, Any]) -> Me
     given = {name: options[name] for name in _OF_AUTO if name in options}
 
     @cache
-    def chosen(task: Task, verified: bool = True) -> dspy.Module:
+    def chosen(task: Task, has_verifier: bool = True) -> dspy.Module:
         with warnings.catch_warnings(action="ignore"):
-            return module.with_options(task.signature).made_auto(verified, **given)
+            return module.with_options(task.signature).made_auto(has_verifier, **given)
 
     return Method(
         "rrs-auto",
