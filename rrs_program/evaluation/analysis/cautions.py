@@ -40,7 +40,7 @@ def about_rows(rows: list[Row], gaps: str) -> list[str]:
         for row in group:
             warnings += [
                 f"{benchmark}: {row.arm} and {other} should share each draft, and for {count(samples, 'sample')} they "
-                "do not: the prompt changed between two sittings of the run. Their difference leaves those out. "
+                "do not: the prompt changed before the run was resumed. Their difference leaves those out. "
                 "Run both again in a new folder."
                 for other, samples in row.unpaired.items()
             ]
