@@ -21,7 +21,8 @@ def command(*words):
 
 
 def rrs(*words, check=True, **options):
-    if "--url" in words or words[0] in _NEED_NO_MODEL:
+    needs_no_torch = "--url" in words or words[0] in _NEED_NO_MODEL
+    if needs_no_torch and "preexec_fn" not in options:
         done = _forked(words, **options)
     else:
         done = subprocess.run(command(*words), capture_output=True, text=True, **options)

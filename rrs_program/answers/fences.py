@@ -6,9 +6,15 @@ from typing import NamedTuple
 
 from rrs_program.answers.snippets import only_illustrates
 
+_INLINE_CODE = r"`[^`]++`(?!`)|```[^`\s][^`]*+```(?!`)"
+_ATTRIBUTES = r":\S++| \w++=[^`]*+| ?\{[^`]*+| [\w/-]++\.\w++"
+"""After the language: `:sol.py`, ` title="sol.py"`, `{.numbered}` or ` sol.py`."""
 _FENCE = re.compile(
-    r"(?P<indent>[ \t]*+)(?:(?P<prose>(?:[^`]++|`[^`]++`(?!`))*+)(?=```)|(?=~~~))(?P<ticks>`{3,}+|~{3,}+) *+"
-    r"(?:(?P<language>[\w+#-]++)(?::\S++| \w++=[^`]*+| ?\{[^`]*+)?)?[ \t\r]*+"
+    r"(?P<indent>[ \t]*+)"
+    rf"(?:(?P<prose>(?:[^`]++|{_INLINE_CODE})*+)(?=```)|(?=~~~))"
+    r"(?P<ticks>`{3,}+|~{3,}+) *+"
+    rf"(?:(?P<language>[\w+#-]++)(?:{_ATTRIBUTES})?)?"
+    r"[ \t\r]*+"
 )
 _LINE = re.compile(r"(?m)^.*(?:```|~~~).*")
 _ALIASES = {"py": "python", "py3": "python", "python3": "python", "c++": "cpp", "js": "javascript", "sh": "bash"}

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import dspy
 
+from rrs_program import signatures
 from rrs_program.integrations import tracking
 from rrs_program.migrations.defaults import TODAY, Defaults, defaults_of
 from rrs_program.module import RRSModule
@@ -47,8 +48,9 @@ def with_defaults(program: M, defaults: Defaults) -> M:
     if defaults is TODAY:
         return program
     program = program.deepcopy()
+    former = {getattr(signatures, now): getattr(signatures, then) for now, then in defaults.wording.items()}
     for _, module in program.named_sub_modules(RRSModule):
         module.initial.settings = module.settings.with_defaults(defaults.settings)
         for predictor in module.predictors():
-            predictor.signature = defaults.wording.get(predictor.signature, predictor.signature)
+            predictor.signature = former.get(predictor.signature, predictor.signature)
     return program

@@ -6,7 +6,6 @@ from typing import Any
 
 from rrs_program.errors import InputError
 from rrs_program.settings import PAPER_SHARES
-from rrs_program.signatures import BriefCorrection, BriefDiagnosis, SelfCorrection, SelfDiagnosis
 
 FORMAT_VERSION = 3
 
@@ -16,8 +15,8 @@ class Defaults:
     """Where a format differs from today's."""
 
     settings: Mapping[str, Any] = field(default_factory=dict)
-    wording: Mapping[type, type] = field(default_factory=dict)
-    """For each default signature of today, the one that stood in its place."""
+    wording: Mapping[str, str] = field(default_factory=dict)
+    """For each default signature of today, the one that stood in its place. By name, since a report loads no DSPy."""
     requires_gold: bool = True
     """Whether a run refuses gold answers that cannot be graded."""
     vote_has_checks: bool = True
@@ -29,7 +28,7 @@ TODAY = Defaults()
 _FORMER = {
     1: Defaults(
         settings={"shares": PAPER_SHARES, "placement": "inline", "reopen_thinking": True},
-        wording={BriefDiagnosis: SelfDiagnosis, BriefCorrection: SelfCorrection},
+        wording={"BriefDiagnosis": "SelfDiagnosis", "BriefCorrection": "SelfCorrection"},
         requires_gold=False,
         vote_has_checks=False,
         has_costs=False,

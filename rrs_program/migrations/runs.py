@@ -6,10 +6,10 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from rrs_program.signatures import PythonProgram, wording
-
 NULL_WHILE_OFF = ("when", "min_confidence", "evidence", "whole_draft", "exit_at", "race", "verifier_timeout")
 """A run stores these options as null while they have their defaults, as it reads from before they existed."""
+_PROGRAM_WORDING = "Write a short Python program that works out the answer and prints it."
+"""Before format 3, it was fixed."""
 
 
 def upgrade_run(info: dict[str, Any]) -> None:
@@ -40,16 +40,14 @@ def _upgrade_method(definition: dict[str, Any]) -> None:
     if "cycle" in definition:
         for name in (*NULL_WHILE_OFF, "tool", "strategy"):  # "tool" lists the critic's tools.
             definition.setdefault(name, None)
-    # Before format 3, a program's wording was fixed.
-    fixed = wording(PythonProgram)
     if _writes_programs(definition):
-        definition["wording"].setdefault("program", fixed)
+        definition["wording"].setdefault("program", _PROGRAM_WORDING)
     for name, module in definition.get("modules", {}).items():
         if not _writes_programs(module):
             continue
-        module["wording"].setdefault("program", fixed)
+        module["wording"].setdefault("program", _PROGRAM_WORDING)
         if f"{name}.initial" in definition["wording"]:  # Unless the module is compiled.
-            definition["wording"].setdefault(f"{name}.program", fixed)
+            definition["wording"].setdefault(f"{name}.program", _PROGRAM_WORDING)
 
 
 def _writes_programs(module: dict[str, Any]) -> bool:

@@ -6,16 +6,19 @@ from rrs_program.settings import FOCUSES
 from rrs_program.transcript import excerpt
 from rrs_program.writing.candidate import Candidate
 
+Focus = bool | str | Sequence[str]
 _LONGEST = 3000
 
 
-def remarks_on(candidate: Candidate, fork: int, focus: str | Sequence[str], rival: Candidate | None) -> tuple[str, ...]:
+def remarks_on(candidate: Candidate, fork: int, focus: Focus, rival: Candidate | None) -> tuple[str, ...]:
     return (*candidate.remarks, _focus(focus, fork), _validation(candidate), _check(candidate), _rival(rival))
 
 
-def _focus(focus: str | Sequence[str], fork: int) -> str:
+def _focus(focus: Focus, fork: int) -> str:
     if not focus:
         return ""
+    if focus is True:
+        focus = list(FOCUSES)
     if not isinstance(focus, str):
         focus = focus[fork % len(focus)]
     return FOCUSES.get(focus, focus)

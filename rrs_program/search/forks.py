@@ -2,12 +2,18 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from rrs_program.search.account import OF_FORK, Account, in_force
+from rrs_program.search.misuse import require_candidate, require_move
 from rrs_program.writing.candidate import Candidate
 
 Move = Callable[[], Awaitable[Candidate]]
+
+
+class _Fork(NamedTuple):
+    number: int
+    account: Account
 
 
 class Forks:
@@ -20,9 +26,9 @@ class Forks:
 
     def __init__(self, total: Account):
         self._total = total
-        self._running: list[asyncio.Task[Candidate]] = []
-        self._accounts: dict[asyncio.Task[Candidate], Account] = {}
-        self._ended: dict[asyncio.Task[Candidate], Candidate] = {}
+        self.started = 0
+        self._running: dict[asyncio.Task[Candidate], _Fork] = {}
+        self._ended: dict[int, Candidate] = {}
 
     async def __aenter__(self) -> Self:
         return self
@@ -33,12 +39,9 @@ class Forks:
         try:
             await asyncio.gather(*self._running, return_exceptions=True)
         finally:
-            for task in self._running:
-                self._accounts[task].close()
-
-    @property
-    def started(self) -> int:
-        return len(self._accounts)
+            for fork in self._running.values():
+                fork.account.close()
+            self._running.clear()
 
     @property
     def running(self) -> int:
@@ -47,16 +50,17 @@ class Forks:
     @property
     def ended(self) -> list[Candidate]:
         """What has been collected, in the order in which it was started."""
-        return [self._ended[task] for task in self._accounts if task in self._ended]
+        return [self._ended[number] for number in sorted(self._ended)]
 
     def start(self, move: Move, count: int = 1, *, least: int = 0) -> int:
         """Start up to `count` forks, as many as can have `least` tokens of the total budget. Returns how many."""
+        require_move(move)
         payer = in_force(self._total)
         count = payer.room_for(max(0, count), least)
         for account in payer.divide(count):
             task = asyncio.create_task(self._run(move, account))
-            self._running.append(task)
-            self._accounts[task] = account
+            self._running[task] = _Fork(self.started, account)
+            self.started += 1
         return count
 
     async def collect(self) -> list[Candidate]:
@@ -66,11 +70,13 @@ class Forks:
         await asyncio.wait(self._running, return_when=asyncio.FIRST_COMPLETED)
         done = [task for task in self._running if task.done()]
         for task in done:
-            self._ended[task] = task.result()
-            self._running.remove(task)
-            self._accounts[task].close()
-        return [self._ended[task] for task in done]
+            fork = self._running.pop(task)
+            fork.account.close()
+            self._ended[fork.number] = task.result()
+        return [task.result() for task in done]
 
     async def _run(self, move: Move, account: Account) -> Candidate:
         OF_FORK.set((self._total, account))
-        return await move()
+        end = await move()
+        require_candidate(end, "a fork must return a candidate")
+        return end

@@ -13,6 +13,7 @@ class Record:
         """The one whose answer is A0."""
         self._ends: dict[Place, Candidate] = {}
         self._failures: dict[Place, tuple[str, LMError]] = {}
+        self._overcome = 0
 
     def add(self, candidate: Candidate) -> None:
         """A revision takes the place of its critique."""
@@ -26,10 +27,19 @@ class Record:
         self._ends.pop(place, None)
         self._failures[place] = (kind, error)
 
+    @property
+    def failure_count(self) -> int:
+        return len(self._failures)
+
+    def overcome(self, failures: int) -> None:
+        """A branch that began after so many failures has been written."""
+        self._overcome = max(self._overcome, failures)
+
     def begin_with(self, draft: Candidate) -> None:
         self.draft = draft
         self._ends.clear()
         self._failures.clear()
+        self._overcome = 0
 
     @property
     def ends(self) -> list[Candidate]:
@@ -43,6 +53,11 @@ class Record:
         return [self.draft, *self.ends]
 
     @property
+    def answers(self) -> list[Candidate]:
+        """The candidates without the critiques, which only keep an earlier answer."""
+        return [candidate for candidate in self.candidates if candidate.phase != "critique"]
+
+    @property
     def branches(self) -> list[Branch]:
         branches = [
             Branch(end.round, end.fork, end.phase, end.answer, end.critique or "", end.sound, end.passed)
@@ -54,8 +69,8 @@ class Record:
 
     @property
     def failure(self) -> LMError | None:
-        """The error of the last round, if every one of its branches failed."""
-        if not self._failures:
+        """The error of the last round, if every one of its branches failed and nothing was written since."""
+        if self.failure_count <= self._overcome:
             return None
         last_round = max(place.round for place in self._failures)
         if any(place.round >= last_round for place in self._ends):

@@ -12,6 +12,7 @@ from rrs_program.search.branching import Branching, Stuck
 from rrs_program.search.confidence import UNKNOWN, confidence
 from rrs_program.search.explanation import explain_shortfall, explain_winner
 from rrs_program.search.join import differ
+from rrs_program.search.misuse import require_candidate
 from rrs_program.search.phases import Phases
 from rrs_program.search.search import Search, Strategy
 from rrs_program.writing.call import Call
@@ -38,7 +39,7 @@ async def run(strategy: Strategy, call: Call, phases: Phases) -> Outcome:
     branching = Branching(call)
     chosen = await _follow(strategy, Search(phases, branching), branching)
     candidates = branching.record.candidates or [chosen]
-    winner = _never_worse(chosen, candidates, branching)
+    winner = _never_worse(chosen, branching)
     _handle_failure(winner, branching)
     reflection = await _describe(winner, candidates, branching)
     outputs = winner.values or dict.fromkeys(call.task.outputs)
@@ -51,29 +52,50 @@ async def _follow(strategy: Strategy, search: Search, branching: Branching) -> C
         if not inspect.isawaitable(pending):
             raise InputError("a strategy must be an async function: write `async def`")
         chosen = await pending
-    except Stuck as stuck:
-        search.explain(f"the strategy could not go on: {stuck}")
-        return max(reversed(search.candidates), key=_merit, default=Candidate.start(branching.call))
+    except* Stuck as stuck:  # A task group wraps it.
+        await branching.abort()
+        chosen = await _vote_on_all(search, branching)
+        search.explain(f"the strategy could not go on: {_first_cause(stuck)}")
     finally:
         await branching.abort()
-    if not isinstance(chosen, Candidate) or chosen.call is not branching.call:
-        raise InputError(f"a strategy must return a candidate that one of its moves gave, not {chosen!r:.80}")
+    require_candidate(chosen, "a strategy must return a candidate", branching.call)
+    if branching.explained not in (None, chosen):
+        branching.explain("")
     return chosen
+
+
+async def _vote_on_all(search: Search, branching: Branching) -> Candidate:
+    answers = branching.record.answers
+    if not answers:
+        return Candidate.start(branching.call)
+    return await search.vote(answers, against=_latest_best(answers))
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
+def _latest_best(candidates: list[Candidate]) -> Candidate:
+    return max(reversed(candidates), key=_merit)
 
 
 def _merit(candidate: Candidate) -> tuple[bool, tuple[bool, float]]:
     return candidate.answered, candidate.rank
 
 
-def _never_worse(chosen: Candidate, candidates: list[Candidate], branching: Branching) -> Candidate:
+def _never_worse(chosen: Candidate, branching: Branching) -> Candidate:
     """Whatever the strategy, no answer is given up for none, or for one that the verifier ranks lower."""
-    best = max(candidates, key=_merit)
+    best = _latest_best(branching.record.answers or [chosen])
     if _merit(best) <= _merit(chosen):
         return chosen
     if chosen.skipped:
         branching.explanation = f"{chosen.skipped}, so the earlier answer stands"
     elif chosen.phase == "draft":
         branching.explanation = "the verifier ranks this answer highest"
+    elif chosen.phase == best.phase:
+        branching.explanation = explain_shortfall(best, [chosen], f"later {chosen.phase}")
     else:
         branching.explanation = explain_shortfall(best, [chosen], chosen.phase)
     return best

@@ -13,9 +13,10 @@ from rrs_program.search.branching import BUDGET_SPENT, Branching, Work
 from rrs_program.search.confidence import confidence
 from rrs_program.search.copies import Copies, are_copies
 from rrs_program.search.explanation import explain_vote
-from rrs_program.search.findings import remarks_on
+from rrs_program.search.findings import Focus, remarks_on
 from rrs_program.search.forks import Forks, Move
 from rrs_program.search.join import Join, differ
+from rrs_program.search.misuse import require_awaited, require_candidate
 from rrs_program.search.phases import Phases, needs_revision
 from rrs_program.search.places import Places, place_of
 from rrs_program.transcript import evolve
@@ -25,7 +26,7 @@ from rrs_program.writing.phase import Phase
 logger = logging.getLogger(__name__)
 
 Strategy = Callable[["Search"], Awaitable[Candidate]]
-Focus = str | Sequence[str]
+_TAKES_CANDIDATE = "a move takes a candidate"
 _NO_SAMPLING = "were left out: the model does not sample, so they would be copies"
 
 
@@ -61,6 +62,7 @@ class Search:
         if think:
             start = await self._phases.with_thinking(start)
         thinks = start.transcript.think
+        await self._branching.wait_for_room()
         # With less room than the first took, a fresh draft would only be cut off.
         first = self._record.draft
         if first and not self._branching.has_room(first.tokens):
@@ -91,16 +93,20 @@ class Search:
 
     async def revise(self, candidate: Candidate, *, focus: Focus = ()) -> Candidate:
         """Write the solution again. After a critique that was skipped or found it sound, there is nothing to do."""
-        is_fresh_critique = candidate in self._unrevised
-        if candidate.phase == "critique" and not is_fresh_critique:
-            return await self._revise_again(candidate)
-        if not is_fresh_critique:
+        require_candidate(candidate, _TAKES_CANDIDATE, self._call)
+        if candidate.phase != "critique" and candidate not in self._unrevised:
             return await self._look_again("revision", self._phases.revise.extend, candidate, focus)
+        if focus:
+            raise InputError("a revision follows its critique: give `focus` to the critique")
         if not needs_revision(candidate):
+            self._branching.count_idle_move(candidate.skipped or "the critique found nothing")
             return candidate
-        self._unrevised.remove(candidate)
+        await self._branching.wait_for_room()
         if not self._branching.has_room():
             return self._branching.skip(candidate, BUDGET_SPENT)
+        if candidate not in self._unrevised:
+            return await self._revise_again(candidate)
+        self._unrevised.remove(candidate)
         return await self._branching.run("revision", self._phases.revise.extend, candidate, place_of(candidate))
 
     async def reflect(
@@ -114,6 +120,7 @@ class Search:
         start = Candidate.start(self._call)
         if not await self.can_run_programs():
             return self._branching.skip(start, "there is no sandbox for the program")
+        await self._branching.wait_for_room()
         if not self._branching.has_room():
             return self._branching.skip(start, BUDGET_SPENT)
         if self._is_greedy(self._phases.programmer) and self._copies.was_made("program"):
@@ -129,7 +136,9 @@ class Search:
         async with self.forks() as forks:
             started = forks.start(move, count, least=least)
             if started < count:
-                self.note(f"the total budget left room for {started} of {count} forks")
+                self._call.note_once(f"the total budget left room for {started} of {count} forks")
+            if not started:
+                self._branching.count_idle_move(BUDGET_SPENT)
             while forks.running:
                 await forks.collect()
         return forks.ended
@@ -143,16 +152,23 @@ class Search:
 
         `against` is the answer to beat, by default the first candidate's. It wins a tie.
         """
-        if against is None and not candidates:
+        require_awaited(candidates, "a vote takes a list of candidates")
+        candidates = list(candidates)
+        if not candidates and not against:  # The total budget may have left room for no fork.
+            candidates = self._record.answers
+        choices = [against, *candidates] if against else candidates
+        if not choices:
             raise InputError("a vote needs at least one candidate")
-        join = Join(against or candidates[0])
-        votes = [candidate for candidate in dict.fromkeys(candidates) if not candidate.skipped]
+        for candidate in choices:
+            require_candidate(candidate, "a vote takes a candidate", self._call)
+        join = Join(choices[0])
+        votes = self._copies.voters(candidates, against)
         if self.are_copies(votes):
             votes = votes[:1]
         for candidate in votes:
             await join.count(candidate)
         winner = await join.choose()
-        self.explain(explain_vote(join, winner))
+        self._branching.explain(explain_vote(join, winner), winner)
         return winner
 
     # What a strategy may ask.
@@ -230,7 +246,7 @@ class Search:
 
     def explain(self, why: str) -> None:
         """Say why the candidate that is about to be returned has won. It becomes `reflection.stopped`."""
-        self._branching.explanation = why
+        self._branching.explain(why)
 
     @property
     def explanation(self) -> str:
@@ -250,10 +266,12 @@ class Search:
         verdict: bool | None = None,
     ) -> Candidate:
         """Open a branch on a candidate's transcript."""
-        if not isinstance(candidate, Candidate) or candidate.call is not self._call:
-            raise InputError(f"a move takes a candidate of its own search, not {candidate!r:.80}")
+        require_candidate(candidate, _TAKES_CANDIDATE, self._call)
+        if rival is not None:
+            require_candidate(rival, "`rival` takes a candidate", self._call)
         if not candidate.transcript.messages:
             return self._branching.skip(candidate, "there was no solution to look at")
+        await self._branching.wait_for_room()
         if not self._branching.has_room():
             return self._branching.skip(candidate, BUDGET_SPENT)
         round = self._round_after(candidate)
@@ -269,8 +287,6 @@ class Search:
 
     async def _revise_again(self, critique: Candidate) -> Candidate:
         """A second revision of one critique is a branch of its own."""
-        if not self._branching.has_room():
-            return self._branching.skip(critique, BUDGET_SPENT)
         if self._is_greedy(self._phases.revise):
             return self._leave_out(critique, "forks")
         place = self._places.in_round(critique.round)

@@ -4,12 +4,15 @@
     a verifier                         the verifier passes it     a program, a critique, a fresh draft
     a verifier, and a helped critic    the verifier passes it     a critique, a program, a fresh draft
     a helped critic                    never                      a critique
-    answers that can be compared       never                      a program or a fresh draft, then a fresh draft
+    answers that can be compared       never                      a program or else a fresh draft, then a fresh draft
     only free text                     it has an answer           a critique
 
-A critic is helped by tools, or by being another model. A critique includes its revision. Each step adds a vote to the
-draft's. The steps end when an answer passes the verifier, or has two votes and cannot be caught. The most votes win,
-among the answers that the verifier ranks highest. `unsure.py` is the stop, and `evidence.py` takes the steps.
+A critic is helped by tools, or by being another model. A critique includes its revision. A program needs the sandbox,
+and an answer that Python could work out: a number or, with a verifier, a list or a text.
+
+If the draft fails the verifier, the first answer that passes wins; if none does, the best score, or else the draft.
+Without a verifier, the draft and each step have a vote, and the steps end once two agree. A tie goes to a revision,
+then to a program. A boxed draft also stops thinking once it is sure. `unsure.py` and `evidence.py` do all this.
 """
 
 from typing import Any

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import dspy
 
-from rrs_program import RRSModule, evaluate
+from rrs_program import RRSModule, evaluate, regrade
 from rrs_program.evaluation.runs.store import Run
 from tests.released.sums import EXAMPLES, PROBLEMS, Sums
 from tests.scripted import by_phase
@@ -30,5 +30,6 @@ def test_runs_resume_with_no_request(scripted, tmp_path):
     stored = shutil.copytree(STORED, tmp_path / "stored")
     evaluate(PROBLEMS, stored / "methods", methods=["base-forced", "rrs-auto", "vote"], **QUIET)
     assert not server.asks and len(list(Run(stored / "methods").results())) == 3
+    regrade(stored / "whole", **QUIET)  # The upgrade step for a task of the user's own.
     evaluate(EXAMPLES, stored / "whole", program=Sums(), **QUIET)
     assert not server.asks and len(list(Run(stored / "whole").results())) == 2

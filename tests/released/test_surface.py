@@ -74,6 +74,7 @@ def documented(name):
     """Without the members that no page names."""
     root = Path(rrs_program.__file__).parents[1]
     pages = [root / "README.md", *root.glob("docs/**/*.md")]
+    pages.remove(root / "docs" / "contributing.md")
     words = {word for page in pages for word in re.findall(r"[`.](\w+)", page.read_text("utf-8"))}
     found = described(name)
     if "members" in found:

@@ -81,6 +81,7 @@ def test_real_engines_agree_on_it_and_keep_their_cache(sglang_url):
     for lm in [*lms, connect(MODEL, temperature=0, precision="float32")]:
         with dspy.context(lm=lm):
             module = RRSModule("problem -> answer", budget=60, when="unsure", min_confidence=1)
+            module.initial.update_config(max_tokens=20)  # Longer texts part, as the engines round differently.
             found.append(module(problem=PROBLEM).reflection)
     sglang, text, chat, local = found
     assert 0 < sglang.initial_confidence < 1 and chat.initial_confidence is not None

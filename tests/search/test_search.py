@@ -1,6 +1,7 @@
 """A user's own strategy."""
 
 import asyncio
+import contextlib
 import json
 import re
 from pathlib import Path
@@ -139,8 +140,8 @@ def test_a_misuse_is_named(make, cause):
 @pytest.mark.parametrize(
     ("revisions", "answer", "why"),
     [
-        (["\\boxed{3}", "\\boxed{4}"], "3", "no revision passed the verifier"),
-        (["\\boxed{3}", ""], "3", "no revision gave a readable answer"),
+        (["\\boxed{3}", "\\boxed{4}"], "3", "no later revision passed the verifier"),
+        (["\\boxed{3}", ""], "3", "no later revision gave a readable answer"),
     ],
 )
 def test_no_strategy_gives_up_a_better_answer(scripted, revisions, answer, why):
@@ -165,6 +166,165 @@ def test_a_loop_that_can_never_succeed_ends_with_the_budget(scripted, options):
     scripted()
     found = RRSModule(verifier=lambda *_: False, strategy=forever, **options)(problem="p").reflection
     assert found.answered and found.tokens <= 64 and found.stopped.startswith("the strategy could not go on")
+
+
+def in_turn(*answers):
+    """Each draft or revision gives the next answer, and then the last one again."""
+    left = list(answers)
+
+    def script(ask):
+        if ask.phase == "critique":
+            return "Wrong."
+        answer = left.pop(0) if len(left) > 1 else left[0]
+        return f"Attempt {len(left)}. \\boxed{{{answer}}}" if answer else ""
+
+    return script
+
+
+async def forks_for_ever(search, best):
+    while True:
+        best = await search.vote(await search.fork(lambda: search.reflect(best), 3))  # noqa: B023
+
+
+async def revises_for_ever(search, best):
+    while search.has_room:
+        await search.reflect(best)
+    critique = await search.critique(best)
+    while True:
+        await search.revise(critique)
+
+
+async def swallows_errors(search, best):
+    while True:
+        with contextlib.suppress(Exception):
+            await search.reflect(best)
+
+
+async def in_task_groups(search, best):
+    while True:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(search.reflect(best))
+            group.create_task(search.reflect(best))
+
+
+@pytest.mark.parametrize("loop", [forks_for_ever, revises_for_ever, swallows_errors, in_task_groups])
+def test_any_loop_ends_once_the_total_budget_is_spent(scripted, loop):
+    async def strategy(search):
+        await loop(search, await search.draft())
+
+    scripted()
+    found = RRSModule(strategy=strategy, budget=100, total_budget=150)(problem="p").reflection
+    assert found.answered and found.tokens <= 150 and len(found.notes) < 50
+    assert found.stopped.startswith("the strategy could not go on")
+
+
+def test_a_loop_that_is_ended_gives_the_majority(scripted):
+    async def hoard(search):
+        for _ in range(3):
+            await search.draft()
+        last = await search.draft()
+        while True:
+            last = await search.reflect(last)
+
+    scripted(in_turn(5, 5, 5, 9))
+    assert RRSModule(strategy=hoard, budget=64)(problem="p").answer == "9"  # Its revisions vote too.
+    scripted(in_turn(5, 5, 5, 9, ""))
+    assert RRSModule(strategy=hoard, budget=64)(problem="p").answer == "5"
+
+
+def test_an_empty_revision_falls_back_on_the_one_before(scripted):
+    scripted(in_turn(1, 2, ""))
+    found = RRSModule(strategy=twice_at_most)(problem="p").reflection
+    assert found.answer == "2" and found.stopped.startswith("no later revision gave a readable answer")
+
+
+def test_gathered_moves_take_turns_in_a_total_budget_that_holds_only_one(scripted):
+    async def gathering(search):
+        draft = await search.draft()
+        return await search.vote(await asyncio.gather(*(search.reflect(draft) for _ in range(20))))
+
+    scripted(in_turn(1, *[2] * 20))
+    found = RRSModule(strategy=gathering, budget=2048, total_budget=2048)(problem="p").reflection
+    assert found.stopped == "this answer won the vote by 20 to 0"
+
+
+def test_a_skipped_move_keeps_the_vote_of_what_it_began_with(scripted):
+    async def reflect_on_each(search):
+        drafts = [await search.draft() for _ in range(3)]
+        search.leave_room_for(rounds=1000)
+        ends = [await search.reflect(draft) for draft in [*drafts, drafts[0], drafts[0]]]
+        assert all(end.skipped for end in ends)
+        return await search.vote(ends)
+
+    scripted(in_turn(1, 2, 2, 2))
+    found = RRSModule(strategy=reflect_on_each, budget=100)(problem="p").reflection
+    assert (found.answer, found.stopped) == ("2", "this answer won the vote by 2 to 1")
+
+
+def test_drafts_that_are_alike_all_vote_once_another_shows_that_the_model_samples(scripted):
+    async def five(search):
+        return await search.vote(await search.fork(search.draft, 5))
+
+    async def script(ask):
+        answer = answers.pop(0)
+        await asyncio.sleep(0.1 * answer**2)
+        return f"\\boxed{{{answer}}}"
+
+    answers = [1, 1, 1, 2, 2]
+    scripted(script)
+    found = RRSModule(strategy=five)(problem="p").reflection
+    assert (found.answer, found.stopped) == ("1", "this answer won the vote by 3 to 2")
+
+
+def test_a_vote_that_is_ignored_does_not_explain_the_answer(scripted):
+    async def stubborn(search):
+        drafts = [await search.draft() for _ in range(3)]
+        await search.vote(drafts)
+        return drafts[0]
+
+    scripted(in_turn(1, 2, 2, 2))
+    assert RRSModule(strategy=stubborn)(problem="p").reflection.stopped == "the draft stands"
+
+
+def test_a_failure_that_is_overcome_is_not_the_reason(scripted, no_backoff):
+    async def go_back(search):
+        draft = await search.draft()
+        failed = await search.reflect(await search.reflect(draft))
+        assert failed.skipped
+        return await search.reflect(draft)
+
+    answers = in_turn(1, 2, 3)
+    scripted(lambda ask: 500 if ask.prompt.count("[CRITIQUE]") > 1 else answers(ask))
+    found = RRSModule(strategy=go_back, verifier=is_three)(problem="p").reflection
+    assert (found.answer, found.stopped) == ("3", "the revision passed the verifier")
+
+
+@pytest.mark.parametrize(
+    ("move", "cause"),
+    [
+        (lambda search, draft: search.fork(search.reflect(draft), 3), "a fork takes a function"),
+        (lambda search, draft: search.fork(lambda: asyncio.sleep(0), 2), "a fork must return a candidate, not None"),
+        (lambda search, draft: search.revise(search.critique(draft)), "write `await` before `critique"),
+        (lambda search, draft: search.vote([search.reflect(draft)]), "write `await` before `reflect"),
+        (lambda search, draft: search.vote(search.fork(search.draft, 2)), "write `await` before `fork"),
+        (lambda search, draft: search.reflect(draft, rival="4"), "`rival` takes a candidate"),
+    ],
+)
+def test_a_slip_in_a_move_is_named(scripted, move, cause):
+    async def strategy(search):
+        return await move(search, await search.draft())
+
+    scripted()
+    with pytest.raises(RRSError, match=cause):
+        RRSModule(strategy=strategy)(problem="p")
+
+
+def test_a_sound_verdict_is_not_revised(scripted):
+    async def strategy(search):
+        return await search.revise(await search.reflect(await search.draft(), focus=True, verdict=True))
+
+    server = scripted(by_phase("\\boxed{1}", "Verdict: correct"))
+    assert RRSModule(strategy=strategy)(problem="p").answer == "1" and not server.phase("revise")
 
 
 def test_moves_that_are_made_at_once_by_hand_get_seeds_of_their_own(scripted):

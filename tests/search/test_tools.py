@@ -124,7 +124,9 @@ def test_any_text_is_read_for_a_call():
     rng, box = random.Random(0), Toolbox(["python", price])
     pieces = ["```", "python", "tool", "json", "\n", " ", "x", '"arguments"', "\n```\n", "```python\n"]
     calls = [(text, box.call_in(text)) for text in ("".join(rng.choices(pieces, k=12)) for _ in range(2000))]
-    assert all(call.text in text for text, call in calls if call) and sum(bool(call) for _, call in calls) > 100
+    lines = [(text, line) for text, call in calls if call for line in call.text.splitlines()]
+    assert all(line in text for text, line in lines)  # Line by line, since the fence's indent is dropped.
+    assert sum(bool(call) for _, call in calls) > 100
 
 
 @pytest.mark.parametrize(

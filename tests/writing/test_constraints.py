@@ -196,7 +196,9 @@ def cut_short(signature):
 
 
 @pytest.mark.parametrize(
-    "outputs", [{"out": ODD}, {"out": Pet}, {"n": int, "out": Colour, "sure": bool}], ids=["literal", "model", "three"]
+    "outputs",
+    [{"out": ODD}, {"out": Pet}, {"n": Literal[30, 31], "out": Colour, "sure": bool}],
+    ids=["literal", "model", "three"],
 )
 def test_real_sglang_obeys_and_keeps_its_cache(sglang_url, outputs):
     result = cut_short(giving(**outputs))(q=QUESTION, lm=connect(url=sglang_url, temperature=0))

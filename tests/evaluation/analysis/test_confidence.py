@@ -81,9 +81,9 @@ def test_a_run_from_before_an_option_does_not_resume_with_it(scripted, tmp_path,
 @pytest.mark.parametrize(
     ("options", "plan"),
     [
-        ({}, "If the draft fails its verifier, try a Python program"),
-        ({"public_tests": False}, "If the draft has no answer"),
-        ({"evidence": "draft", "when": "always"}, "Then, try a fresh draft."),
+        ({}, "unless the draft fails its verifier. In that case, try a Python program"),
+        ({"public_tests": False}, "unless the draft has no answer"),
+        ({"evidence": "draft", "when": "always"}, "Then try a fresh draft."),
     ],
 )
 def test_auto_chooses_by_what_the_run_gives_it(scripted, tmp_path, options, plan):

@@ -137,7 +137,7 @@ def test_tokens_and_cache_reuse(tmp_path):
     ]
     summary = summarise(write_run(tmp_path, results))
     assert (row(summary, "rrs").cache_reuse, row(summary, "own").cache_reuse) == (0.75, None)
-    assert row(summary, "rrs").phase_tokens == {"draft": 100, "critique": 20, "revision": 35, "other": 0}
+    assert row(summary, "rrs").phase_tokens == {"draft": 100, "critique": 20, "revision": 35, "program": 0, "other": 0}
     assert row(summary, "own").phase_tokens["other"] == 7
     assert (summary.tokens_spent, summary.tokens_alone) == (163, 263)
 
