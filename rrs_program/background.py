@@ -59,7 +59,8 @@ def _stop(loop: asyncio.AbstractEventLoop, owner: int) -> None:
     """Unwind whatever is still running, so that no request outlives the program."""
 
     async def cancel() -> None:
-        if tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+        tasks = asyncio.all_tasks() - {asyncio.current_task()}
+        if tasks:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks, timeout=2)

@@ -117,8 +117,11 @@ class Settings(BaseModel):
             return Settings(**self.model_dump(exclude_unset=True) | changes)
         except ValidationError as error:
             first = error.errors()[0]
-            name = f"{first['loc'][0]}={changes.get(str(first['loc'][0]))!r}: " if first["loc"] else ""
-            raise InputError(name + first["msg"].removeprefix("Value error, ")) from None
+            cause = first["msg"].removeprefix("Value error, ")
+            if first["loc"]:
+                name = str(first["loc"][0])
+                cause = f"{name}={changes.get(name)!r}: {cause}"
+            raise InputError(cause) from None
 
     def with_defaults(self, defaults: Mapping[str, Any]) -> "Settings":
         """With these values for the options that were not given."""

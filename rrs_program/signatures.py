@@ -58,4 +58,6 @@ def wording(signature: type[dspy.Signature]) -> str:
     """A signature's instructions, without the sentence that DSPy makes up when there are none."""
     inputs, outputs = (", ".join(f"`{n}`" for n in side) for side in (signature.input_fields, signature.output_fields))
     text: str = signature.instructions.strip()
-    return "" if text == f"Given the fields {inputs}, produce the fields {outputs}." else text
+    if text == f"Given the fields {inputs}, produce the fields {outputs}.":
+        return ""
+    return text

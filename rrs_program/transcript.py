@@ -83,7 +83,9 @@ class Step:
 def total_cost(costs: Iterable[float | None]) -> float | None:
     """None if any is unknown."""
     costs = list(costs)
-    return None if None in costs else math.fsum(filter(None, costs))
+    if None in costs:
+        return None
+    return math.fsum(filter(None, costs))
 
 
 def title(phase: str, fork: int = 0, round: int = 0) -> str:
@@ -125,8 +127,9 @@ def text_or_json(value: Any) -> str:
 def inputs_text(inputs: Mapping[str, Any]) -> str:
     """A problem's inputs, in JSON's types, to be read by people. A lone one needs no name."""
     texts = {name: text_or_json(value) for name, value in inputs.items() if value is not None}
-    parts = texts.values() if len(inputs) == 1 else (f"{name}: {text}" for name, text in texts.items())
-    return "\n\n".join(filter(None, parts))
+    if len(inputs) == 1:
+        return "".join(texts.values())
+    return "\n\n".join(f"{name}: {text}" for name, text in texts.items())
 
 
 def excerpt(text: str, limit: int = 1500) -> str:

@@ -74,7 +74,9 @@ def wording_of(module: dspy.Module) -> dict[str, str]:
 
 
 def variant_name(source: str | Path) -> str:
-    return str(source).removeprefix(REGISTRY) if str(source).startswith(REGISTRY) else Path(source).stem
+    if str(source).startswith(REGISTRY):
+        return str(source).removeprefix(REGISTRY)
+    return Path(source).stem
 
 
 def read_file(source: str | Path) -> str:

@@ -1,4 +1,4 @@
-"""Two public sets as typed DSPy programs, with their graders and a split that was fixed before any tuning."""
+"""Two public sets as typed DSPy programs, with their graders and a test split that no tuning has seen."""
 
 import json
 import random
@@ -12,7 +12,8 @@ from typing import Any, Literal
 import dspy
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-TUNING, TEST = 40, 100
+TUNING = {"bfcl": 40, "clapnq": 140}
+TEST = 100
 LONGEST_PASSAGE = 1200  # Characters. On a CPU, reading the longer ones would take most of the time.
 SCALARS = {"string": str, "integer": int, "float": float, "boolean": bool, "any": Any}
 
@@ -31,8 +32,9 @@ def load(task: str, folder: Path, split: str) -> list[Case]:
     rows = [json.loads(line) for line in (folder / file).read_text(encoding="utf-8").splitlines()]
     rows = [row for row in rows if len(" ".join(row.get("sentences", ()))) <= LONGEST_PASSAGE]
     random.Random(0).shuffle(rows)
-    chosen = rows[:TUNING] if split == "tune" else rows[TUNING : TUNING + TEST]
-    return [to_case(row) for row in chosen]
+    tuning = TUNING[task]
+    splits = {"tune": rows[:tuning], "test": rows[tuning : tuning + TEST]}
+    return [to_case(row) for row in splits[split]]
 
 
 def function_call(row: dict[str, Any]) -> Case:

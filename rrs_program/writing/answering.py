@@ -20,7 +20,9 @@ _SHORT_TOKENS = 96
 
 async def write_reply(generation: Generation, form: Format, markers: tuple[str, ...]) -> None:
     """One request where the engine can start a grammar at the answer's opening, and else one more for each output."""
-    whole = Constraint(slots=tuple(place.slot for place in form.places)) if form.is_typed else None
+    whole = None
+    if form.is_typed:
+        whole = Constraint(slots=tuple(place.slot for place in form.places))
     if generation.client.honours(whole):
         if await write_thought(generation, form):
             generation.prompt = generation.prompt.past_stop()
@@ -67,7 +69,9 @@ async def force(generation: Generation, form: Format, errors: Sequence[str] = ()
     needed = generation.budget.tokens if form.may_be_long else form.reserve
     generation.budget = generation.budget.for_forcing(needed, before.thinking_allowance)
     is_whole = form.read(before.reply, before.cut_off) is not None  # Then the model was cut off while it reconsidered.
-    kept = form.sound_parts(before.reply) if before.can_prefill and not is_whole else {}
+    kept = {}
+    if before.can_prefill and not is_whole:
+        kept = form.sound_parts(before.reply)
     if kept or _can_constrain(generation, form.places):
         generation.prompt, _ = before.forcing("", "", ())
         lead = form.brief_lead if before.cut_off else form.lead
@@ -111,7 +115,9 @@ async def _write_places(generation: Generation, form: Format, lead: str, kept: d
             generation.candidate.note(f"the output `{place.output.name}` was cut off")
             generation.prompt = evolve(generation.prompt, cut_off=True)
             break
-        opening = "" if next_opening and generation.prompt.written.endswith(next_opening) else next_opening
+        opening = next_opening
+        if generation.prompt.written.endswith(next_opening):
+            opening = ""
     return len(generation.steps) > requests
 
 
@@ -152,7 +158,9 @@ async def _write_value(
     constraint = _constraint(generation, place, opening)
     is_pattern = bool(constraint and constraint.pattern)
     generation.say(opening[:-1] if is_pattern else opening)
-    stop = () if constraint else tuple(filter(None, (place.close, next_opening)))
+    stop: tuple[str, ...] = ()
+    if not constraint:
+        stop = tuple(text for text in (place.close, next_opening) if text)
     completion = await generation.write(stop, limit, forced=forced, constraint=constraint)
     if completion is None:
         return False

@@ -18,7 +18,8 @@ def is_sure(probability: float | None, exit_at: float) -> bool:
 async def write_until_sure(generation: Generation, form: Format, exit_at: float) -> None:
     """At each pause, ask for the answer. A sure one ends the draft; after any other, the model thinks on."""
     for _ in range(MOST_PROBES):
-        if not (completion := await generation.write((PAUSE,))) or completion.stopped_on != PAUSE:
+        completion = await generation.write((PAUSE,))
+        if not completion or completion.stopped_on != PAUSE:
             return
         paused = generation.prompt = generation.prompt.past_stop()
         if paused.in_thought and await _probe(generation, form, exit_at):
@@ -37,7 +38,8 @@ async def _probe(generation: Generation, form: Format, exit_at: float) -> bool:
     if not probe:
         return False
     whole = probe.finish_reason == "stop" and form.read(form.open_lead + probe.text + form.close) is not None
-    if sure := whole and is_sure(per_token(probe.logprobs), exit_at):
+    sure = whole and is_sure(per_token(probe.logprobs), exit_at)
+    if sure:
         if form.read(generation.prompt.reply) is None:  # The stop string was its closing.
             generation.prompt = generation.prompt.past_stop()
     else:

@@ -104,7 +104,9 @@ class Generation:
     async def write_to_marker(self, markers: tuple[str, ...]) -> None:
         """As `write`, but stop where the reply holds a marker. Inside thinking, a marker is only text."""
         if markers and self.prompt.hides_stops:  # So it writes on, and the tokens that are dropped count as spent.
-            if (completion := await self.write()) and (overrun := self.prompt.overrun(markers)):
+            completion = await self.write()
+            overrun = self.prompt.overrun(markers)
+            if completion and overrun:
                 self._take_instead(replace(completion, text=completion.text[:-overrun]))
             return
         while await self.write(markers) and self.prompt.in_thought and self.prompt.stopped_on:

@@ -24,4 +24,6 @@ def hint_for(signature: type[dspy.Signature]) -> str:
         with suppress(_Asked):
             adapter(None, {}, signature, [], inputs)
     advice = inputs.get("hint_", "N/A")
-    return "" if advice.strip() == "N/A" else f"A hint from an earlier attempt: {advice}"
+    if advice.strip() == "N/A":
+        return ""
+    return f"A hint from an earlier attempt: {advice}"

@@ -38,9 +38,10 @@ class Draft(Phase):
         return draft
 
     def cued(self, candidate: Candidate) -> Transcript:
-        task, inputs, system = candidate.call.task, candidate.call.inputs, candidate.call.settings.system
-        ask = " ".join(filter(None, (wording(self.signature), task.format.request)))
-        opening = [Message("system", system)] if system else []
+        task = candidate.call.task
+        inputs = candidate.call.inputs
+        ask = " ".join(filter(None, (wording(self.signature), task.format.request_after_legend)))
+        opening = [Message("system", text) for text in (candidate.call.settings.system, task.format.legend) if text]
         for demo in self.demos:
             opening += demonstrated(task, demo, ask)
         opening += earlier_turns(task, inputs, ask)
@@ -102,7 +103,9 @@ class Findings(Format):
     demand = "Say in one or two sentences what you found."
 
     def read(self, reply: str, cut_off: bool = False) -> Values | None:
-        return {"sound": None} if reply.removeprefix(self.lead).strip() else None
+        if not reply.removeprefix(self.lead).strip():
+            return None
+        return {"sound": None}
 
 
 class FindingsWithVerdict(Findings):
@@ -115,7 +118,9 @@ class FindingsWithVerdict(Findings):
     def read(self, reply: str, cut_off: bool = False) -> Values | None:
         words = [word.lower() for word in self._VERDICT.findall(reply.replace(self.request, ""))]
         known = [word for word in words if word in ("correct", "right", "incorrect", "wrong", "not")]
-        return {"sound": known[-1] in ("correct", "right")} if known else None
+        if not known:
+            return None
+        return {"sound": known[-1] in ("correct", "right")}
 
 
 class Critique(Phase):
@@ -138,15 +143,21 @@ class Critique(Phase):
             parts = (candidate.tool_reply, "Go on with the review.", self.format(candidate).request)
             return candidate.transcript.plus(Message("tool", "\n".join(filter(None, parts)), marker=OUTPUT))
         tools = candidate.call.tools
-        return super().cued(evolve(candidate, remarks=(*candidate.remarks, tools.offer)) if tools else candidate)
+        if tools:
+            candidate = evolve(candidate, remarks=(*candidate.remarks, tools.offer))
+        return super().cued(candidate)
 
     async def compose(self, generation: Generation) -> None:
-        if not (tools := generation.candidate.call.tools) or not generation.prompt.shows_stops:
+        tools = generation.candidate.call.tools
+        if not tools or not generation.prompt.shows_stops:
             await super().compose(generation)
             return
         # It stops at the end of a call, or it would make up the reply.
         generation.budget = generation.budget.reserving(self.reserve(generation))
-        while await generation.write((*self.stop, END_OF_CALL)) and (stop := generation.prompt.stopped_on):
+        while await generation.write((*self.stop, END_OF_CALL)):
+            stop = generation.prompt.stopped_on
+            if not stop:
+                break
             if stop != END_OF_CALL and not generation.prompt.in_thought:
                 return
             generation.prompt = generation.prompt.past_stop()
@@ -156,12 +167,16 @@ class Critique(Phase):
     def read(self, generation: Generation, form: Format) -> Values | None:
         tools = generation.candidate.call.tools
         waits = tools and tools.call_in(generation.prompt.reply)
-        return {"sound": None} if waits else super().read(generation, form)
+        if waits:
+            return {"sound": None}
+        return super().read(generation, form)
 
     def reserve(self, generation: Generation) -> int:
         wants_verdict = isinstance(self.format(generation.candidate), FindingsWithVerdict)
         any_words_do = generation.prompt.replies_at_once and not wants_verdict
-        return 0 if any_words_do else super().reserve(generation)
+        if any_words_do:
+            return 0
+        return super().reserve(generation)
 
     def needs_forcing(self, values: Values | None, cut_off: bool) -> bool:
         return values is None  # A critique that was cut off still says something.

@@ -9,7 +9,9 @@ from rrs_program.engines.base import Logprobs
 
 def per_token(logprobs: Logprobs) -> float | None:
     """The geometric mean of the tokens' probabilities."""
-    return math.exp(fmean(score for _, score in logprobs)) if logprobs else None
+    if not logprobs:
+        return None
+    return math.exp(fmean(score for _, score in logprobs))
 
 
 def of_solution(logprobs: Logprobs, answer: str) -> float | None:
@@ -17,7 +19,8 @@ def of_solution(logprobs: Logprobs, answer: str) -> float | None:
 
     The answer's tokens alone say little: a model that has reasoned its way to an answer copies it without doubt.
     """
-    if (fluency := per_token(logprobs)) is None:
+    fluency = per_token(logprobs)
+    if fluency is None:
         return None
     start = "".join(text for text, _ in logprobs).rfind(answer) if answer else -1
     ends = accumulate(len(text) for text, _ in logprobs)

@@ -46,7 +46,8 @@ class Replay:
         async with self._locks[key]:
             if key not in self.known:
                 # Those who waited for a request share its failure; whoever comes later tries afresh.
-                if (failure := self._failures.get(key)) is not earlier and failure is not None:
+                failure = self._failures.get(key)
+                if failure is not None and failure is not earlier:
                     raise failure
                 if not self.may_ask():
                     self.refused = True

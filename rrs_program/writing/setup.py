@@ -36,7 +36,8 @@ class Setup:
         return replace(self, awaited=awaited)
 
     def require(self, given: frozenset[str]) -> None:
-        if missing := sorted(self.awaited - given):
+        missing = sorted(self.awaited - given)
+        if missing:
             option, _, tool = missing[0].partition(":")
             what = f"the tool `{tool}`" if tool else f"`{option}`"
             raise InputError(

@@ -37,13 +37,21 @@ class _Relay:
     async def send(self, item: Any) -> None:
         if not isinstance(item, dict):
             await self.stream.send(item)
-        elif not self.listened:
-            item.update(self.generation.position._asdict(), cue=self.generation.prompt.added, foreground=self._is_heard)
+            return
+        position = self.generation.position
+        cue = self.generation.prompt.added
+        if not self.listened:
+            item.update(position._asdict(), cue=cue, foreground=self._is_heard)
             await self.stream.send(item)
-        elif text := item.choices[0].delta.get("content") or item.choices[0].delta.get("reasoning_content"):  # type: ignore[attr-defined]
-            if self.generation.prompt.added == PAUSE and self._resumed != self.generation.position.step:
-                self._resumed, text = self.generation.position.step, PAUSE + text  # A stop string is not streamed.
-            await self.tell(self.body, text, last=False)
+            return
+        delta = item.choices[0].delta  # type: ignore[attr-defined]
+        text = delta.get("content") or delta.get("reasoning_content")
+        if not text:
+            return
+        if cue == PAUSE and self._resumed != position.step:
+            self._resumed = position.step
+            text = PAUSE + text  # A stop string is not streamed.
+        await self.tell(self.body, text, last=False)
 
     async def tell(self, field: str, text: str, last: bool) -> None:
         # Listeners look for an adapter's field markers, which a transcript does not have. So they are told directly.

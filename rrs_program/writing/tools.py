@@ -46,7 +46,10 @@ class Toolbox:
 
     @property
     def functions(self) -> dict[str, Any]:
-        return {name: tool.func for name, tool in self._tools.items()} | ({PYTHON: None} if self._python else {})
+        functions: dict[str, Any] = {name: tool.func for name, tool in self._tools.items()}
+        if self._python:
+            functions[PYTHON] = None
+        return functions
 
     @property
     def offer(self) -> str:
@@ -82,13 +85,18 @@ class Toolbox:
                 async with asyncio.timeout(SECONDS) as clock:
                     reply = await self._run(call.text)
             except Exception as error:
-                cause = f"it took over {SECONDS:g} s" if clock.expired() else f"{type(error).__name__}: {error}"
+                cause = f"{type(error).__name__}: {error}"
+                if clock.expired():
+                    cause = f"it took over {SECONDS:g} s"
                 reply = f"The call failed: {cause}"
         return excerpt(reply, LONGEST_REPLY).encode(errors="replace").decode() or "The tool returned nothing."
 
     async def _run(self, text: str) -> str:
         asked = json.loads(text)
-        if not isinstance(asked, dict) or (tool := self._tools.get(str(asked.get("name")))) is None:
+        tool = None
+        if isinstance(asked, dict):
+            tool = self._tools.get(str(asked.get("name")))
+        if tool is None:
             raise LookupError(f'"name" must be one of {", ".join(self._tools)}')
         arguments = asked.get("arguments") or {}
         if inspect.iscoroutinefunction(tool.func):

@@ -187,11 +187,14 @@ def test_options_that_undo_each_other_are_refused(scripted, hybrid_model, tmp_pa
     late = server.lm.copy(extra_body={"chat_template_kwargs": {"enable_thinking": False}})
     with dspy.context(lm=late), pytest.raises(LMError, match="template_args"):
         RRSModule()(problem="p")
-    deaf = HYBRID.replace("{{ system }}", "")
-    scripted(model=thinker(tmp_path, deaf))
-    with pytest.raises(RRSError, match="leaves out a system message"):
-        RRSModule(system="Be exact.")(problem="p")
     assert not server.asks
+
+
+@pytest.mark.parametrize("instead", ["", "{{ raise_exception('No system role') if 'RRS' in system }}"])
+def test_a_template_without_a_system_message_gets_it_in_the_first_turn(scripted, tmp_path, instead):
+    server = scripted(model=thinker(tmp_path, HYBRID.replace("{{ system }}", instead)))
+    RRSModule("q -> a, b: int", system="Be exact.")(q="Why?")
+    assert "user\nBe exact.\n\nYour outputs are:\n1. `a` (text)\n2. `b` (an integer)\n\n" in server.asks[0].prompt
 
 
 def test_the_template_is_told_today_unless_the_time_is_fixed(scripted, hybrid_model):

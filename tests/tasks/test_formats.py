@@ -252,8 +252,11 @@ def test_the_request_shows_no_schema_and_nothing_that_reads_as_an_answer():
     assert '    "item" (a string): what was sold\n    "count" (an integer, at least 0)' in form.request
     assert '"mood" (one of "good", "very bad")' in form.request and "a JSON list of integers" in form.request
     assert '"children" (optional; a JSON list of JSON objects like the one above with the key "class")' in form.request
-    for each in (form, format_of(email=str), format_of(note=str | None)):
+    assert form.legend.startswith("Your outputs are:\n1. `email` (text)\n2. `invoice`: a JSON object with")
+    assert form.legend.endswith("4. `citations` (a JSON list of integers)") and "{" not in form.legend
+    for each in (form, format_of(email=str), format_of(note=str | None), format_of(to=str, body=str)):
         assert each.read(each.request) is None and each.read(each.reminder) is None
+        assert each.read(each.request_after_legend) is None
 
 
 PIECES = ["<a>", "</a>", "<b>", "</b>", "<a/>", " and ", "\n", " ", "\t", "\\", "\f", "rac", "imes", "null", "...", '"']

@@ -190,7 +190,7 @@ def test_any_signature(scripted):
     assert (result.mood, result.where, result.stars, result.remark) == (Mood.SAD, Point(x=1, y=2), 4, None)
     assert result.reflection.initial_answer["stars"] == 2 and result.reflection.changed
     assert 'Answer in French.\n\ntext (a review): Bof.\n\ntags: ["a", "b"]' in server.asks[0].prompt
-    assert "Between <mood> and </mood>, write one of glad, sad" in server.asks[0].prompt
+    assert "1. `mood` (one of glad, sad)" in server.asks[0].prompt
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,7 @@ class Template:
         """The formats in which the template prints the time."""
         # transformers hands a template no function of ours, so its calls to the clock become look-ups.
         self._source = _CLOCK.sub(r"rrs_now[\1\2\1]", source)
-        self.glue, self._check_system = lru_cache(self._glue), lru_cache(self._refuse_idle_system)
+        self.glue, self._check_system = lru_cache(self._glue), lru_cache(self._refuse_overriding_system)
         self.args = self._checked(dict(template_args or {}), thinking)
         """The template's variables, the thinking switch among them."""
 
@@ -114,11 +114,13 @@ class Template:
 
     def render(self, turns: Sequence[Turn]) -> str:
         """The turns, followed by the start of the assistant's."""
+        if turns[0].role == "system" and not self._shows_system:
+            turns = _without_system(turns)
         return self._render(turns, self.args)
 
     def open(self, turns: Sequence[Turn]) -> str:
-        """As `render`, for the start of a cycle: a system message or a switch that would do nothing is refused."""
-        if turns[0].role == "system":
+        """As `render`, for the start of a cycle: a system message that overrides the thinking switch is refused."""
+        if turns[0].role == "system" and self._shows_system:
             self._check_system(turns[0].text)
         return self.render(turns)
 
@@ -171,9 +173,15 @@ class Template:
         on, off = (self._render(turns, args | {name: value}, now) for value in (True, False))
         return on != off
 
-    def _refuse_idle_system(self, system: str) -> None:
-        if "RRS-1" not in self.render([Turn("system", "RRS-1"), Turn("user", "RRS-2")]):
-            raise InputError(f"the chat template of {self.tokenizer.name_or_path} leaves out a system message")
+    @cached_property
+    def _shows_system(self) -> bool:
+        """Some templates leave a system message out, and some refuse it."""
+        try:
+            return "RRS-1" in self._render([Turn("system", "RRS-1"), Turn("user", "RRS-2")], self.args)
+        except InputError:
+            return False
+
+    def _refuse_overriding_system(self, system: str) -> None:
         for name in self.args.keys() & SWITCHES:
             if not self._switches(name, self.args, Turn("system", system)):
                 # SmolLM3 obeys /think and /no_think in the system message, whatever its switch says.
@@ -271,3 +279,11 @@ def _obey_tokenizer_file(tokenizer: Any, name: str) -> None:
         if published.pre_tokenizer and type(published.pre_tokenizer) is not type(backend.pre_tokenizer):
             for part in ("pre_tokenizer", "decoder", "normalizer"):
                 setattr(backend, part, getattr(published, part))
+
+
+def _without_system(turns: Sequence[Turn]) -> list[Turn]:
+    """The system message opens the user's first turn instead."""
+    system, *others = turns
+    if others and others[0].role == "user":
+        return [Turn("user", f"{system.text}\n\n{others[0].text}"), *others[1:]]
+    return [Turn("user", system.text), *others]

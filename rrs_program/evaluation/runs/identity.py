@@ -161,7 +161,8 @@ def _module(module: RRSModule) -> dict[str, Any]:
 
 
 def _asked(task: Task) -> str:
-    return digest([task.problem(dict.fromkeys(task.inputs, "")), task.format.request])
+    request = task.format.legend + task.format.request_after_legend
+    return digest([task.problem(dict.fromkeys(task.inputs, "")), request])
 
 
 def _checks(module: RRSModule | Drafts) -> dict[str, Any]:

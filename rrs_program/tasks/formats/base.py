@@ -70,6 +70,15 @@ class Format(ABC):
         return None
 
     @property
+    def legend(self) -> str:
+        """What the outputs are, for a draft's system message."""
+        return ""
+
+    @property
+    def request_after_legend(self) -> str:
+        return self.request
+
+    @property
     def reminder(self) -> str:
         """Asks for the answer again, after `request`."""
         return self.request

@@ -39,6 +39,23 @@ class Tagged(Format):
             lines.append(f"Between {place.opening} and {place.close}, write {what}")
         return "\n".join(lines)
 
+    @cached_property
+    def legend(self) -> str:
+        """Told of several outputs only after the inputs, a small model gives values that contradict each other."""
+        if len(self.places) == 1:
+            return ""
+        lines = ["Your outputs are:"]
+        for number, output in enumerate(self.outputs.values(), 1):
+            lines.append(f"{number}. {_entry(output)}")
+        return "\n".join(lines)
+
+    @property
+    def request_after_legend(self) -> str:
+        if not self.legend:
+            return self.request
+        pairs = ", then ".join(f"{place.opening} and {place.close}" for place in self.places)
+        return f"Keep any reasoning short, and end with each output between its tags: {pairs}."
+
     @property
     def reminder(self) -> str:
         openings = ", ".join(place.opening for place in self.places)
@@ -150,3 +167,12 @@ class Tagged(Format):
         except INVALID:
             return False
         return value is not None and output.spell(value) == text
+
+
+def _entry(output: Output) -> str:
+    if "\n" in output.shape:  # Its parts follow on further lines.
+        return f"`{output.name}`: {output.description}"
+    kind = "; ".join(filter(None, (output.shape or "text", output.limits)))
+    if not output.purpose:
+        return f"`{output.name}` ({kind})"
+    return f"`{output.name}` ({kind}): {output.purpose}"
