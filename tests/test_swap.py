@@ -241,3 +241,14 @@ class TestFailedCritique:
         scripted(by_phase("\\boxed{3}", critique=500))
         with pytest.raises(LMError):
             RRSModule(verifier=is_one)(problem="p")
+
+
+def test_a_critic_judges_values_and_its_revision_is_told_the_outputs_again(scripted):
+    answer = "<sure>False</sure><why>None given.</why>"
+    server = scripted(by_phase(answer, "Verdict: incorrect", answer))
+    RRSModule("q -> sure: bool, why")(q="q")
+    draft, critique, revision = server.asks
+    legend = "Your outputs are:\n1. `sure` (True or False)\n2. `why` (text)"
+    assert f"system\n{legend}<|im_end|>" in draft.prompt
+    assert "only if you can give a better value" in critique.cue
+    assert f"{legend}\nChange only a value that the review has shown to be wrong." in revision.cue

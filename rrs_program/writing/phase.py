@@ -88,11 +88,15 @@ class Phase(dspy.Predict):
     def format(self, candidate: Candidate) -> Format:
         return candidate.call.task.format
 
+    def request(self, candidate: Candidate) -> str:
+        """The end of the cue, which asks for the answer."""
+        return self.format(candidate).reminder
+
     def cued(self, candidate: Candidate) -> Transcript:
         """The transcript with this phase's cue at its end."""
         output = next(iter(self.signature.output_fields))
         shown = [f"A {self.noun} from another problem:\n{demo[output]}" for demo in self.demos if demo.get(output)]
-        request = self.format(candidate).reminder
+        request = self.request(candidate)
         parts = (wording(self.signature), *shown, *candidate.remarks, hint_for(self.signature), request)
         return candidate.transcript.plus(Message("user", "\n".join(filter(None, parts)), marker=self.marker))
 

@@ -110,10 +110,13 @@ class Findings(Format):
 
 class FindingsWithVerdict(Findings):
     noun, lead, stop, reserve = "verdict", "Verdict (correct or incorrect):", (REVISE,), 8
-    request = demand = 'End with the line "Verdict: correct" if the answer stands, or "Verdict: incorrect" if not.'
     _VERDICT = re.compile(
         r"verdict(?: \(correct(?: or |/)incorrect\))?+(?: is)?[\W_]{0,12}(?:the answer is )?(?=(\w+))", re.I
     )
+
+    def __init__(self, request: str = Format.verdict_request):
+        self.request = request
+        self.demand = request
 
     def read(self, reply: str, cut_off: bool = False) -> Values | None:
         words = [word.lower() for word in self._VERDICT.findall(reply.replace(self.request, ""))]
@@ -135,7 +138,7 @@ class Critique(Phase):
         if wants_verdict is None:
             wants_verdict = candidate.call.task.format.suffers_from_rewriting and not candidate.call.verifier
         if wants_verdict:
-            return FindingsWithVerdict()
+            return FindingsWithVerdict(candidate.call.task.format.verdict_request)
         return Findings()
 
     def cued(self, candidate: Candidate) -> Transcript:
@@ -194,3 +197,8 @@ class Revision(Phase):
 
     def __init__(self) -> None:
         super().__init__(BriefCorrection)
+
+    def request(self, candidate: Candidate) -> str:
+        if candidate.sound is False:
+            return self.format(candidate).reminder_after_verdict
+        return super().request(candidate)

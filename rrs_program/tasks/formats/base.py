@@ -50,6 +50,8 @@ class Format(ABC):
     """For an answer that RRS can write output by output. `lead` ends on the first opening."""
     suffers_from_rewriting = False
     """Whether a revision of a sound draft is apt to change its answer, as it does a label or a text."""
+    verdict_request = 'End with the line "Verdict: correct" if the answer stands, or "Verdict: incorrect" if not.'
+    """Asks a critic whether the answer stands."""
     is_typed = False
     """Whether the answer that a model gives by itself is held to its types."""
 
@@ -82,6 +84,11 @@ class Format(ABC):
     def reminder(self) -> str:
         """Asks for the answer again, after `request`."""
         return self.request
+
+    @property
+    def reminder_after_verdict(self) -> str:
+        """As `reminder`, once a critic has called the answer incorrect."""
+        return self.reminder
 
     @property
     def brief_lead(self) -> str:

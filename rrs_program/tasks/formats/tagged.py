@@ -17,6 +17,11 @@ Texts = dict[str, str | None]
 class Tagged(Format):
     may_be_long = True
     suffers_from_rewriting = True
+    verdict_request = (
+        "Judge only the values of the outputs, not the reasoning or the format. "
+        'End with the line "Verdict: correct" if they stand, '
+        'or "Verdict: incorrect" only if you can give a better value.'
+    )
 
     def __init__(self, outputs: Sequence[Output]):
         self.outputs = {output.name: output for output in outputs}
@@ -60,6 +65,11 @@ class Tagged(Format):
     def reminder(self) -> str:
         openings = ", ".join(place.opening for place in self.places)
         return f"Write the final answer with the same tags as before: {openings}"
+
+    @property
+    def reminder_after_verdict(self) -> str:
+        """Told only that something is incorrect, a small model flips a sound label."""
+        return f"{self.legend}\nChange only a value that the review has shown to be wrong. {self.reminder}".lstrip()
 
     @property
     def brief_lead(self) -> str:
