@@ -170,13 +170,13 @@ class RRSModule(dspy.Module):
         given = module.settings.model_dump(include=options.keys() & Settings.model_fields.keys())
         return module.made_auto(**given)
 
-    def made_auto(self, has_verifier: bool = False, **options: Any) -> "RRSModule":
-        """A copy with the same wording and the strategy of `auto`. `has_verifier` promises one that is set later."""
+    def made_auto(self, verified: bool = False, **options: Any) -> "RRSModule":
+        """A copy with the same wording and the strategy of `auto`. `verified` promises a verifier that is set later."""
         auto.refuse_strategy(options)
         chosen = auto.choose(
             self.task,
             self.settings,
-            has_verifier=has_verifier or bool(self.verifier),
+            has_verifier=verified or bool(self.verifier),
             has_same=bool(self.same),
             critic_has_help=bool(self.tools or self.critique.lm),
         )

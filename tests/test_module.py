@@ -154,7 +154,7 @@ def test_a_variant_holds_only_wording_and_settings_and_fits_any_signature(script
     assert other(a="x", b="y").n == 2 and (other.settings.placement, other.settings.budget) == ("turn", 600)
     assert "The second user's own." in server.asks[0].prompt
     assert server.asks[1].cue.startswith("[CRITIQUE] Mind {{x}} and é.")
-    assert server.asks[2].cue.startswith("[REVISE] Write the final answer")
+    assert server.asks[2].cue.startswith("[REVISE] Your outputs are:")
 
     path.write_text(text)
     (stock := RRSModule()).load(path)
