@@ -49,11 +49,12 @@ class Branching:
     def has_room(self, least: int = 0) -> bool:
         return in_force(self.total).room_for(1, least) == 1
 
-    async def wait_for_room(self) -> None:
-        """Moves that a strategy makes at once, without forks, take turns if the total budget cannot hold them all."""
+    async def wait_for_room(self) -> bool:
+        """As `has_room`, in turn: moves that are made at once, without forks, may not all fit the total budget."""
         payer = in_force(self.total)
         while self._payers[payer] and not self.has_room(self.call.settings.budget):
             await self._move_ended.wait()
+        return self.has_room()
 
     async def run(self, kind: str, work: Work, origin: Candidate, place: Place) -> Candidate:
         """Do `work` from `origin`. If that fails or has no room, the result is `origin` again, marked as skipped."""

@@ -101,8 +101,7 @@ class Search:
         if not needs_revision(candidate):
             self._branching.count_idle_move(candidate.skipped or "the critique found nothing")
             return candidate
-        await self._branching.wait_for_room()
-        if not self._branching.has_room():
+        if not await self._branching.wait_for_room():
             return self._branching.skip(candidate, BUDGET_SPENT)
         if candidate not in self._unrevised:
             return await self._revise_again(candidate)
@@ -120,8 +119,7 @@ class Search:
         start = Candidate.start(self._call)
         if not await self.can_run_programs():
             return self._branching.skip(start, "there is no sandbox for the program")
-        await self._branching.wait_for_room()
-        if not self._branching.has_room():
+        if not await self._branching.wait_for_room():
             return self._branching.skip(start, BUDGET_SPENT)
         if self._is_greedy(self._phases.programmer) and self._copies.was_made("program"):
             return self._leave_out(start, "programs")
@@ -271,8 +269,7 @@ class Search:
             require_candidate(rival, "`rival` takes a candidate", self._call)
         if not candidate.transcript.messages:
             return self._branching.skip(candidate, "there was no solution to look at")
-        await self._branching.wait_for_room()
-        if not self._branching.has_room():
+        if not await self._branching.wait_for_room():
             return self._branching.skip(candidate, BUDGET_SPENT)
         round = self._round_after(candidate)
         remarks = remarks_on(candidate, self._places.next_fork(round), focus, rival)

@@ -1,6 +1,7 @@
 """A critic's calls to tools."""
 
 import random
+import re
 import time
 
 import dspy
@@ -126,6 +127,8 @@ def test_any_text_is_read_for_a_call():
     calls = [(text, box.call_in(text)) for text in ("".join(rng.choices(pieces, k=12)) for _ in range(2000))]
     lines = [(text, line) for text, call in calls if call for line in call.text.splitlines()]
     assert all(line in text for text, line in lines)  # Line by line, since the fence's indent is dropped.
+    unindented = [(text, call) for text, call in calls if call and not re.search(r"(?m)^ .*```", text)]
+    assert all(call.text in text for text, call in unindented)
     assert sum(bool(call) for _, call in calls) > 100
 
 
