@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from rrs_program import RRSModule
-from rrs_program.engines.templates.template import Template, unpack
+from rrs_program.engines.templates.template import Template, Turn, unpack
 from tests.scripted import by_phase
-from tests.thinkers import BOS, EOS, OPENS, thinker
+from tests.thinkers import BOS, EOS, HYBRID, OPENS, thinker
 
 ASK = "1+1?\n\nPlease reason step by step. Put your final answer within \\boxed{}."
 CRITIQUE = (
@@ -162,3 +162,17 @@ def test_a_tokenizer_whose_config_names_the_wrong_class(thinking_model, tmp_path
     template = Template.load(str(tmp_path))
     assert template.encode(text) == Template.load(thinking_model).encode(text)
     assert template.decode(unpack(template.encode(text))) == text
+
+
+def test_engines_share_a_tokenizer_but_not_its_template(tmp_path):
+    folder = thinker(tmp_path, OPENS)
+    other = Template.load(folder, chat_template="{{ messages[0].content }}!")
+    own = Template.load(folder)
+    assert own.tokenizer.backend_tokenizer is other.tokenizer.backend_tokenizer
+    assert other.render([Turn("user", "Hi")]) == "Hi!"
+    assert own.render([Turn("user", "Hi")]) == f"{BOS}<｜User｜>Hi<｜Assistant｜><think>\n"
+
+
+def test_a_folder_that_has_changed_is_read_again(tmp_path):
+    assert Template.load(thinker(tmp_path, OPENS)).opens_thought
+    assert not Template.load(thinker(tmp_path, HYBRID)).opens_thought

@@ -102,7 +102,8 @@ def listeners(process):
 def assert_private(process, client):
     assert all(ipaddress.ip_address(address.ip).is_loopback for _, address in listeners(process))
     assert not any(KEY in " ".join(child.cmdline()) for child in process.children(recursive=True))
-    with httpx.Client(base_url=client.base_url, trust_env=False) as stranger:
+    no_reuse = httpx.Limits(max_keepalive_connections=0)  # The router hangs up on a request whose body it left unread.
+    with httpx.Client(base_url=client.base_url, trust_env=False, limits=no_reuse) as stranger:
         assert stranger.post("/generate", json={"text": "Hello"}).status_code == 401
         assert not any(KEY in stranger.get(path).text for path in ("/get_server_info", "/workers"))
 

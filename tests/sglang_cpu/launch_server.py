@@ -2,6 +2,7 @@
 
 import importlib.machinery
 import importlib.util
+import multiprocessing
 import os
 import sys
 import types
@@ -88,6 +89,10 @@ def main():
 
     from sglang.launch_server import kill_process_tree, prepare_server_args, run_server
 
+    # SGLang spawns its children for CUDA's sake. Forked, they need not import it all again.
+    multiprocessing.set_start_method("fork")
+    multiprocessing.set_start_method = lambda method, force=False: None
+
     dtype = "auto" if torch.cpu._is_avx512_bf16_supported() else "float32"  # Emulated bfloat16 is slower.
     flags = [*DEFAULTS, "--dtype", dtype, *sys.argv[1:]]
     at = flags.index("--model-path") + 1
@@ -100,7 +105,6 @@ def main():
         kill_process_tree(os.getpid(), include_parent=False)
 
 
-# At module level, because SGLang's spawned children import this file again. The kernel lasts as long as its library.
-KERNELS = prepare()
 if __name__ == "__main__":
+    KERNELS = prepare()  # The kernel lasts as long as its library.
     main()

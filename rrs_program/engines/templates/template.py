@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, TemplateError
 
 from rrs_program.engines.templates import dialects
+from rrs_program.engines.templates.tokenizers import load_tokenizer
 from rrs_program.errors import EngineError, InputError
 from rrs_program.transcript import BREAK, END_THINK, THINK
 
@@ -94,20 +95,8 @@ class Template:
 
     @classmethod
     def load(cls, name: str, chat_template: str | None = None, **options: Any) -> "Template":
-        from transformers import AutoTokenizer
-        from transformers.models.auto.tokenization_auto import get_tokenizer_config
-
-        try:
-            tokenizer = AutoTokenizer.from_pretrained(name)
-        except (OSError, ValueError) as error:
-            raise EngineError(
-                f"cannot load the model {name!r}: it is neither a model's folder nor a Hugging Face model that can be "
-                f"reached from here ({str(error).strip().splitlines()[0]})"
-            ) from error
-        tokenizer.chat_template = chat_template or tokenizer.chat_template
-        _obey_tokenizer_file(tokenizer, name)
-        # transformers 5 passes over `add_bos_token`, and servers still obey it.
-        return cls(tokenizer, bool(get_tokenizer_config(name).get("add_bos_token")), **options)
+        tokenizer, adds_bos = load_tokenizer(name, chat_template)
+        return cls(tokenizer, adds_bos, **options)
 
     def quote(self, text: str) -> str:
         return quote(text, self._controls)
@@ -263,22 +252,6 @@ class Template:
     @cached_property
     def _tokenizer_adds_bos(self) -> bool:
         return self._adds_bos or self.tokenizer.encode("RRS")[0] == self.tokenizer.bos_token_id
-
-
-def _obey_tokenizer_file(tokenizer: Any, name: str) -> None:
-    """transformers 5 rebuilds a tokenizer from the class that its config names, which for some models is the wrong one.
-
-    Their `tokenizer.json` is right, and SGLang goes back to it too.
-    """
-    from tokenizers import Tokenizer
-    from transformers.utils import cached_file
-
-    path = cached_file(name, "tokenizer.json", _raise_exceptions_for_missing_entries=False)
-    if path and (backend := getattr(tokenizer, "backend_tokenizer", None)):
-        published = Tokenizer.from_file(path)
-        if published.pre_tokenizer and type(published.pre_tokenizer) is not type(backend.pre_tokenizer):
-            for part in ("pre_tokenizer", "decoder", "normalizer"):
-                setattr(backend, part, getattr(published, part))
 
 
 def _without_system(turns: Sequence[Turn]) -> list[Turn]:
