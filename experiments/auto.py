@@ -19,7 +19,7 @@ from rrs_program import RRSModule, connect, evaluate, load_problems
 from rrs_program.evaluation.analysis.confidence import assess
 from rrs_program.evaluation.analysis.statistics import difference
 from rrs_program.evaluation.runs.store import Run
-from rrs_program.tasks import Rules, task_of
+from rrs_program.tasks import Grading, task_of
 
 TUNING, TEST = 60, 150
 OUTCOMES = Path(__file__).parent / "results" / "auto.csv"
@@ -57,7 +57,7 @@ def test(args):
     if not (problems := [problem for problem in problems if problem.id not in done]):
         raise SystemExit(f"{OUTCOMES} has all these problems already.")
     # The fewest drafts with which resampling can change an answer.
-    drafts = 2 if task_of(problems[0]).verifier(problems[0], Rules()) else 3
+    drafts = 2 if task_of(problems[0]).verifier(problems[0], Grading()) else 3
     new = run(problems, args.out or f"runs/auto-{name}", methods=[CONTROL, AUTO, "resample"], max_votes=drafts)
     rows += new
     rows.sort(key=lambda row: (row["benchmark"], int(row["problem_id"]), row["method"]))

@@ -29,7 +29,7 @@ from rrs_program.evaluation.runs.writer import open_run, record, save_info
 from rrs_program.integrations.tracking import Tracker
 from rrs_program.migrations.defaults import TODAY
 from rrs_program.module import RRSModule
-from rrs_program.tasks import MATHEMATICS, Metric, OwnTask, Rules, require_graders, task_of
+from rrs_program.tasks import MATHEMATICS, Grading, Metric, OwnTask, require_graders, task_of
 from rrs_program.writing.replay import Refused
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def evaluate(
     tolerance: float | None = None,
     sandbox: bool = True,
     public_tests: bool = True,
-    metric_timeout: float = Rules.metric_timeout,
+    metric_timeout: float = Grading.metric_timeout,
     max_cost: float | None = None,
     track: bool = True,
     traces: bool = False,
@@ -120,16 +120,16 @@ def evaluate(
         raise InputError("a whole program is compared with itself: give it no methods or variants")
     else:
         chosen, settings = program_methods(program, options, critic_lm)
-    engine, rules = engine_of(lm), Rules(tolerance, sandbox, public_tests, metric_timeout)
+    engine, grading = engine_of(lm), Grading(tolerance, sandbox, public_tests, metric_timeout)
     seed = lm.kwargs.get("seed") if seed is None else seed
     for method in chosen:
         if method.name in THINKING:
             Client(lm).require_editable_thinking(method.name)
-    require_graders(examples, rules)
+    require_graders(examples, grading)
     task = MATHEMATICS if signature is None else task_of(examples[0])
     if max_cost is not None:
         _require_prices(max_cost, lm, [method.program(task, 1) for method in chosen])
-    described = identity.of_run(lm, settings, seed, rules, asking)
+    described = identity.of_run(lm, settings, seed, grading, asking)
     arms = [identity.of_method(method, settings, task) for method in chosen]
 
     if earlier and earlier.info.settings.get("grader", GRADER) < GRADER and _needs_no_metric(earlier):
@@ -140,7 +140,7 @@ def evaluate(
         info = writer.run.info
         info.sources |= sources or {}
         work = _plan(writer.run, examples, samples, chosen)
-        _record_strategies(writer.run, examples, chosen, rules)
+        _record_strategies(writer.run, examples, chosen, grading)
         tracker = Tracker(track, info.mlflow)
         tracker.start(info.id, writer.run.folder.resolve().name, described, experiment)
         info.mlflow, info.stopped = tracker.state, ""
@@ -148,7 +148,7 @@ def evaluate(
         save_info(writer.run)
 
         concurrency = concurrency or default_concurrency(engine, settings, sum(method.cache_need for method in chosen))
-        runner = Runner(lm, writer, rules, seed, concurrency)
+        runner = Runner(lm, writer, grading, seed, concurrency)
         modules = (part for method in chosen for _, part in method.program(task, 1).named_sub_modules(RRSModule))
         runner.needs_logprobs = any(module.needs_logprobs for module in modules)
         try:
@@ -186,13 +186,13 @@ def _require_prices(max_cost: float, lm: dspy.BaseLM, programs: list[dspy.Module
             )
 
 
-def _record_strategies(run: Run, examples: list[dspy.Example], methods: list[Method], rules: Rules) -> None:
+def _record_strategies(run: Run, examples: list[dspy.Example], methods: list[Method], grading: Grading) -> None:
     automatic = {arm_name(method.name, method.variant): method for method in methods if method.name == "rrs-auto"}
     for benchmark, example in {example.benchmark: example for example in examples}.items():
         task = task_of(example)
         for arm in run.info.arms:
             if method := automatic.get(arm.name):
-                arm.strategies[benchmark] = method.prepared(task, 1, task.verifier(example, rules)).plan
+                arm.strategies[benchmark] = method.prepared(task, 1, task.verifier(example, grading)).plan
 
 
 def _plan(run: Run, examples: list[dspy.Example], samples: int, methods: list[Method]) -> list[Work]:

@@ -8,7 +8,7 @@ from typing import Any
 import dspy
 
 from rrs_program.evaluation.data.benchmarks import find_benchmark
-from rrs_program.tasks import Example, Grade, Rules, task_for_kind
+from rrs_program.tasks import Example, Grade, Grading, task_for_kind
 from rrs_program.tasks.builtin import KINDS, builtin_task
 
 GRADER = 4
@@ -22,10 +22,10 @@ def grade(example: Example, answer: str | None, *, tolerance: float | None = Non
     if example.get("kind") in KINDS:
         task = builtin_task(example["kind"], sandbox)
         values = task.restored(task.values_of(answer))
-        return task.score(dspy.Example(given=dspy.Example(dict(example))), values, Rules(tolerance, sandbox))
+        return task.score(dspy.Example(given=dspy.Example(dict(example))), values, Grading(tolerance, sandbox))
     benchmark = find_benchmark(example.get("benchmark") or "")
     example = {**example, "tolerance": TOLERANCES.get(benchmark.name, 0.0) if benchmark else 0.0}
-    return task_for_kind(example.get("kind")).grade(example, answer, Rules(tolerance, sandbox))
+    return task_for_kind(example.get("kind")).grade(example, answer, Grading(tolerance, sandbox))
 
 
 def metric(

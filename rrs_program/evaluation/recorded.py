@@ -12,7 +12,7 @@ from rrs_program.errors import InputError
 from rrs_program.evaluation.data.benchmarks import as_given, find_benchmark
 from rrs_program.evaluation.data.tables import Row, is_blank, read_rows
 from rrs_program.evaluation.grading import grade
-from rrs_program.tasks import Rules, Task, task_for_kind
+from rrs_program.tasks import Grading, Task, task_for_kind
 from rrs_program.tasks.builtin import KINDS, builtin_task
 
 COLUMNS = ("output", "gold", "benchmark", "problem_id")
@@ -50,7 +50,7 @@ def grade_recorded(
 ) -> Iterator[dict[str, Any]]:
     """Grade in parallel, and yield a result for each row in order."""
     for task in {_task(record.problem, sandbox) for record in records}:
-        task.require_grader(Rules(tolerance, sandbox))
+        task.require_grader(Grading(tolerance, sandbox))
 
     def result(record: Recorded) -> dict[str, Any]:
         try:

@@ -21,7 +21,7 @@ from rrs_program.evaluation.runs.grades import METRIC_ERROR, Grader
 from rrs_program.evaluation.runs.progress import progress_bar
 from rrs_program.evaluation.runs.writer import record, save_problems
 from rrs_program.integrations.tracking import Tracker
-from rrs_program.tasks import Metric, MetricError, OwnTask, Rules, require_graders, task_for_kind, task_of
+from rrs_program.tasks import Grading, Metric, MetricError, OwnTask, require_graders, task_for_kind, task_of
 
 if TYPE_CHECKING:
     from rrs_program.evaluation.analysis.summary import Summary
@@ -35,7 +35,7 @@ def regrade(
     metric: Metric | None = None,
     tolerance: float | None = None,
     sandbox: bool = True,
-    metric_timeout: float = Rules.metric_timeout,
+    metric_timeout: float = Grading.metric_timeout,
     track: bool = True,
     progress: bool = True,
 ) -> "Summary":
@@ -52,9 +52,9 @@ def regrade(
         require_gold(example for example in examples.values() if isinstance(task_of(example), OwnTask))
         run.info.settings |= {"grader": GRADER} | ({} if tolerance is None else {"tolerance": tolerance})
         run.info.settings |= {"metric": identity.of_task(asking)["metric"]} if metric else {}
-        rules = Rules(run.info.settings.get("tolerance"), sandbox, metric_timeout=metric_timeout)
-        require_graders(examples.values(), rules)
-        graders = {key: Grader(example, rules) for key, example in examples.items()}
+        grading = Grading(run.info.settings.get("tolerance"), sandbox, metric_timeout=metric_timeout)
+        require_graders(examples.values(), grading)
+        graders = {key: Grader(example, grading) for key, example in examples.items()}
         programs = run.info.programs
         context = copy_context()  # A metric may use DSPy's settings.
 

@@ -18,7 +18,7 @@ from rrs_program.module import RRSModule
 from rrs_program.optimize.posing import asked_as
 from rrs_program.optimize.scoring import Scorer, Trial, feedback, shown
 from rrs_program.reflection import Reflection
-from rrs_program.tasks import MetricError, OwnTask, Rules, task_of
+from rrs_program.tasks import Grading, MetricError, OwnTask, task_of
 from rrs_program.variants import wording_of
 from rrs_program.writing.replay import Replay
 
@@ -55,7 +55,7 @@ class Bench:
     lm: dspy.BaseLM
     examples: dict[str, dspy.Example]
     replay_for: Callable[[dspy.Example], Replay]
-    rules: Rules
+    grading: Grading
     seed: int | None
     price: float
     tune_draft: bool
@@ -69,7 +69,7 @@ class Bench:
     def __post_init__(self) -> None:
         self._lock = threading.Lock()
         self._replays: dict[str, Replay] = {}
-        self.scorer = Scorer(self.rules)
+        self.scorer = Scorer(self.grading)
         # A metric or a verifier may call a model. It gets the user's settings, not those of the proposer's search.
         self._users = {"lm": dspy.settings.lm or self.lm, "callbacks": list(dspy.settings.callbacks)}
         self._running: set[Future[Any]] = set()
@@ -148,7 +148,7 @@ class Bench:
     def _reflect(self, module: RRSModule, example: dspy.Example) -> tuple[Reflection, int]:
         """Also the tokens that were generated for it, and not replayed."""
         task = task_of(example)
-        program = module.posed(asked_as(task, module), module.verifier or task.verifier(example, self.rules))
+        program = module.posed(asked_as(task, module), module.verifier or task.verifier(example, self.grading))
         inputs = task.inputs_of(example)  # Nothing else of the example goes in.
         if not isinstance(task, OwnTask):
             inputs = dict.fromkeys(program.task.inputs, example.problem)

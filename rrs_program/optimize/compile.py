@@ -22,7 +22,7 @@ from rrs_program.optimize.bench import Bench, Halt, Tunable, Wording
 from rrs_program.optimize.posing import asked_as, posed, starting_module
 from rrs_program.optimize.search import OPTIMIZERS, Proposals, Search
 from rrs_program.settings import Settings
-from rrs_program.tasks import Metric, OwnTask, Rules, Verifier, require_graders, task_of
+from rrs_program.tasks import Grading, Metric, OwnTask, Verifier, require_graders, task_of
 from rrs_program.writing.replay import Replay
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def compile_wording(
     concurrency: int | None = None,
     tolerance: float | None = None,
     sandbox: bool = True,
-    metric_timeout: float = Rules.metric_timeout,
+    metric_timeout: float = Grading.metric_timeout,
     track: bool = True,
     name: str | None = None,
     alias: str = "best",
@@ -105,13 +105,13 @@ def compile_wording(
         raise InputError("without an optimizer there is nothing to tune but the strategy: add --tune-strategy")
     if not metric_timeout > 0:
         raise InputError(f"metric_timeout must be above 0, not {metric_timeout}")
-    asking, rules = Asking(signature, metric, sandbox), Rules(tolerance, sandbox, metric_timeout=metric_timeout)
+    asking, grading = Asking(signature, metric, sandbox), Grading(tolerance, sandbox, metric_timeout=metric_timeout)
     given = posed(problems, limit, asking, variant)
-    module = starting_module(variant, given, asking, rules, options | ({"verifier": verifier} if verifier else {}))
+    module = starting_module(variant, given, asking, grading, options | ({"verifier": verifier} if verifier else {}))
     if (lm := lm or module.initial.lm or dspy.settings.lm) is None:
         raise InputError("no LM is set: pass lm=connect(...), or call dspy.configure(lm=...)")
     module = for_run(module, critic_lm)
-    has_verifier = bool(module.verifier) or all(task_of(example).verifier(example, rules) for example in given)
+    has_verifier = bool(module.verifier) or all(task_of(example).verifier(example, grading) for example in given)
     if auto:
         posing = module.with_options(asked_as(task_of(given[0]), module).signature)
         given_options = {name: value for name, value in options.items() if name in Settings.model_fields}
@@ -122,7 +122,7 @@ def compile_wording(
     max_trials = 12 * len(validation) if max_trials is None else max_trials
     if max_trials < 2 * len(validation):
         raise InputError(f"two wordings on {len(validation)} validation problems take more than {max_trials} trials")
-    require_graders(examples.values(), rules)
+    require_graders(examples.values(), grading)
     settings = identity.of_drafts(lm, module.settings, seed)
     stored = _stored_drafts(drafts, lm, settings, given)
     threads = concurrency or default_concurrency(engine_of(lm), module.settings, module.outline.width)
@@ -145,7 +145,7 @@ def compile_wording(
             shown = "" if ledger.best_score is None else f", best {ledger.best_score:.3f} on validation"
             bar.update(task, advance=1, description=f"{len(bench.candidates)} wordings{shown}")
 
-        bench = Bench(lm, examples, replay_for, rules, seed, token_price, tune_draft, max_trials, tried)
+        bench = Bench(lm, examples, replay_for, grading, seed, token_price, tune_draft, max_trials, tried)
         bench.tune_strategy = tune_strategy
         first, proposals, tracker = bench.candidate(module), Proposals(bench), Tracker(track)
         ledger = Ledger(out, bench, first, train, validation, tracker)

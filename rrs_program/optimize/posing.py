@@ -9,7 +9,7 @@ from rrs_program.errors import InputError
 from rrs_program.evaluation.data.examples import Asking, Problems, gather, listed, require_gold
 from rrs_program.integrations.loading import load_variant
 from rrs_program.module import RRSModule
-from rrs_program.tasks import MATHEMATICS, OwnTask, Rules, Task, task_for_signature, task_of
+from rrs_program.tasks import MATHEMATICS, Grading, OwnTask, Task, task_for_signature, task_of
 from rrs_program.tasks.maths import Mathematics
 
 Start = str | Path | RRSModule | None
@@ -32,7 +32,7 @@ def posed(problems: Problems, limit: int | None, asking: Asking, variant: Start)
 
 
 def starting_module(
-    variant: Start, examples: list[dspy.Example], asking: Asking, rules: Rules, options: dict[str, Any]
+    variant: Start, examples: list[dspy.Example], asking: Asking, grading: Grading, options: dict[str, Any]
 ) -> RRSModule:
     """Where the problems share a task, it has their signature and verifier, so that `vote_on` can name an output."""
     task, *others = set(map(task_of, examples))
@@ -41,7 +41,7 @@ def starting_module(
         if signature is None and not (given and _suits(given, task)):
             signature = task.signature
         if "verifier" not in options and not (given and given.verifier):
-            options = options | {"verifier": task.verifier(examples[0], rules)}
+            options = options | {"verifier": task.verifier(examples[0], grading)}
     if isinstance(variant, RRSModule):
         return variant.with_options(signature, **options)
     return load_variant(variant, signature or MATHEMATICS.signature, **options)

@@ -10,7 +10,7 @@ import dspy
 from rrs_program.evaluation.runs.digests import digest
 from rrs_program.evaluation.runs.grades import grade_answer
 from rrs_program.reflection import Reflection
-from rrs_program.tasks import Grade, OwnTask, Rules, task_of
+from rrs_program.tasks import Grade, Grading, OwnTask, task_of
 from rrs_program.tasks.values import plain
 from rrs_program.transcript import as_text, excerpt
 
@@ -18,8 +18,8 @@ from rrs_program.transcript import as_text, excerpt
 class Scorer:
     """It grades each answer once, so that a metric that is a model gives two wordings one score for one answer."""
 
-    def __init__(self, rules: Rules):
-        self.rules = rules
+    def __init__(self, grading: Grading):
+        self.grading = grading
         self._grades: dict[tuple[str, str | None], Grade] = {}
         self._seen = {0.0, 1.0}
 
@@ -38,9 +38,9 @@ class Scorer:
         key = (example.problem, digest([plain(answer), answered]) if isinstance(task, OwnTask) else as_text(answer))
         if key not in self._grades:
             if isinstance(task, OwnTask):
-                grade = task.score(example, task.values_of(answer, answered), self.rules)
+                grade = task.score(example, task.values_of(answer, answered), self.grading)
             else:
-                grade = grade_answer(example, key[1], self.rules)
+                grade = grade_answer(example, key[1], self.grading)
             self._seen.add(self.value(self._grades.setdefault(key, grade)))
         return self._grades[key]
 

@@ -14,7 +14,7 @@ from rrs_program.tasks.formats import Format, Values
 from rrs_program.tasks.maths import Mathematics
 from rrs_program.tasks.metric import Metric, MetricError
 from rrs_program.tasks.own import OWN, OwnTask
-from rrs_program.tasks.task import Example, Grade, Rules, Task
+from rrs_program.tasks.task import Example, Grade, Grading, Task
 from rrs_program.tasks.verifier import Check, Verifier, verify
 
 MATHEMATICS, CODE = Mathematics(), Code()
@@ -37,7 +37,7 @@ def task_of(example: Example) -> Task:
     return task if isinstance(task, Task) else task_for_kind(example.get("kind"))
 
 
-def require_graders(examples: Iterable[Example], rules: Rules) -> None:
+def require_graders(examples: Iterable[Example], grading: Grading) -> None:
     """Refuse, before any token is spent, problems that could not be graded here."""
     for task in set(map(task_of, examples)):
-        task.require_grader(rules)
+        task.require_grader(grading)

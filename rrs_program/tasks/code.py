@@ -12,7 +12,7 @@ from rrs_program.answers.programs.testing import Test, run_tests
 from rrs_program.errors import InputError
 from rrs_program.sandbox.interpreter import require_sandbox
 from rrs_program.tasks.formats import Fenced
-from rrs_program.tasks.task import Example, Grade, Rules, Task
+from rrs_program.tasks.task import Example, Grade, Grading, Task
 from rrs_program.tasks.verifier import Check, Verifier
 
 
@@ -31,24 +31,24 @@ class Code(Task):
         # A bare program may hold a fence or a thinking tag inside a string.
         return extract_code(text) or (after_thinking(text).strip() if text.lstrip().startswith("<") else text)
 
-    def grade(self, example: Example, answer: str | None, rules: Rules) -> Grade:
-        report = run_tests(answer, all_tests(example), sandbox=rules.sandbox)
+    def grade(self, example: Example, answer: str | None, grading: Grading) -> Grade:
+        report = run_tests(answer, all_tests(example), sandbox=grading.sandbox)
         return Grade(report.passed, report.status)
 
-    def require_grader(self, rules: Rules) -> None:
-        if rules.sandbox:
+    def require_grader(self, grading: Grading) -> None:
+        if grading.sandbox:
             require_sandbox()
 
-    def verifier(self, example: Example, rules: Rules) -> Verifier | None:
+    def verifier(self, example: Example, grading: Grading) -> Verifier | None:
         """It holds the public tests, and nothing else of the problem."""
         tests = tuple(example.get("public_tests") or ())
 
         @lru_cache(maxsize=64)
         def check(program: str) -> Check:
-            report = run_tests(program, tests, sandbox=rules.sandbox, stop_at_first=False)
+            report = run_tests(program, tests, sandbox=grading.sandbox, stop_at_first=False)
             return Check(report.passed, report.feedback, report.signature)
 
-        return (lambda inputs, prediction: check(prediction.answer.code)) if tests and rules.public_tests else None
+        return (lambda inputs, prediction: check(prediction.answer.code)) if tests and grading.public_tests else None
 
 
 def all_tests(example: Example) -> Iterator[Test]:

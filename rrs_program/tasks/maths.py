@@ -9,7 +9,7 @@ from rrs_program.answers.maths.equivalence import equivalent
 from rrs_program.errors import InputError
 from rrs_program.tasks.formats import Boxed, Format
 from rrs_program.tasks.outputs import output_for
-from rrs_program.tasks.task import Example, Rules, Task
+from rrs_program.tasks.task import Example, Grading, Task
 from rrs_program.transcript import as_text
 
 _MARK = "mathematics"
@@ -53,9 +53,9 @@ class Mathematics(Task):
             return f"({members})" if isinstance(value, tuple) else members or r"\emptyset"
         return as_text(value) or ""
 
-    def matches(self, answer: str, gold: str, example: Example, rules: Rules) -> bool:
-        if rules.tolerance is not None:
-            return equivalent(answer, gold, tolerance=rules.tolerance)
+    def matches(self, answer: str, gold: str, example: Example, grading: Grading) -> bool:
+        if grading.tolerance is not None:
+            return equivalent(answer, gold, tolerance=grading.tolerance)
         return equivalent(answer, gold, tolerance=example.get("tolerance", 0.0), error=_error(example.get("error")))
 
 

@@ -15,7 +15,7 @@ from rrs_program.sandbox.interpreter import require_sandbox
 from rrs_program.tasks.formats import Values
 from rrs_program.tasks.maths import Mathematics
 from rrs_program.tasks.metric import Metric, measure, with_two_arguments
-from rrs_program.tasks.task import Example, Grade, Rules, Task
+from rrs_program.tasks.task import Example, Grade, Grading, Task
 from rrs_program.tasks.values import beyond_comparison, equal, is_a, is_json, plain, typed
 from rrs_program.tasks.verifier import Verifier
 from rrs_program.transcript import inputs_text, text_or_json
@@ -52,11 +52,11 @@ class OwnTask(Task):
     def inputs_of(self, example: Example) -> Values:
         return self.bind({name: example.given[name] for name in self.inputs if name in example.given})
 
-    def verifier(self, example: Example, rules: Rules) -> Verifier | None:
-        return self.check if rules.public_tests or self.kind == OWN else None
+    def verifier(self, example: Example, grading: Grading) -> Verifier | None:
+        return self.check if grading.public_tests or self.kind == OWN else None
 
-    def require_grader(self, rules: Rules) -> None:
-        if self.runs_code and rules.sandbox:
+    def require_grader(self, grading: Grading) -> None:
+        if self.runs_code and grading.sandbox:
             require_sandbox()
 
     def shown(self, inputs: Values) -> str:
@@ -137,15 +137,15 @@ class OwnTask(Task):
             raise InputError(f"there is no gold `{'` or `'.join(names)}`: add it, or {ASK_FOR_METRIC}")
         return gold
 
-    def score(self, example: Example, values: Values | None, rules: Rules) -> Grade:
+    def score(self, example: Example, values: Values | None, grading: Grading) -> Grade:
         """No answer scores 0, and the metric is not asked. One that fails raises `MetricError`."""
         if values is None:
             return Grade(False, "no_answer", 0.0)
         if self._metric:
             prediction = dspy.Prediction(**values)
-            score, feedback = measure(self._metric, example.given, prediction, rules.metric_timeout)
+            score, feedback = measure(self._metric, example.given, prediction, grading.metric_timeout)
         else:
-            score, feedback = float(self._matches(values, self.gold(example.given), rules)), ""
+            score, feedback = float(self._matches(values, self.gold(example.given), grading)), ""
         verdict = {0: "wrong_answer", 1: "correct"}.get(score, "scored")  # type: ignore[call-overload]
         return Grade(score >= 1, verdict, score, feedback)
 
@@ -153,10 +153,10 @@ class OwnTask(Task):
     def _compared(self) -> list[str]:
         return [name for name, field in self.outputs.items() if not is_a(field, dspy.Reasoning)]
 
-    def _matches(self, values: Values, gold: Values, rules: Rules) -> bool:
-        if all(equal(plain(values.get(name)), value, rules.tolerance) for name, value in gold.items()):
+    def _matches(self, values: Values, gold: Values, grading: Grading) -> bool:
+        if all(equal(plain(values.get(name)), value, grading.tolerance) for name, value in gold.items()):
             return True
         if not Mathematics().fits(self):
             return False
         ((name, value),) = gold.items()
-        return equivalent(str(values[name]), value, tolerance=rules.tolerance or 0.0)
+        return equivalent(str(values[name]), value, tolerance=grading.tolerance or 0.0)

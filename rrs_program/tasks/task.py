@@ -23,7 +23,7 @@ CALL_OPTIONS = ("lm", "config")
 
 
 @dataclass(frozen=True)
-class Rules:
+class Grading:
     """How problems are graded, and whether methods may see a coding problem's public tests."""
 
     tolerance: float | None = None
@@ -160,7 +160,7 @@ class Task:
         """All of a problem that a method may see."""
         return {"problem": example.problem}
 
-    def verifier(self, example: Example, rules: Rules) -> Verifier | None:
+    def verifier(self, example: Example, grading: Grading) -> Verifier | None:
         """A check that methods may use on this problem. It must hold nothing of the gold answer."""
         return None
 
@@ -175,17 +175,17 @@ class Task:
     def spelt(self, value: Any) -> str:
         return as_text(value) or ""
 
-    def require_grader(self, rules: Rules) -> None:
+    def require_grader(self, grading: Grading) -> None:
         """Raise `RRSError` if answers cannot be graded on this machine."""
 
-    def grade(self, example: Example, answer: str | None, rules: Rules) -> Grade:
+    def grade(self, example: Example, answer: str | None, grading: Grading) -> Grade:
         gold = self.spelt(example.get("gold", example.get("answer")))  # DSPy's own data sets call it `answer`.
         if not gold.strip():
             raise InputError("the problem has no gold answer: give it a 'gold' field")
         if answer is None or not answer.strip():
             return Grade(False, "no_answer")
-        correct = self.matches(answer, gold, example, rules)
+        correct = self.matches(answer, gold, example, grading)
         return Grade(correct, "correct" if correct else "wrong_answer")
 
-    def matches(self, answer: str, gold: str, example: Example, rules: Rules) -> bool:
+    def matches(self, answer: str, gold: str, example: Example, grading: Grading) -> bool:
         return self.same(answer, gold)

@@ -15,7 +15,7 @@ from rrs_program import RRSError, RRSModule, compile_wording, connect, evaluate,
 from rrs_program.evaluation.data.examples import gather
 from rrs_program.evaluation.runs.store import Run
 from rrs_program.optimize.bench import Bench
-from rrs_program.tasks.task import Rules
+from rrs_program.tasks.task import Grading
 from rrs_program.writing.replay import Replay
 from tests.command import command, rrs
 from tests.scripted import Scripted, eventually
@@ -246,7 +246,7 @@ def test_a_trial_that_is_submitted_twice_is_charged_once(scripted):
 
     examples, module = gather(PROBLEMS[:1], None), RRSModule()
     by_text = {example.problem: example for example in examples}
-    bench = Bench(scripted(slow).lm, by_text, lambda _: Replay(""), Rules(), None, 0, False, 2, lambda _: None)
+    bench = Bench(scripted(slow).lm, by_text, lambda _: Replay(""), Grading(), None, 0, False, 2, lambda _: None)
     bench.run_all([bench.candidate(module)], examples * 2, 2)
     assert bench.allowed == 1
 

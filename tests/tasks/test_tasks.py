@@ -31,7 +31,7 @@ class Anagram(Task):
     def same(self, one, other):
         return one.lower() == other.lower()
 
-    def verifier(self, example, rules):
+    def verifier(self, example, grading):
         return lambda inputs, prediction: Check(
             sorted(prediction.word.lower()) == sorted(inputs["problem"]), "Letters."
         )

@@ -23,7 +23,7 @@ async def calibrate(runner: Runner, examples: list[dspy.Example], settings: Sett
     places = asyncio.Semaphore(runner.concurrency)
 
     async def thinking(example: dspy.Example) -> float:
-        sample = Sample(example, 0, writer.replay((example.benchmark, example.id, 0)), runner.rules)
+        sample = Sample(example, 0, writer.replay((example.benchmark, example.id, 0)), runner.grading)
         async with places:
             with dspy.context(lm=sampled(runner.lm, example, 0, runner.seed), disable_history=True, trace=None):
                 result = await sample.answer(base, 0)

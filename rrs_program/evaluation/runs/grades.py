@@ -7,7 +7,7 @@ import dspy
 from rrs_program.evaluation.grading import grade, metric
 from rrs_program.evaluation.runs.digests import digest
 from rrs_program.evaluation.runs.records import Result
-from rrs_program.tasks import Grade, MetricError, OwnTask, Rules, Values, task_of
+from rrs_program.tasks import Grade, Grading, MetricError, OwnTask, Values, task_of
 from rrs_program.tasks.values import plain
 from rrs_program.transcript import excerpt
 
@@ -16,19 +16,19 @@ Outputs = tuple[Values | None, Values | None]
 """The final ones and the draft's, with their types."""
 
 
-def grade_answer(example: dspy.Example, answer: str | None, rules: Rules, whole_reply: bool = False) -> Grade:
+def grade_answer(example: dspy.Example, answer: str | None, grading: Grading, whole_reply: bool = False) -> Grade:
     """A user's method may give a whole reply, from which the answer must first be taken."""
     if whole_reply and answer:
-        right = metric(example, dspy.Prediction(answer=answer), tolerance=rules.tolerance, sandbox=rules.sandbox)
+        right = metric(example, dspy.Prediction(answer=answer), tolerance=grading.tolerance, sandbox=grading.sandbox)
         return Grade(right, "correct" if right else "wrong_answer")
-    return grade(example, answer, tolerance=rules.tolerance, sandbox=rules.sandbox)
+    return grade(example, answer, tolerance=grading.tolerance, sandbox=grading.sandbox)
 
 
 class Grader:
     """It remembers its grades: most methods give the same answer, and a metric that is a model might not agree."""
 
-    def __init__(self, example: dspy.Example, rules: Rules):
-        self.example, self.rules, self.task = example, rules, task_of(example)
+    def __init__(self, example: dspy.Example, grading: Grading):
+        self.example, self.grading, self.task = example, grading, task_of(example)
         self._grades: dict[Any, Grade | MetricError] = {}
 
     def mark(self, result: Result, reflects: bool, own: bool, outputs: Outputs | None = None) -> None:
@@ -46,13 +46,13 @@ class Grader:
 
     def _graded(self, answer: str | None, whole_reply: bool) -> Grade:
         if (key := (answer, whole_reply)) not in self._grades:
-            self._grades[key] = grade_answer(self.example, answer, self.rules, whole_reply)
+            self._grades[key] = grade_answer(self.example, answer, self.grading, whole_reply)
         return self._known(key)
 
     def _scored(self, task: OwnTask, values: Values | None) -> Grade:
         if (key := digest(plain(values))) not in self._grades:
             try:
-                self._grades[key] = task.score(self.example, values, self.rules)
+                self._grades[key] = task.score(self.example, values, self.grading)
             except MetricError as error:
                 self._grades[key] = error
         return self._known(key)

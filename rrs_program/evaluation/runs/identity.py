@@ -20,7 +20,7 @@ from rrs_program.migrations.runs import NULL_WHILE_OFF, date_in
 from rrs_program.module import RRSModule
 from rrs_program.settings import Settings
 from rrs_program.strategies import draft_only
-from rrs_program.tasks import MATHEMATICS, OwnTask, Rules, Task
+from rrs_program.tasks import MATHEMATICS, Grading, OwnTask, Task
 from rrs_program.variants import wording_of
 
 ELSEWHERE = "so this would mix two experiments: use another folder"
@@ -48,10 +48,10 @@ def of_drafts(lm: dspy.BaseLM, settings: Settings, seed: int | None) -> dict[str
 
 
 def of_run(
-    lm: dspy.BaseLM, settings: Settings, seed: int | None, rules: Rules, asking: Asking | None = None
+    lm: dspy.BaseLM, settings: Settings, seed: int | None, grading: Grading, asking: Asking | None = None
 ) -> dict[str, Any]:
-    grading = {"tolerance": rules.tolerance, "public_tests": rules.public_tests, "grader": GRADER}
-    return of_drafts(lm, settings, seed) | grading | of_task(asking or Asking())
+    graded = {"tolerance": grading.tolerance, "public_tests": grading.public_tests, "grader": GRADER}
+    return of_drafts(lm, settings, seed) | graded | of_task(asking or Asking())
 
 
 def of_task(asking: Asking) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from rrs_program.evaluation.runs.records import Result
 from rrs_program.evaluation.runs.sample import Sample, sampled
 from rrs_program.evaluation.runs.writer import Writer
 from rrs_program.settings import Settings
-from rrs_program.tasks import Rules
+from rrs_program.tasks import Grading
 
 MOST_CONCURRENT = 256
 _UNKNOWN_CAPACITY = 8
@@ -37,8 +37,8 @@ def default_concurrency(engine: Engine | None, settings: Settings, branches: flo
 
 
 class Runner:
-    def __init__(self, lm: dspy.BaseLM, writer: Writer, rules: Rules, seed: int | None, concurrency: int):
-        self.lm, self.writer, self.rules, self.seed, self.concurrency = lm, writer, rules, seed, concurrency
+    def __init__(self, lm: dspy.BaseLM, writer: Writer, grading: Grading, seed: int | None, concurrency: int):
+        self.lm, self.writer, self.grading, self.seed, self.concurrency = lm, writer, grading, seed, concurrency
         self._failed = self._unreachable = 0
         self.needs_logprobs = False
         """Whether any method does. Then all ask for them, since any may be the first to ask for the shared draft."""
@@ -52,7 +52,7 @@ class Runner:
 
         async def one(item: Work) -> None:
             unit = (item.example.benchmark, item.example.id, item.sample)
-            sample = Sample(item.example, item.sample, self.writer.replay(unit), self.rules)
+            sample = Sample(item.example, item.sample, self.writer.replay(unit), self.grading)
             length = self.writer.run.info.thinking_lengths.get(item.example.benchmark, 0)
             # DSPy's history and trace would hold every transcript in memory.
             lm = sampled(self.lm, item.example, item.sample, self.seed)

@@ -16,7 +16,7 @@ from rrs_program.evaluation.methods.catalogue import Method
 from rrs_program.evaluation.runs.grades import METRIC_ERROR, Grader, Outputs
 from rrs_program.evaluation.runs.records import Result, StepRecord
 from rrs_program.reflection import Reflection
-from rrs_program.tasks import MetricError, OwnTask, Rules, Values, task_of
+from rrs_program.tasks import Grading, MetricError, OwnTask, Values, task_of
 from rrs_program.tasks.values import plain
 from rrs_program.transcript import Step, as_text, total_cost
 from rrs_program.writing.replay import Replay
@@ -37,11 +37,11 @@ def sample_config(program: dspy.Module) -> dict[str, Any]:
 
 
 class Sample:
-    def __init__(self, example: dspy.Example, number: int, replay: Replay, rules: Rules):
-        self.example, self.number, self.replay, self.rules = example, number, replay, rules
+    def __init__(self, example: dspy.Example, number: int, replay: Replay, grading: Grading):
+        self.example, self.number, self.replay, self.grading = example, number, replay, grading
         self.errors: list[Exception] = []
         self._task = task_of(example)
-        self._verifier = self._task.verifier(example, rules)
+        self._verifier = self._task.verifier(example, grading)
         self._outputs: dict[str, Outputs] = {}
 
     async def answer(self, method: Method, thinking_length: int) -> Result:
@@ -113,7 +113,7 @@ class Sample:
 
     async def grade(self, results: list[tuple[Method, Result]]) -> None:
         def work() -> None:
-            grader = Grader(self.example, self.rules)
+            grader = Grader(self.example, self.grading)
             for method, result in results:
                 try:
                     if result.status == "ok":
