@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 from rrs_program.migrations.pickles import find_moved_classes
 
 if TYPE_CHECKING:
+    from rrs_program import rules as rules
     from rrs_program.engines.connect import connect as connect
     from rrs_program.engines.prices import priced as priced
     from rrs_program.errors import RRSError as RRSError
+    from rrs_program.errors import RulesBroken as RulesBroken
     from rrs_program.evaluation.data.problems import load_problems as load_problems
     from rrs_program.evaluation.experiment import evaluate as evaluate
     from rrs_program.evaluation.grading import metric as metric
@@ -44,6 +46,7 @@ _HOMES = {
     "RRSError": "errors",
     "RRSModule": "module",
     "Reflection": "reflection",
+    "RulesBroken": "errors",
     "Search": "search",
     "Step": "transcript",
     "compile_wording": "optimize.compile",
@@ -55,10 +58,12 @@ _HOMES = {
     "priced": "engines.prices",
     "regrade": "evaluation.regrade",
 }
-__all__ = list(_HOMES)
+__all__ = [*_HOMES, "rules"]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "rules":
+        return import_module(f"{__name__}.rules")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,6 +1,7 @@
 """Failures that the user can mend. The command line prints each as one line."""
 
 from importlib.util import find_spec
+from typing import Any
 
 
 class RRSError(Exception):
@@ -13,6 +14,15 @@ class InputError(RRSError, ValueError):
 
 class ContextError(InputError):
     """A prompt that leaves the model no room to reply."""
+
+
+class RulesBroken(RRSError):
+    """A rule that is code is still broken. `best` is the prediction that came closest, and `broken` names the rules."""
+
+    def __init__(self, message: str, best: Any = None, broken: tuple[str, ...] = ()):
+        super().__init__(message)
+        self.best = best
+        self.broken = broken
 
 
 class EngineError(RRSError):

@@ -9,25 +9,32 @@ from typing import Any, Literal
 import dspy
 
 from rrs_program.migrations.modules import patch_dspy_load_state
+from rrs_program.rules.book import Rulebook, Rules
 from rrs_program.sandbox.interpreter import why_unavailable
 from rrs_program.search import Strategy
 from rrs_program.search.phases import Phases
 from rrs_program.search.run import Outcome, run
+from rrs_program.search.verdicts import require_rules
 from rrs_program.settings import Evidence, Settings
 from rrs_program.strategies import auto, shorthand
 from rrs_program.strategies.stages import plan_of
 from rrs_program.tasks import Task, Verifier, task_for_signature
+from rrs_program.tasks.paths import type_at
 from rrs_program.tasks.voting import voted_part
 from rrs_program.writing.call import Call, Same
 from rrs_program.writing.phases import Critique, Draft, Revision
+from rrs_program.writing.pick import Pick
+from rrs_program.writing.probe import Probe
 from rrs_program.writing.program import Program
+from rrs_program.writing.repair import Repair
 from rrs_program.writing.setup import Setup
 from rrs_program.writing.streaming import wait
 from rrs_program.writing.tools import Tool, Toolbox
 
 _FUNCTIONS = ("strategy", "verifier", "same")
+_LATER_PREDICTORS = {"program": Program, "repair": Repair, "probe": Probe, "pick": Pick}
 
-patch_dspy_load_state((Program,))
+patch_dspy_load_state(tuple(_LATER_PREDICTORS.values()))
 
 
 class RRSModule(dspy.Module):
@@ -52,6 +59,11 @@ class RRSModule(dspy.Module):
         placement: `turn`, the default, gives each cue as a user's turn; `inline` continues the model's own reply.
         reopen_thinking: Whether a thinking model thinks again after each cue. By default it does not.
         system: The system message.
+        rules: What the answer must hold to, as a list or by name: functions as `verifier`, those of
+            `rrs_program.rules`, sentences for the model to judge, and `"auto"` for those that it picks from the
+            request. Unless a strategy is given, a broken rule is repaired, and nothing else is.
+        on_fail: If a rule that is code stays broken: `raise` a `RulesBroken`, or return the `best` attempt.
+        keep: Outputs that stay as the draft gave them. Dotted paths reach inside one.
         verifier: `verifier(inputs, prediction)` gives a bool, a score, a `Check`, or a `dspy.Prediction` with `score`
             and `feedback`. An answer that fails never replaces one that passes, and after that the highest score wins.
             The findings go to the critic.
@@ -74,7 +86,8 @@ class RRSModule(dspy.Module):
             none, if its confidence is below `min_confidence`.
         evidence: Steps to take in order, until the answer is settled: `program` (the critic solves the problem in
             Python, in the sandbox), `program-for-data` (the same, unless the draft's answer is prose), `critique` (and
-            revision), `draft` (a fresh one) and `thinking` (a fresh draft with a hybrid model's thinking on).
+            revision), `draft` (a fresh one), `retry` (the same, told what failed) and `thinking` (a fresh draft with a
+            hybrid model's thinking on). `program-first` tries a program before the draft, where that may be enough.
         race: The drafts to write at once. The first that ends well is taken, and the others are aborted.
     """
 
@@ -89,6 +102,9 @@ class RRSModule(dspy.Module):
         signature: str | type[dspy.Signature] = "problem -> answer",
         *,
         strategy: Strategy | None = None,
+        rules: Rules | Rulebook | None = None,
+        on_fail: Literal["raise", "best"] | None = None,
+        keep: str | Sequence[str] | None = None,
         budget: int = 8192,
         shares: tuple[float, float, float] | None = None,
         placement: Literal["inline", "turn"] | None = None,
@@ -138,6 +154,8 @@ class RRSModule(dspy.Module):
             "whole_draft": whole_draft,
             "exit_at": exit_at,
             "race": race,
+            "on_fail": on_fail,
+            "keep": keep,
         }
         given = {name: value for name, value in options.items() if value is not None}
         self.initial = Draft(Settings().updated(**given))
@@ -145,6 +163,10 @@ class RRSModule(dspy.Module):
         self.critique = Critique()
         self.revise = Revision()
         self.program = Program()
+        self.repair = Repair()
+        self.probe = Probe()
+        self.pick = Pick()
+        self.rules = rules
         self.strategy = strategy
         self.verifier = verifier
         self.same = same
@@ -168,17 +190,23 @@ class RRSModule(dspy.Module):
         module = cls(signature, **options)
         module.critique.lm = critic_lm
         given = module.settings.model_dump(include=options.keys() & Settings.model_fields.keys())
+        if "rules" in options:
+            given["rules"] = module.rules
         return module.made_auto(**given)
 
     def made_auto(self, verified: bool = False, **options: Any) -> "RRSModule":
         """A copy with the same wording and the strategy of `auto`. `verified` promises a verifier that is set later."""
         auto.refuse_strategy(options)
+        has_rules: bool | None = bool(self.rules.rules) or None
+        if "rules" in options:
+            has_rules = bool(Rulebook.of(options["rules"]))
         chosen = auto.choose(
             self.task,
             self.settings,
             has_verifier=verified or bool(self.verifier),
             has_same=bool(self.same),
             critic_has_help=bool(self.tools or self.critique.lm),
+            has_rules=has_rules,
         )
         return self.with_options(**chosen | options)
 
@@ -198,32 +226,38 @@ class RRSModule(dspy.Module):
     @property
     def chosen_strategy(self) -> Strategy:
         """The one that was given, or else the one that the keywords stand for."""
-        return self.strategy or shorthand.strategy_for(self.settings, bool(self.verifier))
+        return self.strategy or shorthand.strategy_for(self.settings, bool(self.verifier), bool(self.rules))
 
     @property
     def outline(self) -> shorthand.Outline:
-        return shorthand.outline_for(self.settings, self.strategy)
+        return shorthand.outline_for(self.settings, self.strategy, bool(self.rules))
 
     async def aforward(self, **inputs: Any) -> dspy.Prediction:
         self.initial.setup.require(self._functions)
-        call = Call(self.task, self.settings, inputs, self.verifier, self.same, self.tools)
+        call = Call(self.task, self.settings, inputs, self.verifier, self.same, self.tools, self.rules)
         outcome = await self.follow(self.chosen_strategy, call)
+        require_rules(outcome.winner, outcome.prediction)
         return outcome.prediction
 
     async def follow(self, strategy: Strategy, call: Call) -> Outcome:
         call.needs_logprobs = self.needs_logprobs
-        return await run(strategy, call, Phases(self.initial, self.critique, self.revise, self.program))
+        phases = Phases(self.initial, self.critique, self.revise, self.program, self.repair, self.probe, self.pick)
+        return await run(strategy, call, phases)
 
     @property
     def needs_logprobs(self) -> bool:
         return self.outline.weighs_confidence or self.settings.exit_at is not None
 
     def named_parameters(self) -> list[tuple[str, Any]]:
-        """Without `program` if the strategy writes none, so that no optimiser spends its trials on it."""
-        parameters = super().named_parameters()
-        if self.outline.programs:
-            return parameters
-        return [(name, parameter) for name, parameter in parameters if parameter is not self.program]
+        """Without the later predictors that it has no use for, so that no optimiser spends its trials on them."""
+        outline = self.outline
+        is_used = {
+            "program": outline.programs,
+            "repair": outline.repairs,
+            "probe": self.rules.has_sentences,
+            "pick": self.rules.picks,
+        }
+        return [(name, parameter) for name, parameter in super().named_parameters() if is_used.get(name, True)]
 
     def forward(self, **inputs: Any) -> dspy.Prediction:
         return wait(self.aforward(**inputs))
@@ -241,6 +275,14 @@ class RRSModule(dspy.Module):
         self.initial.setup = replace(self.initial.setup, task=task_for_signature(signature))
 
     @property
+    def rules(self) -> Rulebook:
+        return self.initial.setup.book
+
+    @rules.setter
+    def rules(self, rules: Rules | Rulebook | None) -> None:
+        self.initial.setup = replace(self.initial.setup, book=Rulebook.of(rules))
+
+    @property
     def settings(self) -> Settings:
         return self.initial.settings
 
@@ -254,6 +296,7 @@ class RRSModule(dspy.Module):
             options = shorthand.DEFAULTS | options
         for name in _FUNCTIONS:
             setattr(module, name, options.pop(name, getattr(self, name)))
+        module.rules = options.pop("rules", self.rules)
         if "tools" in options:
             tools = options.pop("tools")
             module.tools = Toolbox(tools) if tools else None
@@ -275,14 +318,15 @@ class RRSModule(dspy.Module):
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
-        if name in (*_FUNCTIONS, "tools") and "initial" in vars(self):
+        if name in (*_FUNCTIONS, "tools", "rules") and "initial" in vars(self):
             self.initial.setup = replace(self.initial.setup, given=self._functions)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle may be from before `program`, or from when the task was kept here."""
+        """A pickle may be from before a predictor, or from when the task was kept here."""
         super().__setstate__(state)
-        if "program" not in state:
-            self.program = Program()
+        for name, kind in _LATER_PREDICTORS.items():
+            if name not in state:
+                setattr(self, name, kind())
         task = self.__dict__.pop("task", None)
         if type(task) is Task:  # One class once served every task.
             task = task_for_signature(task.signature)
@@ -294,14 +338,17 @@ class RRSModule(dspy.Module):
         names = [name for name in _FUNCTIONS if getattr(self, name)]
         if self.tools:
             names += [f"tools:{name}" for name in self.tools.functions]
-        return frozenset(names)
+        return frozenset(names + [f"rules:{name}" for name in self.rules.functions])
 
     def _check_options(self) -> None:
         """Refuse what contradicts itself, and warn of idle tools and of outputs that will not agree."""
         if self.strategy is not None:
             shorthand.require_alone(self.strategy, self.settings)
+        self.rules.require_fit(self.task)
+        for path in self.settings.keep:
+            type_at(self.task.outputs, path)
         if self.tools and not self.strategy and not self.outline.reflects:
-            warnings.warn("Only a critique calls tools, and `evidence` has none.", stacklevel=4)
+            warnings.warn("Only a critique calls tools, and this strategy has none.", stacklevel=4)
         voted = voted_part(self.task, self.settings.vote_on)
         if self.outline.votes and voted.has_free_text and not (self.same or self.verifier):
             options = "`same=` or `verifier=`"

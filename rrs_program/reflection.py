@@ -1,7 +1,7 @@
 """The record of one cycle, returned beside the answer."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 from typing import Any
 
@@ -17,7 +17,10 @@ class Branch:
     round: int
     fork: int
     kind: str
-    """`revision`; `critique`, if it found nothing or no revision was made; `draft`, for a fresh one; or `program`."""
+    """`revision`; `critique`, if it found nothing or no revision was made; `draft`, for a fresh one; or `program`.
+
+    With rules, also `rewind`, `edit` and `repair`.
+    """
     answer: Any = None
     critique: str = ""
     sound: bool | None = None
@@ -25,6 +28,20 @@ class Branch:
     passed: bool | None = None
     """The verifier's result."""
     error: str | None = None
+
+
+@dataclass(frozen=True)
+class RuleResult:
+    """What one rule says of an answer."""
+
+    passed: bool | None
+    """None if it was not checked: the model gave no verdict, or the draft was halted at another rule."""
+    feedback: str = ""
+    score: float | None = None
+    """A function's own; for a sentence, the probability that it holds."""
+
+    def __bool__(self) -> bool:
+        return bool(self.passed)
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,7 +66,7 @@ class Reflection:
     """
     draft_cut_off: bool
     passed: bool | None = None
-    """The verifier's result for the final answer."""
+    """Whether the final answer passed the verifier and all rules. None if there are none."""
     answered: bool = True
     """Whether any phase gave a readable answer. That tells an optional output's null from no answer."""
     draft_answered: bool = True
@@ -57,6 +74,14 @@ class Reflection:
     """An estimate of the chance that the final answer is right. If None, `notes` says why."""
     initial_confidence: float | None = None
     """The same for A0, before any reflection."""
+    checks: dict[str, RuleResult] = field(default_factory=dict, hash=False)
+    """By the rule's name, for the final answer. A verifier is one, and so is a validation that fails."""
+    initial_checks: dict[str, RuleResult] = field(default_factory=dict, hash=False)
+    """The same for A0."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle may be from before there were rules."""
+        vars(self).update({"checks": {}, "initial_checks": {}} | state)
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -84,6 +109,18 @@ class Reflection:
         """In US dollars, over all branches. None if the cost of any step is unknown."""
         return total_cost(step.cost for step in self.steps)
 
+    @property
+    def checks_in_words(self) -> list[str]:
+        """A line for each rule."""
+        words = {True: "held", False: "broken", None: "not checked"}
+        lines = []
+        for name, final in self.checks.items():
+            draft = self.initial_checks[name]
+            line = f"{name}: {words[draft.passed]} in the draft, {words[final.passed]} in the final answer."
+            failed = final if final.passed is False else draft
+            lines.append(f"{line} {failed.feedback}".strip() if failed.passed is False else line)
+        return lines
+
     def toDict(self) -> dict[str, Any]:
         """As JSON's types. DSPy's `Prediction.toDict` looks for this name."""
         fields = {name.lstrip("_"): value for name, value in vars(self).items()}
@@ -106,7 +143,7 @@ class Reflection:
             f'<div style="opacity:.6">{block(step.cue)}</div>{block(step.text)}</details>'
             for step in self.steps
         )
-        notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
+        notes = "".join(f"<li>{escape(note)}</li>" for note in (*self.checks_in_words, *self.notes))
         cost = "cost unknown" if self.cost is None else f"${self.cost:.6f}"
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><b>Initial answer</b>{block(self.initial_answer)}'

@@ -14,7 +14,7 @@ FOCUSES = {
     "constraints": "Look above all for a condition of the problem that was misread or not used.",
     "omissions": "Look above all for a case or a step that was left out.",
 }
-Evidence = Literal["program", "program-for-data", "critique", "draft", "thinking"]
+Evidence = Literal["program-first", "program", "program-for-data", "critique", "retry", "draft", "thinking"]
 _Share = Annotated[float, Field(gt=0)]
 
 
@@ -45,6 +45,8 @@ class Settings(BaseModel):
     whole_draft: bool = False
     exit_at: float | None = Field(default=None, gt=0, le=1)
     race: int = Field(default=1, ge=1, le=256)
+    on_fail: Literal["raise", "best"] = "raise"
+    keep: tuple[str, ...] = ()
 
     @field_validator("shares")
     @classmethod
@@ -60,7 +62,7 @@ class Settings(BaseModel):
             return (focus,)
         return focus or ()
 
-    @field_validator("vote_on", "evidence", mode="before")
+    @field_validator("vote_on", "evidence", "keep", mode="before")
     @classmethod
     def _one_or_several(cls, names: Any) -> Any:
         if names is None:
@@ -92,6 +94,8 @@ class Settings(BaseModel):
             raise ValueError("adaptive needs the full cycle")
         if self.evidence and (self.adaptive or self.forks > 1 or self.rounds > 1):
             raise ValueError("evidence, which auto also sets, takes no forks, rounds or adaptive: it goes step by step")
+        if "program-first" in self.evidence[1:]:
+            raise ValueError("program-first comes before the draft, so it can only be the first step of evidence")
         if self.race > 1 and self.adaptive:
             raise ValueError("race and adaptive both start further drafts: choose one")
         return self

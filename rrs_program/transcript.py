@@ -11,7 +11,17 @@ THINK, END_THINK = "<think>", "</think>"
 # Placed inside a control token that is only quoted, so that no tokenizer reads it as one. It is invisible, and
 # engines that take token ids drop it and cut the text there instead.
 BREAK = "\u2060\u2060"
-_TITLES = {"initial": "Draft", "critique": "Critique", "revise": "Revision", "program": "Program", "call": "Other call"}
+_TITLES = {
+    "initial": "Draft",
+    "critique": "Critique",
+    "revise": "Revision",
+    "program": "Program",
+    "rewind": "Rewind",
+    "repair": "Repair",
+    "probe": "Probe",
+    "pick": "Choice of rules",
+    "call": "Other call",
+}
 
 
 @dataclass(frozen=True)
@@ -51,7 +61,10 @@ class Step:
     """One request to the model."""
 
     phase: str
-    """`initial`, `critique`, `revise` or `program`; in a run, also `call`, for a user's other predictors."""
+    """`initial`, `critique`, `revise`, `program`, `rewind`, `repair`, `probe` or `pick`.
+
+    In a run, also `call`, for a user's other predictors.
+    """
     cue: str
     """The text that RRS added to the transcript for this request."""
     text: str
@@ -61,7 +74,7 @@ class Step:
     """The prompt tokens that the engine found cached, by its own count; None if it gives no count."""
     completion_tokens: int
     finish_reason: str
-    """`stop`, `length`, `loop` (stopped for repeating itself) or `aborted` (no longer needed)."""
+    """`stop`, `length`, `loop` (it repeated itself), `halted` (at a broken rule) or `aborted` (not needed)."""
     forced: bool = False
     """Whether this is the short request that forces an answer out of the step before."""
     fork: int = 0

@@ -40,6 +40,9 @@ class Variant(BaseModel):
     critique: _Predictor
     revise: _Predictor
     program: _Predictor | None = None
+    repair: _Predictor | None = None
+    probe: _Predictor | None = None
+    pick: _Predictor | None = None
 
 
 def parse_variant(source: str | Path, text: str) -> Variant:

@@ -17,9 +17,9 @@ from rrs_program.writing.generation import Generation
 
 Send = Callable[[int, dict[str, str]], None]
 """Takes a choice's index, and a delta."""
-_UPSTREAM = re.compile(r"(?s)(?<=\d failed):.*|(?<=refused it) .*")
+_UPSTREAM = re.compile(r"(?s)(?<=\d failed):.*|(?<=probe failed):.*|(?<=refused it) .*")
 """What a note quotes from the model's server."""
-_PHASES = {"draft": "initial", "revision": "revise"}
+_PHASES = {"draft": "initial", "revision": "revise", "rewind": "rewind", "repair": "repair"}
 
 
 class Choice:
@@ -31,7 +31,7 @@ class Choice:
         self._send = send
         self._settings = module.settings_for(request.system, request.limit)
         self._strategy = module.strategy_within(request.limit)
-        self._is_final = self._strategy is draft_only and not isinstance(task.format, Json)
+        self._is_final = self._strategy is draft_only and not isinstance(task.format, Json) and not module.rules
         """Whether nothing can replace the draft's reply, which may then be sent as it is written."""
         self.content = ""
         self._reasoning: list[str] = []
@@ -73,7 +73,10 @@ class Choice:
     def record(self) -> dict[str, Any]:
         names = ("initial_answer", "answer", "changed", "confidence", "stopped")
         notes = [_UPSTREAM.sub("", note) for note in self.reflection.notes]
-        return {name: getattr(self.reflection, name) for name in names} | {"notes": notes}
+        record = {name: getattr(self.reflection, name) for name in names} | {"notes": notes}
+        if self.reflection.checks:  # A function's feedback is for the model, and may hold what a client should not see.
+            record["checks"] = {name: check.passed for name, check in self.reflection.checks.items()}
+        return record
 
     def _watch(self, generation: Generation, text: str) -> None:
         if self._is_final:

@@ -8,7 +8,7 @@ from typing import Any
 
 from dspy.utils import exceptions
 
-from rrs_program.errors import ContextError, InputError
+from rrs_program.errors import ContextError, InputError, RulesBroken
 
 logger = logging.getLogger(__name__)
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
@@ -31,6 +31,8 @@ def failure_of(error: Exception) -> Failure:
     """The client is told its own mistakes. The details of any other go to the log."""
     if isinstance(error, Failure):
         return error
+    if isinstance(error, RulesBroken):
+        return Failure(502, f"The model wrote no reply that holds to: {', '.join(error.broken)}.", "rules_broken")
     if isinstance(error, ContextError | exceptions.ContextWindowExceededError):
         return Failure(400, without_secrets(str(error)), "context_length_exceeded", "messages")
     refused = isinstance(error, exceptions.LMInvalidRequestError | exceptions.LMUnsupportedFeatureError)

@@ -35,8 +35,10 @@ def offered_models(
         return module
 
     shared = {name: options[name] for name in _SHARED if name in options}
-    offered = {
-        "rrs": ChatModule(made(variants[0] if variants else None, options, auto)),
+    rules = options.get("rules")
+    others = {name: value for name, value in options.items() if name != "rules"}
+    offered = {  # With rules, `auto` is their repair, which is the default.
+        "rrs": ChatModule(made(variants[0] if variants else None, others, auto and not rules), rules),
         "rrs-cycle": ChatModule(made(None, shared)),
         "rrs-auto": ChatModule(made(None, shared, auto=True)),
         "rrs-none": ChatModule(made(None, shared | {"strategy": draft_only})),

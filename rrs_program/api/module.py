@@ -9,8 +9,10 @@ from rrs_program import background
 from rrs_program.api.strategy import for_chat
 from rrs_program.api.task import Chat, Json
 from rrs_program.module import RRSModule
+from rrs_program.rules.book import Rules
 from rrs_program.search import Join, Strategy
 from rrs_program.search.run import Outcome
+from rrs_program.search.verdicts import require_rules
 from rrs_program.settings import Settings
 from rrs_program.signatures import BriefCorrection, InitialReasoning, wording
 from rrs_program.strategies import draft_only
@@ -93,7 +95,7 @@ class Asked:
 
 
 class ChatModule(RRSModule):
-    def __init__(self, like: RRSModule):
+    def __init__(self, like: RRSModule, rules: Rules | None = None):
         super().__init__()
         # A client counts on all its tokens for a long reply.
         self.initial = ChatDraft(like.settings.updated(whole_draft=True, exit_at=None))
@@ -102,6 +104,11 @@ class ChatModule(RRSModule):
         self.critique.lm = like.critique.lm
         self.revise = ChatRevision()
         self.program = like.program
+        self.repair = like.repair
+        self.probe = like.probe
+        self.pick = like.pick
+        self.rules = rules
+        self.rules.require_fit(CHAT)
         self.tools = like.tools
         self.strategy = like.strategy
 
@@ -120,6 +127,8 @@ class ChatModule(RRSModule):
 
     @property
     def chosen_strategy(self) -> Strategy:
+        if self.rules:
+            return super().chosen_strategy
         return self.strategy or for_chat(self.settings)
 
     def strategy_within(self, limit: int | None) -> Strategy:
@@ -139,10 +148,11 @@ class ChatModule(RRSModule):
 
     async def aforward(self, **inputs: Any) -> dspy.Prediction:
         asked: Asked = inputs.pop("asked")
-        call = Call(asked.task, asked.settings, inputs, tools=self.tools)
+        call = Call(asked.task, asked.settings, inputs, tools=self.tools, book=self.rules)
         call.watch = asked.watch
         call.live = asked.live
         outcome = await self.follow(asked.strategy, call)
+        require_rules(outcome.winner, outcome.prediction)
         author = await _choose_reply(outcome)
         values = author.values or {"reply": "", "cut_off": outcome.candidates[0].cut_off}
         return outcome.prediction.copy(
@@ -156,6 +166,8 @@ async def _choose_reply(outcome: Outcome) -> Candidate:
     """Whose words give the winning answer to the client."""
     draft = outcome.candidates[0]
     winner = outcome.winner
+    if winner.call.rules and winner.phase != "program":  # They are about the words.
+        return winner
     has_nothing_to_add = not draft.cut_off or winner.phase == "critique"
     if not outcome.prediction.reflection.changed and has_nothing_to_add and draft.phase != "program":
         return draft  # A revision that agrees tends to say little more than that.

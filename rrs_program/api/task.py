@@ -9,6 +9,7 @@ from typing import Any
 
 import dspy
 from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+from pydantic.fields import FieldInfo
 from pydantic_core import SchemaError as PatternError
 from pydantic_core import SchemaValidator, core_schema, from_json
 from referencing import Registry
@@ -19,11 +20,13 @@ from rrs_program.answers.maths.equivalence import equivalent
 from rrs_program.api.failures import Failure
 from rrs_program.engines.constraint import Constraint
 from rrs_program.tasks import Format, Task, Values
+from rrs_program.tasks.formats import Span
 from rrs_program.transcript import BREAK, evolve, excerpt
 
 LONGEST_SCHEMA = 65_536
 _REPLY = 8192  # The most tokens for a forced one.
 _MOST_REFERENCES = 5000
+_WHOLE_REPLY = dspy.Signature("message -> reply")
 _followed: ContextVar[Iterator[int]] = ContextVar("rrs_references")
 
 
@@ -40,6 +43,9 @@ class Prose(Format):
             return None
         answer = extract_answer(reply, cut_off=cut_off)
         return {"answer": Concluded(answer) if answer else reply, "reply": reply, "cut_off": cut_off}
+
+    def span(self, reply: str, name: str) -> Span | None:
+        return Span(0, len(reply), is_closed=False)
 
     def write(self, values: Values) -> str:
         return f"The answer is $\\boxed{{{values['answer']}}}$."
@@ -99,6 +105,16 @@ class Chat(Task):
 
     def choose_format(self) -> Format:
         return Prose()
+
+    @property
+    def answer_fields(self) -> dict[str, FieldInfo]:
+        return _WHOLE_REPLY.output_fields
+
+    def shown(self, values: Values) -> str:
+        return str(values["reply"])
+
+    def revalidated(self, values: Values) -> Values | None:
+        return self.format.read(values["reply"], values.get("cut_off", False))
 
     def asking_for(self, schema: dict[str, Any] | None) -> "Chat":
         return self if schema is None else evolve(self, format=Json(schema))

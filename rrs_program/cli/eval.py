@@ -17,10 +17,10 @@ from rrs_program.cli.task_options import TaskFlags, instance, require_signature
 from rrs_program.cli.terminal import if_stopped
 from rrs_program.errors import InputError, RRSError, require
 
-_CONFIG_NAMES = {"variant": "variants", "template_arg": "template_args", "json": "as_json"}
+_CONFIG_NAMES = {"variant": "variants", "rule": "rules", "template_arg": "template_args", "json": "as_json"}
 _METHODS = (
     "Any of base, base-forced, cod, chain-of-draft, s1, alpha1, critique-only, direct-revision, rrs, rrs-adaptive, "
-    "rrs-auto, vote and resample."
+    "rrs-auto, vote, resample and program."
 )
 
 
@@ -41,7 +41,7 @@ def _read_config(context: Context, path: Path | None) -> None:
             raise InputError(f"{path}: there is no option {key!r}")
         if name == "template_args" and isinstance(value, dict):
             value = [f"{variable}={json.dumps(given, default=str)}" for variable, given in value.items()]
-        if name in ("sources", "variants", "template_args"):
+        if name in ("sources", "variants", "rules", "template_args"):
             defaults[name] = value if isinstance(value, list) else [value]
         else:
             defaults[name] = ",".join(map(str, value)) if isinstance(value, list) else value

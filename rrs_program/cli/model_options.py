@@ -115,6 +115,14 @@ class CycleFlags:
     strategy: Annotated[
         str | None, Option("--strategy", metavar="FILE:NAME", help="Your own: an async function of a Search.")
     ] = None
+    rules: Annotated[
+        list[str] | None,
+        Option("--rule", metavar="RULE", help="As max_words(80), FILE:NAME, a sentence, or auto. May be repeated."),
+    ] = None
+    on_fail: Annotated[
+        str | None, Option(metavar="WHAT", help="If a rule stays broken: raise (the default), or give the best.")
+    ] = None
+    keep: Annotated[str | None, Option(metavar="A,B", help="Outputs that no repair may change.")] = None
     system: Annotated[str | None, Option(metavar="TEXT", help="The system message.")] = None
     budget: Annotated[int | None, Option(metavar="N", help="The tokens that one path may generate. Default: 8192.")] = (
         None
@@ -133,7 +141,7 @@ class CycleFlags:
         None
     )
     evidence: Annotated[
-        str | None, Option(metavar="A,B", help="Steps until the answer is settled: program, critique, draft, thinking.")
+        str | None, Option(metavar="A,B", help="Steps until the answer is settled, as program,critique,retry.")
     ] = None
     tools: Annotated[str | None, Option(metavar="A,B", help="For the critic: python, or FILE:NAME.")] = None
     whole_draft: Annotated[bool | None, Option(help="Whether a draft may take it all. Default: unless --shares.")] = (
@@ -146,6 +154,7 @@ class CycleFlags:
 
     def options(self) -> dict[str, Any]:
         """The options of `RRSModule` that were given. Those left out come from the variant, or are the defaults."""
+        from rrs_program.cli.rule_options import read_rules
         from rrs_program.cli.task_options import named
         from rrs_program.settings import FOCUSES, Settings
 
@@ -158,6 +167,9 @@ class CycleFlags:
                 raise InputError(f"there is no focus {unknown.pop()!r}: choose from {', '.join(FOCUSES)}")
         if "evidence" in options:
             options["evidence"] = listed(options["evidence"].lower())
+        if "keep" in options:
+            options["keep"] = listed(options["keep"])
+        rules = options.pop("rules", None)
         tools = listed(options.pop("tools", ""))
         strategy = options.pop("strategy", None)
         Settings().updated(**{"budget": 16} | options)  # Refuse a bad value before a model is loaded.
@@ -166,6 +178,8 @@ class CycleFlags:
                 raise InputError(f"there is no tool {tool!r}: give python, or a function as FILE:NAME")
         if tools:
             options["tools"] = [tool if tool == "python" else named(tool, "--tools") for tool in tools]
+        if rules:
+            options["rules"] = read_rules(rules)
         if strategy:
             options["strategy"] = named(strategy, "--strategy")
         return options

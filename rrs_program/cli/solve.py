@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from rrs_program.cli import task_options
 from rrs_program.cli.model_options import AsJson, ModelFlags, StrategyFlags, Variant
 from rrs_program.cli.terminal import out, plain
-from rrs_program.errors import InputError
+from rrs_program.errors import InputError, RulesBroken
 from rrs_program.transcript import as_text, title
 
 if TYPE_CHECKING:
@@ -28,6 +29,10 @@ def solve(
     auto: Annotated[bool, Option("--auto", help="Take the strategy that measured best, and say which.")] = False,
     variant: Variant = None,
     code: Annotated[bool, Option("--code", help="Ask for a Python program, not a boxed answer.")] = False,
+    signature: Annotated[
+        str | None,
+        Option(metavar="TEXT", help='With one input, as "request -> poem". With --rule: "problem -> response".'),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Draft, criticise and revise one problem."""
@@ -44,9 +49,11 @@ def solve(
 
     from rrs_program import background
     from rrs_program.integrations.loading import load_variant
-    from rrs_program.tasks import CODE, MATHEMATICS
 
-    module = load_variant(variant, (CODE if code else MATHEMATICS).signature, **cycle)
+    module = load_variant(variant, _signature(signature, code, "rules" in cycle), **cycle)
+    name, *others = module.task.inputs
+    if others:
+        raise InputError("rrs solve has one PROBLEM, so its signature can have only one input")
     lms = models.connect()
     if "critic_lm" in lms:
         module.critique.lm = lms["critic_lm"]
@@ -54,12 +61,30 @@ def solve(
         module = module.made_auto(**cycle)
         if not as_json:
             out.out(module.plan, style="dim")
+    broken = None
     with dspy.context(lm=lms["lm"], send_stream=None if as_json else _Screen()):
-        reflection = background.run(module.acall(problem=problem)).reflection
+        try:
+            reflection = background.run(module.acall(**{name: problem})).reflection
+        except RulesBroken as error:
+            broken, reflection = error, error.best.reflection
     if as_json:
         print(json.dumps(reflection.toDict() | ({"plan": module.plan} if auto else {})))
     else:
         _summarise(reflection)
+    if broken:
+        raise broken
+
+
+def _signature(given: str | None, code: bool, has_rules: bool) -> Any:
+    from rrs_program.tasks import CODE, MATHEMATICS
+
+    if given and code:
+        raise InputError("--code stands for a signature: give either it or --signature")
+    if given:
+        return task_options.signature(given)
+    if code:
+        return CODE.signature
+    return "problem -> response" if has_rules else MATHEMATICS.signature
 
 
 class _Screen:
@@ -76,7 +101,9 @@ class _Screen:
             if self.at:
                 out.print()
             out.rule(title(chunk["phase"], round=chunk["round"]), align="left")
-        if at != self.at and (self.at or chunk["step"]):
+        if chunk["findings"] and at[:3] != self.at[:3]:
+            out.out(plain("\n".join(chunk["findings"])), end="", style="dim")
+        elif at != self.at and (self.at or chunk["step"]):
             out.out(plain(chunk["cue"] if chunk["step"] else chunk["cue"].lstrip()), end="", style="dim")
         self.at = at
         delta = chunk["choices"][0]["delta"]
@@ -97,7 +124,8 @@ def _summarise(reflection: "Reflection") -> None:
             out.out(plain(branch.critique))
     out.rule("Result", align="left")
     lines = [f"Note: {note}." for note in reflection.notes if note != UNKNOWN]
-    if len(reflection.branches) > 1:
+    lines += [f"Rule {line}" for line in reflection.checks_in_words]
+    if len(reflection.branches) > 1 and not reflection.checks:
         for branch in reflection.branches:
             said = "failed" if branch.error else shown(branch.answer)
             lines.append(f"Round {branch.round + 1}, fork {branch.fork + 1} ({branch.kind}): {said}")

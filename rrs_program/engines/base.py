@@ -44,6 +44,8 @@ class Job:
     constraint: Constraint | None = None
     """Only one that the engine `honours`."""
     logprobs: bool = False
+    barred: tuple[int, ...] = ()
+    """Tokens that may not be drawn, for an engine whose `bars_tokens` is true."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Completion:
     completion_tokens: int = 0
     """Counts the end token too."""
     finish_reason: str | None = None
-    """`stop`, `length` or `loop`; None while more is to come."""
+    """`stop`, `length`, `loop` or `halted`; None while more is to come."""
     stopped_on: str = ""
     """The stop string that ended it, if `ids` holds it."""
     logprobs: Logprobs = ()
@@ -98,6 +100,8 @@ class Engine(ABC):
     """What that would be if none had been asked for."""
     reports_stops = True
     """Whether a completion says which stop string ended it."""
+    bars_tokens = False
+    """Whether a job may name tokens that are not to be drawn."""
     repeats_logprobs = False
     """Whether each event of a stream holds all the log-probabilities so far, which costs the square of the length."""
 

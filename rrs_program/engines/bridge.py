@@ -18,7 +18,8 @@ from rrs_program.engines import refusals, registry
 from rrs_program.engines.base import ChatEngine, Completion, Engine, Job, rounded
 from rrs_program.engines.constraint import Constraint
 from rrs_program.engines.repetition import is_looping
-from rrs_program.engines.templates.template import TEMPLATE_ARGS, Turn
+from rrs_program.engines.steering import HALTED, HALTS
+from rrs_program.engines.templates.template import TEMPLATE_ARGS, Template, Turn, unpack
 from rrs_program.transcript import split_thought
 
 EXTENSION = "rrs_transcript"
@@ -28,7 +29,7 @@ PROGRESS: ContextVar[list[Completion] | None] = ContextVar("rrs_progress", defau
 WATCH: ContextVar[Callable[[str], None] | None] = ContextVar("rrs_watch", default=None)
 """Is told all the text so far, every few tokens. It costs far less than DSPy's stream."""
 
-_CHAT_TOKENS, _WATCHED_TOKENS = 32768, 16
+_CHAT_TOKENS, _WATCHED_TOKENS, _CHECKED_TOKENS = 32768, 16, 8
 _Emit = Callable[[Any], None]
 
 
@@ -83,8 +84,10 @@ class _Bridge:
             raise lm15.UnsupportedFeatureError(f"{TEMPLATE_ARGS} cannot be set here: use connect(template_args=...)")
         make = partial(_job, engine, request, transcript, extensions, emit is not None)
         job = make() if transcript else await background.in_thread(make)  # A chat is yet to be tokenised.
-        if (watch := WATCH.get()) and not emit:
-            job = replace(job, live=True, interval=_WATCHED_TOKENS)
+        watch = WATCH.get()
+        halts = HALTS.get() if transcript else None
+        if (watch or halts) and not emit:
+            job = replace(job, live=True, interval=_CHECKED_TOKENS if halts else _WATCHED_TOKENS)
         # A phase reads the raw text. Other predictors must not find a draft answer in the thinking.
         opens, dialect = engine.template.opens_thought, engine.template.dialect
         deltas = _Deltas(emit)
@@ -101,6 +104,9 @@ class _Bridge:
                     deltas.show(*(("", text) if transcript else _separate(text, opens, finished=False)))
                     if watch:
                         watch(text)
+                    if halts and halts(text):
+                        completion = _halted(completion, engine.template)
+                        break
         finished, text = completion.finish_reason == "stop", dialect.from_model(completion.text)
         thought, reply = ("", text) if transcript else _separate(text, opens, finished)
         deltas.show(thought, reply)
@@ -172,6 +178,12 @@ def engine_of(lm: Any) -> Engine | None:
     return lm.engine.engine if isinstance(lm.engine, SyncBridge) else None
 
 
+def _halted(completion: Completion, template: Template) -> Completion:
+    """A stream's text may lag behind its tokens."""
+    text = template.decode(unpack(completion.ids)) if completion.ids else completion.text
+    return replace(completion, text=text, finish_reason=HALTED)
+
+
 def _job(engine: Engine, request: lm15.Request, transcript: Any, extra: dict[str, Any], live: bool) -> Job:
     assert engine.template is not None
     config = request.config
@@ -208,6 +220,7 @@ def _job(engine: Engine, request: lm15.Request, transcript: Any, extra: dict[str
         live=live,
         constraint=constraint,
         logprobs=bool(transcript) and config.logprobs is not None,
+        barred=tuple(unpack(b64decode(transcript.get("barred", "")))) if transcript else (),
     )
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from base64 import b64encode
 from dataclasses import replace
 from functools import partial
 from hashlib import blake2b
@@ -22,7 +23,8 @@ from rrs_program.engines.prompts.raw import RawPrompt
 from rrs_program.engines.prompts.turns import Prompt
 from rrs_program.engines.servers.http import TOO_LONG
 from rrs_program.engines.servers.providers import THINKING, Provider, provider_of
-from rrs_program.engines.templates.template import TEMPLATE_ARGS, Turn
+from rrs_program.engines.steering import Steering, tokens_that_begin, tokens_that_hold
+from rrs_program.engines.templates.template import TEMPLATE_ARGS, Turn, pack, unpack
 from rrs_program.errors import InputError
 from rrs_program.transcript import Message, Transcript
 
@@ -158,6 +160,26 @@ class Client:
         """Whether a request may carry this constraint."""
         return bool(constraint and self.engine and self.engine.honours(constraint))
 
+    def tokens_that_hold(self, barred: re.Pattern[str]) -> frozenset[int]:
+        """Empty if the engine can bar none. It may block."""
+        return tokens_that_hold(self._template, barred) if self._bars_tokens else frozenset()
+
+    def tokens_that_begin(self, word: str) -> frozenset[int]:
+        """As `tokens_that_hold`."""
+        return tokens_that_begin(self._template, word) if self._bars_tokens else frozenset()
+
+    def tokens_of(self, text: str) -> frozenset[int]:
+        return frozenset(unpack(self._template.encode(text))) if self._template else frozenset()
+
+    @property
+    def _bars_tokens(self) -> bool:
+        return bool(self.engine and self._template and self.engine.bars_tokens)
+
+    @property
+    def can_prefill(self) -> bool:
+        """As its prompts say, for those who have none yet."""
+        return bool(self._template)
+
     def fits(self, system: str, user: str, tokens: int) -> bool:
         """Whether these two messages take at most so many tokens."""
         if not self._template:
@@ -189,6 +211,7 @@ class Client:
         tokens: int,
         stop: tuple[str, ...],
         constraint: Constraint | None = None,
+        steering: Steering | None = None,
     ) -> str:
         """Identifies a request. Run folders store replies under it, so it must never change."""
         head: tuple[Any, ...]
@@ -197,6 +220,7 @@ class Client:
         others, usual = other_options(self.options), other_options(getattr(dspy.settings.lm, "kwargs", {}))
         head += (others,) * (others != usual)
         head += (constraint.pattern, constraint.schema, *constraint.slots) if constraint else ()
+        head += (steering.barred, steering.reason) if steering else ()
         return blake2b(repr(head).encode() + prompt.content(), digest_size=12).hexdigest()
 
     async def complete(
@@ -209,11 +233,13 @@ class Client:
         *,
         needs_logprobs: bool = False,
         greedy: bool = False,
+        steering: Steering | None = None,
     ) -> Completion:
         """Log-probabilities come unasked where they cost little: not from a chat, nor in a cumulative stream."""
-        send = partial(self._complete, prompt, position, tokens, stop, constraint)
+        send = partial(self._complete, prompt, position, tokens, stop, constraint, steering)
         options: dict[str, Any] = {"temperature": 0.0} if greedy else {}
-        cheap = self.engine and self._template and not (self.engine.repeats_logprobs and dspy.settings.send_stream)
+        is_streamed = dspy.settings.send_stream or (steering and steering.halts)
+        cheap = self.engine and self._template and not (self.engine.repeats_logprobs and is_streamed)
         wanted = cheap or needs_logprobs or dspy.settings.get("rrs_logprobs")
         model = self.engine or (self.lm.model, self.options.get("api_base"))
         if wanted and model not in _NO_LOGPROBS and (self.engine or "logprobs" in self.lm.supported_params):
@@ -232,11 +258,14 @@ class Client:
         tokens: int,
         stop: tuple[str, ...],
         constraint: Constraint | None,
+        steering: Steering | None,
         options: dict[str, Any],
     ) -> Completion:
         turns, extensions = prompt.request()
         if constraint:
             extensions[EXTENSION]["constraint"] = constraint.to_json()
+        if steering:
+            extensions[EXTENSION] |= {"barred": b64encode(pack(steering.barred)).decode(), "halts": steering.reason}
         messages = [lm15.Message(role, (lm15.TextPart(text),)) for role, text in turns if role != "system"]
         system = turns[0].text if turns[0].role == "system" else None
         options, rollout = self.config | options | {"max_tokens": tokens}, self.options.get("rollout_id")

@@ -34,8 +34,8 @@ def export(module: Any, lm: dspy.BaseLM | None) -> Any:
         raise InputError(
             "to_sglang() exports the plain cycle, as one round of forks: the frontend cannot abort or regrow branches"
         )
-    if module.tools or module.needs_logprobs:
-        raise InputError("to_sglang() exports the plain cycle: no tools or exit_at")
+    if module.tools or module.rules or module.needs_logprobs:
+        raise InputError("to_sglang() exports the plain cycle: no tools, rules or exit_at")
     lm = lm or module.initial.lm or dspy.settings.lm
     if any(phase.lm and not alike(phase.lm, module.initial.lm or lm) for phase in module.predictors()):
         raise InputError("to_sglang() cannot export a phase on another model: the frontend runs on one backend")

@@ -1,6 +1,6 @@
 """What is stored keeps the defaults that it was made under."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +22,8 @@ class Defaults:
     vote_has_checks: bool = True
     """Whether the `vote` method has the run's `verifier` and `same`."""
     has_costs: bool = True
+    auto_repairs: bool = True
+    """Whether `rrs-auto` picks rules, retries, and tries a program first."""
 
 
 TODAY = Defaults()
@@ -32,9 +34,15 @@ _FORMER = {
         requires_gold=False,
         vote_has_checks=False,
         has_costs=False,
+        auto_repairs=False,
     ),
-    2: Defaults(settings={"shares": PAPER_SHARES}),
+    2: Defaults(settings={"shares": PAPER_SHARES}, auto_repairs=False),
 }
+
+
+def without_repairs(evidence: Sequence[str]) -> list[str]:
+    """The steps that `auto` took before format 3, given today's."""
+    return ["draft" if step == "retry" else step for step in evidence if step != "program-first"]
 
 
 def defaults_of(stored: Mapping[str, Any], name: object = "the saved module") -> Defaults:

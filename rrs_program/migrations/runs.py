@@ -6,7 +6,10 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-NULL_WHILE_OFF = ("when", "min_confidence", "evidence", "whole_draft", "exit_at", "race", "verifier_timeout")
+NULL_WHILE_OFF = (
+    *("when", "min_confidence", "evidence", "whole_draft", "exit_at", "race", "verifier_timeout"),
+    *("on_fail", "keep"),
+)
 """A run stores these options as null while they have their defaults, as it reads from before they existed."""
 _PROGRAM_WORDING = "Write a short Python program that works out the answer and prints it."
 """Before format 3, it was fixed."""
@@ -38,8 +41,10 @@ def date_in(prompt: str, formats: Sequence[str]) -> datetime | None:
 
 def _upgrade_method(definition: dict[str, Any]) -> None:
     if "cycle" in definition:
-        for name in (*NULL_WHILE_OFF, "tool", "strategy"):  # "tool" lists the critic's tools.
+        for name in (*NULL_WHILE_OFF, "tool", "strategy", "rule"):  # "tool" lists the critic's tools.
             definition.setdefault(name, None)
+    if "ceiling" in definition:
+        definition.setdefault("rule", None)
     if _writes_programs(definition):
         definition["wording"].setdefault("program", _PROGRAM_WORDING)
     for name, module in definition.get("modules", {}).items():

@@ -177,7 +177,8 @@ class Tunable(dspy.Module):
 
     The instructions of `critique` are appended to that transcript after the marker [CRITIQUE], and ask the same model
     to examine its own draft. Those of `revise` follow the critique after [REVISE], and ask it for a corrected
-    solution. Those of `program` follow the problem alone, and ask for Python that prints the answer.
+    solution. Those of `program` follow the problem alone, and ask for Python that prints the answer. Those of
+    `repair` follow the problem too, introduce a list of the checks that an unseen draft failed, and ask for another.
     The answer format is added separately. Good instructions fix wrong drafts and leave right ones alone.
     """
 
@@ -193,6 +194,8 @@ class Tunable(dspy.Module):
             self.revise = self.module.revise
         if module.outline.programs:
             self.program = self.module.program
+        if module.outline.repairs:
+            self.repair = self.module.repair
 
     def forward(self, problem: str) -> dspy.Prediction:
         return self.bench.run(self.module, problem)

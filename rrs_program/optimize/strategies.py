@@ -25,7 +25,7 @@ def tune_strategy(ledger: Ledger, has_verifier: bool, threads: int) -> None:
 
 
 def uses_wording(module: RRSModule) -> bool:
-    return module.outline.reflects or module.outline.programs
+    return module.outline.reflects or module.outline.programs or module.outline.repairs
 
 
 def _strategies(start: RRSModule, has_verifier: bool) -> Iterator[RRSModule]:

@@ -17,6 +17,7 @@ from rrs_program.report.outcomes import NOTABLE, choices, outcomes, scores
 
 _ANSWER_PREVIEW, _SEARCHED = 60, 10_000
 _DETAILS = {"answer", "correct", "grade", "initial_answer", "initial_correct", "stopped", "notes", "error"}
+_HELD = {True: "held", False: "broken", None: "not checked"}
 
 
 @dataclass
@@ -115,6 +116,9 @@ def _details(section: Section, result: Result, passages: Passages) -> dict[str, 
         "score": score,
         "initial_score": initial_score,
         "feedback": result.feedback,
+        "checks": [
+            [name, _HELD[check.draft], _HELD[check.final], check.feedback] for name, check in result.checks.items()
+        ],
         "cost": dollars(result.cost) if section.summary.priced else None,
         "cards": cards(section.run.steps(result), passages, program=result.arm in section.programs),
     }

@@ -21,6 +21,7 @@ _METHODS = {
     "base-forced": "is one draft, made to answer if it runs out of tokens",
     "vote": "is a vote of several drafts",
     "resample": "writes drafts until one passes or leads",
+    "program": "is one Python program, with no draft",
     "critique-only": "keeps the draft's answer",
     "direct-revision": "revises with no critique",
 }
@@ -57,6 +58,8 @@ class Section:
     def terms(self) -> dict[str, str]:
         """What the run's methods are."""
         known = _OF_A_PROGRAM if self.programs else _METHODS
+        if not self.programs and any(arm.definition.get("rule") for arm in self.run.info.arms):
+            known = known | {"rrs": "drafts, and repairs what breaks a rule"}
         return {row.method: known[row.method] for row in self.summary.rows if row.method in known}
 
     @property
@@ -74,7 +77,7 @@ class Section:
 
     def tables(self, *, narrow: bool = False) -> list[Table]:
         """Those that have rows."""
-        builders = (tables.model_tokens, tables.flips, tables.critiques, tables.ablation, tables.samplers)
+        builders = (tables.model_tokens, tables.flips, tables.rules, tables.critiques, tables.ablation, tables.samplers)
         details = [build(self.summary) for build in (*builders, tables.confidence)]
         every = [*self.comparison(narrow=narrow), *details, *self.study_tables]
         return [table for table in every if table.groups]

@@ -200,6 +200,19 @@ def flips(summary: Summary) -> Table:
     return _table("Flips", note, _FLIPS, rows)
 
 
+def rules(summary: Summary) -> Table:
+    groups: dict[str, list[list[str]]] = {}
+    for row in summary.rows:
+        for name, rule in row.rules.items():
+            counts = [_of(rule.draft, rule.results), _of(rule.final, rule.results), f"{rule.lost:,}"]
+            groups.setdefault(scope(row.benchmark), []).append([label(row.arm), label(name), *counts])
+    note = (
+        "The results in which each rule held. Lost are those in which it held for the draft alone. "
+        "A sentence is judged by the model, which may be wrong."
+    )
+    return Table("Rules", note, ["Method", "Rule", "Draft", "Final", "Lost"], list(groups.items()))
+
+
 def critiques(summary: Summary) -> Table:
     return _table(
         "Critiques",
@@ -228,8 +241,8 @@ def samplers(summary: Summary) -> Table:
     compared = {row.benchmark for row in summary.rows if "auto" in row.comparisons}
     return _table(
         "Against more drafts",
-        "What the tokens buy as fresh drafts, with the same verifier. A difference below zero favours rrs-auto. "
-        "It counts only if the control has spent at least as many tokens.",
+        "What the tokens buy as fresh drafts with the same verifier, or as one program. "
+        "A difference below zero favours rrs-auto. It counts only if the control has spent at least as many tokens.",
         [summary.measure, "vs rrs-auto", "Tokens"],
         (r for r in summary.rows if r.benchmark in compared and (r.method == AUTO or "auto" in r.comparisons)),
     )

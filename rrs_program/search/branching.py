@@ -25,8 +25,9 @@ class Stuck(BaseException):
 
 
 class Branching:
-    def __init__(self, call: Call):
+    def __init__(self, call: Call, vet: Work):
         self.call = call
+        self._vet = vet
         self.total = Account(call.settings.total_budget)
         self.record = Record()
         self.rounds = 1
@@ -70,7 +71,7 @@ class Branching:
         self._running.add(asyncio.current_task())
         self._payers[payer] += 1
         try:
-            end = await work(start)
+            end = await self._vet(await work(start))
         except LMError as error:
             is_alone = len(self._running) == 1
             if is_alone and not self.record.candidates:
@@ -99,6 +100,18 @@ class Branching:
         if payer is self.total:
             self._vain_branches += 1
         return self.skip(origin, end.skipped)
+
+    async def pay_for(self, work: Callable[[Candidate], Awaitable[None]]) -> None:
+        """Work that gives no answer, and so is no branch. It leaves at least half of the total budget."""
+        payer = in_force(self.total)
+        start = Candidate.start(self.call)
+        budget = start.budget.for_branch(payer.free and payer.free // 2, 1)
+        account = payer.open(budget.whole().phase_end)
+        try:
+            await work(evolve(start, budget=budget))
+        finally:
+            account.spent = sum(step.completion_tokens for phase in start.log for step in phase)
+            account.close()
 
     def skip(self, origin: Candidate, why: str) -> Candidate:
         self.explain("")

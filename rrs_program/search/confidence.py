@@ -31,7 +31,7 @@ def _estimate(chosen: Candidate, votes: Sequence[Candidate]) -> float | None:
         return 0.0
     votes = [vote for vote in votes if vote.holds and vote.phase != "critique"]
     attempts = sum(map(_is_independent, votes))
-    if chosen.passed is None and attempts < 2 and all(vote.probability is None for vote in votes):
+    if not _is_verified(chosen) and attempts < 2 and all(vote.probability is None for vote in votes):
         return None
     join = Join(chosen)
     for vote in votes:
@@ -43,8 +43,13 @@ def _estimate(chosen: Candidate, votes: Sequence[Candidate]) -> float | None:
     return 1 / (1 + math.fsum(math.exp(min(other - own, 50)) for other in [none_of_these, *others]))
 
 
+def _is_verified(vote: Candidate) -> bool:
+    """Rules are about an answer's form, and say little of whether it is right."""
+    return bool(vote.passed) and (vote.call.verifier is not None or not vote.call.book)
+
+
 def _is_independent(vote: Candidate) -> bool:
-    return vote.phase != "revision"
+    return vote.phase not in ("revision", "rewind", "edit")
 
 
 def _log_odds(group: Sequence[Candidate]) -> float:
@@ -54,7 +59,7 @@ def _log_odds(group: Sequence[Candidate]) -> float:
     factors = odds[:1] + [max(further, _AGREEMENT) for further in odds[1:]]
     if not all(map(_is_independent, group)):
         factors.append(_REVISION)
-    if group[0].passed:
+    if _is_verified(group[0]):
         factors.append(_VERIFIER)
     return math.fsum(map(math.log, factors))
 

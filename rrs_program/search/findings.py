@@ -37,6 +37,8 @@ def _check(candidate: Candidate) -> str:
     check = candidate.check
     if check is None or not candidate.answered:
         return ""
+    if candidate.call.rules:
+        return "" if check else f"The answer above failed these checks. {excerpt(check.feedback, _LONGEST)}"
     threshold = candidate.call.settings.threshold
     only_restates_verdict = threshold is None and check.score == bool(check)
     if check.score is not None and not only_restates_verdict:

@@ -39,6 +39,12 @@ class Places:
     def for_program(self) -> Place:
         return self.in_round(self._latest_round)
 
+    def for_repair(self) -> Place:
+        """Each has a round of its own, so that they are listed in their order."""
+        if not self._taken[self._latest_round]:
+            return self.in_round(self._latest_round)
+        return self.in_round(self._latest_round + 1)
+
     def next_fork(self, round: int) -> int:
         return self._taken[round]
 

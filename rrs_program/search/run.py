@@ -15,8 +15,10 @@ from rrs_program.search.join import differ
 from rrs_program.search.misuse import require_candidate
 from rrs_program.search.phases import Phases
 from rrs_program.search.search import Search, Strategy
+from rrs_program.search.verdicts import must_raise, results_of
+from rrs_program.search.vetting import Vetting
 from rrs_program.writing.call import Call
-from rrs_program.writing.candidate import Candidate
+from rrs_program.writing.candidate import Candidate, Rank
 from rrs_program.writing.replay import current_share
 
 logger = logging.getLogger(__name__)
@@ -36,7 +38,7 @@ class Outcome:
 
 
 async def run(strategy: Strategy, call: Call, phases: Phases) -> Outcome:
-    branching = Branching(call)
+    branching = Branching(call, Vetting(phases).vetted)
     chosen = await _follow(strategy, Search(phases, branching), branching)
     candidates = branching.record.candidates or [chosen]
     winner = _never_worse(chosen, branching)
@@ -81,7 +83,7 @@ def _latest_best(candidates: list[Candidate]) -> Candidate:
     return max(reversed(candidates), key=_merit)
 
 
-def _merit(candidate: Candidate) -> tuple[bool, tuple[bool, float]]:
+def _merit(candidate: Candidate) -> tuple[bool, Rank]:
     return candidate.answered, candidate.rank
 
 
@@ -102,11 +104,13 @@ def _never_worse(chosen: Candidate, branching: Branching) -> Candidate:
 
 
 def _handle_failure(winner: Candidate, branching: Branching) -> None:
-    failure = branching.record.failure
+    call = branching.call
+    failure = call.failure or branching.record.failure
     if failure is None:
         return
     in_evaluation = current_share() is not None  # A run must try again, and not grade a cycle that never was.
-    if in_evaluation or not winner.holds:
+    may_stand = winner.holds or (winner.answered and bool(call.book) and not must_raise(winner))
+    if in_evaluation or not may_stand:
         raise failure
     logger.warning("Reflection failed, so the earlier answer stands: %s", failure)
     branching.explanation = "reflection failed, so the earlier answer stands"
@@ -126,6 +130,7 @@ async def _describe(winner: Candidate, candidates: list[Candidate], branching: B
         notes.append("no phase gave a readable answer")
     elif final_confidence is None:
         notes.append(UNKNOWN)
+    initial_checks, checks = results_of(draft, winner)
     return Reflection(
         initial_answer=draft.answer,
         answer=winner.answer,
@@ -141,4 +146,6 @@ async def _describe(winner: Candidate, candidates: list[Candidate], branching: B
         draft_answered=draft.answered,
         confidence=final_confidence,
         initial_confidence=await confidence(draft, [draft]),
+        checks=checks,
+        initial_checks=initial_checks,
     )

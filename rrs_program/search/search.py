@@ -8,7 +8,9 @@ from typing import Any
 
 from rrs_program import background
 from rrs_program.errors import InputError
+from rrs_program.rules.hints import hints_in
 from rrs_program.sandbox.interpreter import why_unavailable
+from rrs_program.search import mending
 from rrs_program.search.branching import BUDGET_SPENT, Branching, Work
 from rrs_program.search.confidence import confidence
 from rrs_program.search.copies import Copies, are_copies
@@ -18,10 +20,13 @@ from rrs_program.search.forks import Forks, Move
 from rrs_program.search.join import Join, differ
 from rrs_program.search.misuse import require_awaited, require_candidate
 from rrs_program.search.phases import Phases, needs_revision
+from rrs_program.search.picks import pick_rules
 from rrs_program.search.places import Places, place_of
+from rrs_program.tasks.paths import type_at
 from rrs_program.transcript import evolve
 from rrs_program.writing.candidate import Candidate
 from rrs_program.writing.phase import Phase
+from rrs_program.writing.replay import current_share
 
 logger = logging.getLogger(__name__)
 
@@ -56,9 +61,15 @@ class Search:
 
     # The moves.
 
-    async def draft(self, *, think: bool = False) -> Candidate:
-        """Solve the problem afresh. `think` turns on the thinking of a hybrid model that was connected without it."""
-        start = Candidate.start(self._call)
+    async def draft(self, *, think: bool = False, watch: bool = False) -> Candidate:
+        """Solve the problem afresh.
+
+        Args:
+            think: Turn on the thinking of a hybrid model that was connected without it.
+            watch: Halt the reply as soon as it breaks a rule on its words. It then has no answer until `rewind`.
+        """
+        # In a run, the methods share one whole draft.
+        start = self._start(watch and not current_share())
         if think:
             start = await self._phases.with_thinking(start)
         thinks = start.transcript.think
@@ -114,17 +125,66 @@ class Search:
         """A critique and a revision in one move."""
         return await self._look_again("revision", self._phases.reflect, candidate, focus, rival, verdict)
 
-    async def program(self) -> Candidate:
-        """Solve the problem in Python, without seeing any draft. The program runs in the sandbox."""
+    async def program(self, *, after: Candidate | None = None) -> Candidate:
+        """Solve the problem in Python, without seeing any draft. The program runs in the sandbox.
+
+        `after` is an attempt that failed. The model is told what was found, and is not shown the attempt.
+        """
         start = Candidate.start(self._call)
+        if after and after.answered and after.broken:
+            start = evolve(start, remarks=tuple(self._phases.repair.told(mending.findings_on(after))))
         if not await self.can_run_programs():
             return self._branching.skip(start, "there is no sandbox for the program")
         if not await self._branching.wait_for_room():
             return self._branching.skip(start, BUDGET_SPENT)
-        if self._is_greedy(self._phases.programmer) and self._copies.was_made("program"):
+        if self._is_greedy(self._phases.programmer) and self._copies.was_made(("program", start.remarks)):
             return self._leave_out(start, "programs")
         work = partial(self._phases.solve_by_program, self._record.draft or start)
         return await self._branching.run("program", work, start, self._places.for_program())
+
+    async def rewind(self, candidate: Candidate, *, watch: bool = False) -> Candidate:
+        """Cut the reply at its first barred word or wrong opening, and go on from there with that barred."""
+        require_candidate(candidate, _TAKES_CANDIDATE, self._call)
+        offence = mending.offence_in(candidate)
+        client = await self._phases.repair.client(self._phases.options_for(self._phases.repair, candidate))
+        if offence is None or not client.can_prefill:
+            return self._branching.skip(candidate, "there is no place to rewind to")
+        start = evolve(self._start(watch), transcript=candidate.transcript, form=candidate.form)
+        return await self._mend("rewind", partial(mending.rewind, self._phases, candidate, offence), candidate, start)
+
+    async def edit(self, candidate: Candidate) -> Candidate:
+        """Mend what needs no model: a fixed opening or ending, letter case, quotation marks, a code fence."""
+        require_candidate(candidate, _TAKES_CANDIDATE, self._call)
+        values = await mending.edited_values(candidate)
+        if values is None:
+            return self._branching.skip(candidate, "there is nothing to edit")
+        start = evolve(candidate, skipped="")
+        return await self._branching.run("edit", partial(mending.edit, values), start, self._places.for_repair())
+
+    async def retry(self, candidate: Candidate, *, watch: bool = False) -> Candidate:
+        """Answer afresh, told what failed. The model is not shown the failed answer, which it would copy."""
+        require_candidate(candidate, _TAKES_CANDIDATE, self._call)
+        work = partial(mending.retry, self._phases, candidate)
+        return await self._mend("repair", work, candidate, self._start(watch), mending.findings_on(candidate))
+
+    async def rewrite(self, candidate: Candidate, *parts: str, watch: bool = False) -> Candidate:
+        """As `retry`, for these outputs or dotted paths alone. By default, for those that the broken rules blame."""
+        require_candidate(candidate, _TAKES_CANDIDATE, self._call)
+        for path in parts:
+            type_at(self._call.task.outputs, path)
+        chosen = mending.distinct_parts(candidate, parts) if parts else mending.faulty_parts(candidate)
+        if not chosen:
+            return await self.retry(candidate, watch=watch)
+        work = partial(mending.rewrite, self._phases, candidate, chosen)
+        return await self._mend("repair", work, candidate, self._start(watch), mending.findings_on(candidate), *chosen)
+
+    async def pick_rules(self) -> None:
+        """If `"auto"` is among the rules, have the model add those of the library that the request states."""
+        call = self._call
+        if not call.book.picks or self.candidates or call.picked:
+            return
+        if hints := hints_in(call.task, call.inputs):
+            await self._branching.pay_for(partial(pick_rules, self._phases, hints))
 
     async def fork(self, move: Move, count: int, *, least: int = 0) -> list[Candidate]:
         """Make a move `count` times at once, as in `fork(lambda: search.reflect(draft), 4)`.
@@ -176,6 +236,11 @@ class Search:
         return MappingProxyType(self._call.inputs)
 
     @property
+    def problem(self) -> str:
+        """The signature's instructions and the inputs, as the model reads them."""
+        return self._call.problem
+
+    @property
     def budget(self) -> int:
         """The tokens that one path may generate."""
         return self._call.settings.budget
@@ -192,7 +257,8 @@ class Search:
 
     @property
     def has_verifier(self) -> bool:
-        return self._call.verifier is not None
+        """Or rules."""
+        return self._call.is_checked
 
     @property
     def samples(self) -> bool:
@@ -281,6 +347,20 @@ class Search:
         if end.skipped:
             return evolve(candidate, skipped=end.skipped)
         return end
+
+    def _start(self, watch: bool) -> Candidate:
+        """A halted reply is no answer, so the budget must be sure to have room for the rest of it."""
+        can_go_on = self._branching.has_room(2 * self.budget) and not self._call.settings.keep
+        return evolve(Candidate.start(self._call), is_watched=watch and can_go_on)
+
+    async def _mend(self, kind: str, work: Work, faulty: Candidate, start: Candidate, *move: str) -> Candidate:
+        """`move` is all that the model is told, if it might be told the same twice."""
+        if not await self._branching.wait_for_room():
+            return self._branching.skip(faulty, BUDGET_SPENT)
+        if move and self._is_greedy(self._phases.initial) and self._copies.was_made(move):
+            return self._leave_out(faulty, "repairs")
+        end = await self._branching.run(kind, work, start, self._places.for_repair())
+        return evolve(faulty, skipped=end.skipped) if end.skipped else end
 
     async def _revise_again(self, critique: Candidate) -> Candidate:
         """A second revision of one critique is a branch of its own."""

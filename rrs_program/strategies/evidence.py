@@ -11,6 +11,7 @@ _IN_WORDS = {
     "program": "a Python program",
     "program-for-data": "a Python program if the answer is data and not prose",
     "critique": "a critique and a revision",
+    "retry": "a fresh attempt that is told what failed",
     "draft": "a fresh draft",
     "thinking": "a fresh draft with thinking",
 }
@@ -62,6 +63,8 @@ async def _take(step: str, search: Search, join: Join, focus: Sequence[str], cyc
     draft = join.standing
     if step in PROGRAMS:
         return await search.program()
+    if step == "retry" and not draft.holds:
+        return await search.retry(draft)
     if step != "critique":
         return await search.draft(think=step == "thinking")
     if cycle == "direct-revision":

@@ -5,14 +5,16 @@ from typing import Any
 
 import dspy
 from dspy.adapters.utils import annotation_allows_none
+from pydantic.fields import FieldInfo
 
 from rrs_program.answers.extract import after_thinking
 from rrs_program.errors import InputError
 from rrs_program.signatures import wording
 from rrs_program.tasks.formats import Format, Values, format_for
+from rrs_program.tasks.formats.base import INVALID
 from rrs_program.tasks.history import history_input, messages_in
 from rrs_program.tasks.inputs import input_text
-from rrs_program.tasks.outputs import Output, output_for
+from rrs_program.tasks.outputs import Output, Structure, Text, output_for
 from rrs_program.tasks.verifier import Verifier
 from rrs_program.transcript import as_text
 
@@ -72,6 +74,32 @@ class Task:
             return None
         ((name, field),) = self.outputs.items()
         return output_for(name, field)
+
+    @property
+    def answer_fields(self) -> dict[str, FieldInfo]:
+        """What rules can be about."""
+        return self.outputs
+
+    @property
+    def text_outputs(self) -> list[str]:
+        return [name for name, field in self.answer_fields.items() if isinstance(output_for(name, field), Text)]
+
+    def shown(self, values: Values) -> str:
+        """As the model would have written them."""
+        return self.format.write(values)
+
+    def revalidated(self, values: Values) -> Values | None:
+        """For values that RRS has put together from parts. None if they are not valid as a whole."""
+        for name, field in self.outputs.items():
+            output = output_for(name, field)
+            try:
+                if isinstance(output, Structure):
+                    output.read(output.spell(values[name]))
+                elif isinstance(values[name], str):
+                    output.adapter.validate_python(values[name])
+            except INVALID:
+                return None
+        return values
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "format"}

@@ -5,7 +5,7 @@ import copy
 import inspect
 import math
 import re
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import partial
@@ -39,8 +39,11 @@ class Check:
     """If given, the join takes answers that behave alike as the same answer, as with programs and their tests."""
     score: float | None = None
     """Higher is better. NaN counts as no score."""
+    at: Sequence[str] = ()
+    """The parts of the answer that are at fault, as dotted paths such as `lines.2`. A repair keeps the others."""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "at", (self.at,) if isinstance(self.at, str) else tuple(self.at))
         passed = _plain(self.passed)
         if passed is not None:
             if not isinstance(passed, re.Match) and not (isinstance(passed, int) and passed in (0, 1)):

@@ -35,6 +35,11 @@ class Budget:
     def after(self, tokens: int) -> Self:
         return evolve(self, spent=self.spent + tokens)
 
+    def given(self, tokens: int) -> Self:
+        """For a path whose first tokens another has paid for."""
+        branch_end = None if self.branch_end is None else self.branch_end + tokens
+        return evolve(self, spent=self.spent + tokens, branch_end=branch_end)
+
     def within(self, room: int) -> Self:
         """Shrunk to what the context has room for."""
         cues = min(_CUES, room // 4)
@@ -49,7 +54,7 @@ class Budget:
         budget = evolve(self, phase_start=self.spent)
         if phase == "initial":
             return budget._up_to(self.settings.draft_share)
-        if phase == "program":
+        if phase not in ("critique", "revise"):
             return budget.whole()
         if self.settings.drafts_whole:
             return budget._part_of_the_rest(phase, round)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from rrs_program.rules.book import Rulebook, unused_name
+from rrs_program.rules.functions import Function, name_of
 from rrs_program.settings import Settings
 from rrs_program.tasks import Task, Values, Verifier
 from rrs_program.tasks.task import CALL_OPTIONS
@@ -22,12 +24,21 @@ class Call:
         verifier: Verifier | None = None,
         same: Same | None = None,
         tools: Toolbox | None = None,
+        book: Rulebook | None = None,
     ):
         self.task = task
         self.settings = settings
         self.verifier = verifier
         self.same = same
         self.tools = tools
+        self.book = book or Rulebook()
+        self.rules = self.book.about(task)
+        """By name. Where there are any, the verifier is one of them, and those that the model picks are added."""
+        if verifier and self.book:
+            self.rules[unused_name(name_of(verifier, "verifier"), self.rules)] = Function(verifier)
+        self.picked: set[str] = set()
+        self.failure: Exception | None = None
+        """Of a request that the search can do without, and a run cannot."""
         self.voted = voted_part(task, settings.vote_on)
         """The task with only the outputs that the join compares."""
         self.inputs = task.bind(given)
@@ -42,6 +53,10 @@ class Call:
         self.watch: Callable[[Any, str], None] | None = None
         """Is told a `Generation` and the text of its request: at the request's end and, if `live`, as it grows."""
         self.live = False
+
+    @property
+    def is_checked(self) -> bool:
+        return bool(self.verifier or self.rules)
 
     @property
     def steps(self) -> list[Step]:

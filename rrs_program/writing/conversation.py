@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
-from rrs_program.tasks import Task, Values
+from rrs_program.tasks import Format, Task, Values
 from rrs_program.transcript import Message
 
 _INCOMPLETE = "This is only an example, and some of its inputs or outputs are left out."
@@ -16,9 +16,9 @@ def asking(task: Task, inputs: Values, *parts: str) -> Message:
     return Message("user", "\n\n".join(filter(None, (problem, *parts))))
 
 
-def demonstrated(task: Task, demo: Any, ask: str) -> list[Message]:
+def demonstrated(task: Task, demo: Any, ask: str, form: Format) -> list[Message]:
     if demo.get("draft") and demo.get("problem"):  # Bootstrapped from a trace.
-        return [Message("user", f"{demo['problem']}\n\n{ask}"), Message("assistant", demo["draft"])]
+        return [Message("user", f"{demo['problem']}\n\n{ask}".rstrip()), Message("assistant", demo["draft"])]
     inputs = {name: demo[name] for name in task.inputs if name in demo}  # Labelled by the user.
     outputs = {name: demo[name] for name in task.outputs if name in demo}
     outputs = {name: value for name, value in outputs.items() if value is not None or task.may_be_null(name)}
@@ -26,10 +26,10 @@ def demonstrated(task: Task, demo: Any, ask: str) -> list[Message]:
         return []
     is_whole = all(name in inputs or name in outputs or name == task.history_input for name in task.signature.fields)
     question = asking(task, inputs, "" if is_whole else _INCOMPLETE, ask)
-    return [*earlier_turns(task, inputs, ask), question, Message("assistant", task.format.write(outputs))]
+    return [*earlier_turns(task, inputs, ask, form), question, Message("assistant", form.write(outputs))]
 
 
-def earlier_turns(task: Task, inputs: Values, ask: str) -> Iterator[Message]:
+def earlier_turns(task: Task, inputs: Values, ask: str, form: Format) -> Iterator[Message]:
     """The history, with each question as it was asked then, and each answer in the form that is asked for."""
     for message in task.history(inputs):
         if message.keys().isdisjoint(task.signature.fields):
@@ -39,7 +39,7 @@ def earlier_turns(task: Task, inputs: Values, ask: str) -> Iterator[Message]:
             yield asking(task, task.defaults() | message, ask)
         given = {name: message[name] for name in task.outputs if message.get(name) is not None}
         if given:
-            yield Message("assistant", task.format.write(given))
+            yield Message("assistant", form.write(given))
 
 
 def alternating(messages: Iterable[Message]) -> tuple[Message, ...]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -12,9 +13,11 @@ from rrs_program.engines.bridge import PROGRESS, WATCH
 from rrs_program.engines.client import Client, Position, is_too_long
 from rrs_program.engines.constraint import Constraint
 from rrs_program.engines.prices import cost_of
+from rrs_program.engines.steering import HALTED, HALTS, Steering
 from rrs_program.errors import ContextError
-from rrs_program.transcript import Step, excerpt
+from rrs_program.transcript import Step, excerpt, split_thought
 from rrs_program.writing.candidate import Candidate
+from rrs_program.writing.offences import watched_rules
 from rrs_program.writing.replay import current_share
 
 logger = logging.getLogger(__name__)
@@ -33,6 +36,10 @@ class Generation:
         """Whether the context shortened or prevented a request."""
         self.refusal = ""
         """Why a provider turned a request down. There is a draft by then, and it stands."""
+        self.barred: frozenset[int] = frozenset()
+        """The tokens that the next requests may not draw."""
+        self.halts: Callable[[str], bool] | None = None
+        """Whether a reply that has come so far is to be halted."""
         self._share = current_share()
         candidate.log.append(self.steps)
         candidate.call.log.append(self.steps)
@@ -63,6 +70,10 @@ class Generation:
         """Of the phase's last tokens."""
         return tuple(pair for request in self._logprobs for pair in request)[-TAIL:]
 
+    @property
+    def was_halted(self) -> bool:
+        return bool(self.steps) and self.steps[-1].finish_reason == HALTED
+
     def forget_logprobs(self) -> None:
         """For a last request whose text is no part of the solution."""
         self._logprobs[-1] = ()
@@ -76,6 +87,8 @@ class Generation:
         greedy: bool = False,
     ) -> Completion | None:
         """Generate what the budget has left, or at most `limit`. None, and no request, if there is no room."""
+        if self.was_halted:
+            return None
         tokens = min([self.budget.left, *filter(None, (limit, self.client.options.get("max_tokens")))])
         if self.client.context and self.prompt.length + tokens > self.client.context:
             tokens = self.client.context - self.prompt.length
@@ -131,11 +144,25 @@ class Generation:
         self._logprobs.append(completion.logprobs)
         self.prompt, self.budget = self.prompt.continued(completion), self.budget.after(completion.completion_tokens)
 
+    def _steering(self) -> Steering:
+        barred = tuple(sorted(self.barred))
+        prompt, halts = self.prompt, self.halts
+        if halts is None:
+            return Steering(barred)
+
+        def halts_at(text: str) -> bool:
+            thought, reply, _ = split_thought(prompt.written + text, prompt.began_in_thought)
+            may_be_thought = prompt.can_be_probed and not thought  # Some models write only the closing mark.
+            return not may_be_thought and halts(reply)
+
+        return Steering(barred, halts_at, repr(list(watched_rules(self.candidate.call.rules).values())))
+
     async def _request(
         self, tokens: int, stop: tuple[str, ...], forced: bool, constraint: Constraint | None, greedy: bool
     ) -> tuple[Step, Completion]:
         prompt, position, lm = self.prompt, self.position, self.client.lm
-        key = self.client.key(prompt, position, tokens, stop, constraint) if self._share else ""
+        steering = self._steering()
+        key = self.client.key(prompt, position, tokens, stop, constraint, steering) if self._share else ""
 
         def record(completion: Completion) -> tuple[Step, Completion]:
             return Step(
@@ -160,9 +187,11 @@ class Generation:
             progress = [Completion()]
             token = PROGRESS.set(progress)
             watching = WATCH.set(partial(call.watch, self) if call.watch and call.live else None)
+            halting = HALTS.set(steering.halts)
+            options = {"needs_logprobs": call.needs_logprobs, "greedy": greedy}
             try:
                 completion = await self.client.complete(
-                    prompt, position, tokens, stop, constraint, needs_logprobs=call.needs_logprobs, greedy=greedy
+                    prompt, position, tokens, stop, constraint, steering=steering, **options
                 )
             except asyncio.CancelledError:
                 self.steps.append(record(replace(progress[0], finish_reason=None))[0])
@@ -170,6 +199,7 @@ class Generation:
             finally:
                 PROGRESS.reset(token)
                 WATCH.reset(watching)
+                HALTS.reset(halting)
             if call.watch:
                 call.watch(self, completion.text)
             if self._share:

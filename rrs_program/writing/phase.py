@@ -9,15 +9,18 @@ from rrs_program.engines.client import Client, is_greedy
 from rrs_program.engines.history import forget_with_caller
 from rrs_program.engines.prompts.turns import Prompt
 from rrs_program.errors import ContextError, InputError
+from rrs_program.rules.changes import Changes
 from rrs_program.settings import Settings
 from rrs_program.signatures import wording
 from rrs_program.tasks import MATHEMATICS, Format, Values
+from rrs_program.tasks.formats import Parts
 from rrs_program.transcript import BREAK, Message, Transcript, as_text, evolve, excerpt
 from rrs_program.writing.answering import finish_answer, force, write_reply
 from rrs_program.writing.call import Call
 from rrs_program.writing.candidate import Candidate
 from rrs_program.writing.generation import Generation
 from rrs_program.writing.hints import hint_for
+from rrs_program.writing.offences import first_offence, watched_rules
 from rrs_program.writing.probability import of_solution
 from rrs_program.writing.streaming import relayed, wait
 
@@ -32,7 +35,7 @@ class Phase(dspy.Predict):
     marker = ""
     stop: tuple[str, ...] = ()
 
-    async def extend(self, candidate: Candidate) -> Candidate:
+    async def extend(self, candidate: Candidate, **further: Any) -> Candidate:
         """The candidate after this phase. The predictor is called as DSPy calls any, with callbacks and trace."""
         seen = {
             "problem": candidate.call.problem,
@@ -40,7 +43,7 @@ class Phase(dspy.Predict):
             "critique": excerpt(candidate.critique or ""),
         }
         inputs = {name: text for name, text in seen.items() if name in self.signature.input_fields}
-        prediction = await self.acall(candidate=candidate, **inputs)
+        prediction = await self.acall(candidate=candidate, **inputs, **further)
         return await prediction._candidate.checked()
 
     def forward(self, **inputs: Any) -> dspy.Prediction:
@@ -48,7 +51,9 @@ class Phase(dspy.Predict):
 
     async def aforward(self, candidate: Candidate | None = None, **inputs: Any) -> dspy.Prediction:
         before = candidate or self.standing_alone(inputs)
-        generation = await self._begin(before, await self.client_for(before, inputs))
+        generation = await self.begin(before, await self.client_for(before, inputs))
+        if before.is_watched:
+            _watch(generation, self.format(before))
         if candidate is None:
             generation.budget = generation.budget.whole()
         outputs: dict[str, str] = {}
@@ -60,7 +65,7 @@ class Phase(dspy.Predict):
                 after, text = self._skip(before, generation), ""
             texts = (text, as_text(after.answer) or "")
             outputs.update(zip(self.signature.output_fields, texts, strict=False))
-        after = evolve(after, phase=self.noun, remarks=(), tool_reply="")
+        after = evolve(after, phase=self.noun, remarks=(), tool_reply="", is_watched=False)
         return self.predicted(inputs, outputs, candidate and after)
 
     def predicted(self, inputs: dict[str, Any], outputs: dict[str, str], after: Candidate | None) -> dspy.Prediction:
@@ -125,13 +130,13 @@ class Phase(dspy.Predict):
         self, candidate: Candidate, text: str, values: Values | None, cut_off: bool, errors: tuple[str, ...] = ()
     ) -> Candidate:
         """The candidate with what this phase found."""
-        return evolve(candidate, solution=text, values=values, cut_off=cut_off, errors=errors, check=None)
+        return evolve(candidate, solution=text, values=values, cut_off=cut_off, errors=errors, check=None, checks={})
 
     def _lm_and_config(self, overrides: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         lm = overrides.get("lm") or self.lm or dspy.settings.lm
         return lm, self.config | (overrides.get("config") or {})
 
-    async def _begin(self, candidate: Candidate, client: Client) -> Generation:
+    async def begin(self, candidate: Candidate, client: Client) -> Generation:
         cued = evolve(candidate, transcript=self.cued(candidate), skipped="")
         characters = sum(len(message.text) for message in cued.transcript.opening)
         if characters > _LONG and not cued.transcript.prompts:  # Tokenising it here would hold up every other call.
@@ -149,14 +154,23 @@ class Phase(dspy.Predict):
         if values is None and not prompt.cut_off:
             errors = form.errors(prompt.reply)
 
+        untyped = form.untyped(prompt.reply) if errors else {}
+
         forced = closing = ""
-        if self.needs_forcing(values, prompt.cut_off):
+        if not generation.was_halted and self.needs_forcing(values, prompt.cut_off):
             forced, closing = await force(generation, form, errors)
         if forced:
             values = form.read(forced + closing, generation.prompt.cut_off) or values
             notes.append(f"'s {form.noun} was forced")
             if values is None and not generation.prompt.cut_off:
                 errors += form.errors(forced + closing)
+            if values and untyped and (why := Changes(candidate.call.inputs, untyped, values).made_up):
+                notes.append(f"'s forced {form.noun} was refused: {why}")
+                values = None
+        if generation.was_halted:
+            values = None
+        if values and isinstance(form, Parts):
+            values = candidate.call.task.revalidated(values)
 
         errors = list(dict.fromkeys(errors))
         if generation.refusal:
@@ -174,6 +188,7 @@ class Phase(dspy.Predict):
         if self.name != "critique":
             answer = as_text(candidate.answer) or ""
             candidate = evolve(candidate, probability=of_solution(generation.logprobs, answer))
+            candidate = evolve(candidate, form=form, untyped=untyped, halted=generation.was_halted)
         return candidate, text
 
     def _skip(self, candidate: Candidate, generation: Generation) -> Candidate:
@@ -215,6 +230,12 @@ class Phase(dspy.Predict):
         trace.append((self, given, dspy.Prediction(**got)))
 
 
+def _watch(generation: Generation, form: Format) -> None:
+    rules = watched_rules(generation.candidate.call.rules)
+    if rules and generation.prompt.can_prefill:
+        generation.halts = lambda reply: first_offence(rules, form, reply, is_whole=False) is not None
+
+
 def _as_message(before: Prompt, after: Prompt, forced: str, closing: str) -> Message:
     """A phase's whole reply, from its prompt before and after the forcing."""
     thoughts = []
@@ -232,6 +253,8 @@ def _traced(text: str) -> str:
 
 
 def _fault(generation: Generation) -> str:
+    if generation.was_halted:
+        return " was halted where it broke a rule"
     if generation.steps[-1].finish_reason == "loop":
         return " was stopped for repeating itself"
     if generation.prompt.cut_off and generation.out_of_room:

@@ -7,6 +7,7 @@ from rrs_program.migrations.defaults import FORMAT_VERSION, defaults_of
 from rrs_program.settings import Settings
 from rrs_program.signatures import BriefCorrection, BriefDiagnosis, InitialReasoning, wording
 from rrs_program.tasks import MATHEMATICS, Format, Values
+from rrs_program.tasks.formats import Bare
 from rrs_program.transcript import Message, Transcript, evolve
 from rrs_program.writing.candidate import Candidate
 from rrs_program.writing.conversation import alternating, asking, demonstrated, earlier_turns
@@ -31,21 +32,36 @@ class Draft(Phase):
         super().__init__(InitialReasoning)
         self.settings = settings
 
-    async def extend(self, candidate: Candidate) -> Candidate:
-        draft = await super().extend(candidate)
+    async def extend(self, candidate: Candidate, **further: Any) -> Candidate:
+        draft = await super().extend(candidate, **further)
         if not draft.fork and draft.budget.tokens < candidate.budget.tokens:
             draft.call.notes.append(f"the context shortened the budget to {draft.budget.tokens} tokens")
         return draft
 
+    def format(self, candidate: Candidate) -> Format:
+        """Any other wording than the default may ask for reasoning, which only tags keep out of the answer."""
+        form = candidate.call.task.format
+        if form.bare and wording(self.signature) == wording(InitialReasoning):
+            return form.bare
+        return form
+
     def cued(self, candidate: Candidate) -> Transcript:
-        task = candidate.call.task
-        inputs = candidate.call.inputs
-        ask = " ".join(filter(None, (wording(self.signature), task.format.request_after_legend)))
-        opening = [Message("system", text) for text in (candidate.call.settings.system, task.format.legend) if text]
+        return self.opened(candidate, *candidate.remarks, hint_for(self.signature), self.ask(self.format(candidate)))
+
+    def ask(self, form: Format) -> str:
+        if isinstance(form, Bare):
+            return form.request_after_legend
+        return " ".join(filter(None, (wording(self.signature), form.request_after_legend)))
+
+    def opened(self, candidate: Candidate, *last_words: str) -> Transcript:
+        """The opening, with these words after the problem. Whatever they are, all before them is cached."""
+        task, inputs = candidate.call.task, candidate.call.inputs
+        form = self.format(candidate)
+        opening = [Message("system", text) for text in (candidate.call.settings.system, form.legend) if text]
         for demo in self.demos:
-            opening += demonstrated(task, demo, ask)
-        opening += earlier_turns(task, inputs, ask)
-        opening.append(asking(task, inputs, *candidate.remarks, hint_for(self.signature), ask))
+            opening += demonstrated(task, demo, self.ask(form), form)
+        opening += earlier_turns(task, inputs, self.ask(form), form)
+        opening.append(asking(task, inputs, *last_words))
         return evolve(candidate.transcript, opening=alternating(opening))
 
     async def compose(self, generation: Generation) -> None:
@@ -136,7 +152,7 @@ class Critique(Phase):
         """A verdict lets a sound draft stand. Made to write typed outputs again, a model spoils some of them."""
         wants_verdict = candidate.wants_verdict
         if wants_verdict is None:
-            wants_verdict = candidate.call.task.format.suffers_from_rewriting and not candidate.call.verifier
+            wants_verdict = candidate.call.task.format.suffers_from_rewriting and not candidate.call.is_checked
         if wants_verdict:
             return FindingsWithVerdict(candidate.call.task.format.verdict_request)
         return Findings()

@@ -58,6 +58,8 @@ def is_stray_output(answer: str | None, output: str, draft: Candidate) -> bool:
     """Whether the model has only copied a printed count, label or error, where the draft gives another kind of text."""
     if not _is_text(draft) or answer is None or answer not in (output, *output.splitlines()):
         return False
+    if not draft.phase:
+        return not _is_data(answer, draft.call.problem)
     attempt = _attempt(draft)
     if 3 * len(_words(answer)) < len(_words(attempt)):
         return True
@@ -78,11 +80,13 @@ def _is_text(draft: Candidate) -> bool:
 def _resembles(output: str, draft: Candidate) -> bool:
     """Whether it is a number where the draft has one, or no sentence and mostly the draft's own words."""
     answer = _attempt(draft)
+    if not draft.phase:  # The program came first.
+        return is_number(output) or (draft.call.is_checked and _is_data(output, draft.call.problem))
     if _NUMBER.fullmatch(output) and _is_text(draft):
         return _NUMBER.fullmatch(answer) is not None
     if _NUMBER.fullmatch(output):  # If the draft answers "(B)", a printed 3 is no answer, but a count or an index.
         return not answer or re.search(r"\d", answer) is not None
-    if not draft.call.verifier or _SENTENCE.search(answer) or _SENTENCE.search(output):
+    if not draft.call.is_checked or _SENTENCE.search(answer) or _SENTENCE.search(output):
         return False
     ours, theirs = Counter(_words(output)), Counter(_words(answer))
     known = {*theirs, *_words(draft.call.problem)}

@@ -64,8 +64,8 @@ class Program(Phase):
             if demo.get("problem") and demo.get("program"):
                 turns.append(Message("user", f"{demo['problem']}\n\n{ask}"))
                 turns.append(Message("assistant", _fenced(demo["program"])))
-        turns += earlier_turns(call.task, call.inputs, call.task.format.request)
-        turns.append(asking(call.task, call.inputs, hint_for(self.signature), ask))
+        turns += earlier_turns(call.task, call.inputs, call.task.format.request, call.task.format)
+        turns.append(asking(call.task, call.inputs, *candidate.remarks, hint_for(self.signature), ask))
         return evolve(candidate.transcript, opening=alternating(turns), messages=(), reopen_thinking=False)
 
     async def _write_and_run(self, client: Client, start: Candidate, draft: Candidate) -> tuple[Candidate, str]:
@@ -79,7 +79,7 @@ class Program(Phase):
         code = await _write_code(generation)
         if not code:
             start.note("the critic finished no program")
-            return evolve(start, budget=generation.budget), ""
+            return evolve(start, budget=generation.budget, remarks=()), ""
 
         ran, output = await background.in_thread(interpret, code)
         output = without_noise(output)

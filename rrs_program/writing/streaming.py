@@ -41,7 +41,8 @@ class _Relay:
         position = self.generation.position
         cue = self.generation.prompt.added
         if not self.listened:
-            item.update(position._asdict(), cue=cue, foreground=self._is_heard)
+            findings = self.generation.candidate.remarks if position.phase in ("rewind", "repair") else ()
+            item.update(position._asdict(), cue=cue, findings=findings, foreground=self._is_heard)
             await self.stream.send(item)
             return
         delta = item.choices[0].delta  # type: ignore[attr-defined]

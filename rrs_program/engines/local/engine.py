@@ -38,6 +38,7 @@ class LocalEngine(Engine):
     """
 
     name = "local"
+    bars_tokens = True
     template: Template
     context: int
     capacity: int

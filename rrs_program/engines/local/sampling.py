@@ -16,6 +16,8 @@ def sample(logits: torch.Tensor, sequences: Sequence[TokenSequence]) -> list[int
     logits = logits.float()
     for row, sequence in enumerate(sequences):
         _penalise(logits[row], sequence)
+        if sequence.job.barred:
+            logits[row, list(sequence.job.barred)] = -torch.inf
         if sequence.grammar:
             sequence.grammar.forbid(logits[row])
     best, tokens = logits.max(dim=-1)

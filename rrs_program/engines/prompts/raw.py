@@ -1,7 +1,7 @@
 """The paper's layout: the prompt is the very tokens that the model saw and wrote."""
 
 from base64 import b64decode, b64encode
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,7 +13,7 @@ from rrs_program.engines.prompts.turns import CLOSE, OPEN, Prompt, in_the_open, 
 from rrs_program.engines.templates.dialects import PLAIN
 from rrs_program.engines.templates.template import Template, Turn, pack, unpack
 from rrs_program.errors import ContextError
-from rrs_program.transcript import END_THINK, THINK, Message, Transcript, evolve, split_thought
+from rrs_program.transcript import BREAK, END_THINK, THINK, Message, Transcript, evolve, split_thought
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -90,6 +90,27 @@ class RawPrompt(Prompt):
             stopped_on="",
             logprobs=(),
         )
+
+    def rewound(self, text: str, kept: int) -> Self | None:
+        start = self.text.rfind(text, self.opening)
+        if start < 0:
+            return None
+        head = self.text[: start + kept]
+        if not self.ids:
+            return evolve(self, text="", length=0)._plus(head)._anew(0)
+        # The tokens stay the model's own, up to the last that ends before the cut.
+        dropped = len(self.template.dialect.to_model(self.text[len(head) :]).replace(BREAK, ""))
+        ids, decode = unpack(self.ids), self.template.decode
+        count = bisect_left(range(len(ids)), dropped, key=lambda n: len(decode(ids[len(ids) - n :])))
+        while decode(ids[len(ids) - count :]).startswith("\ufffd") and count < len(ids):  # Half a character.
+            count += 1
+        tail = decode(ids[len(ids) - count :])
+        own = pack(ids[: len(ids) - count])
+        whole = own + self.template.encode(tail[: len(tail) - dropped])
+        return evolve(self, text=head, ids=whole, length=len(whole) // 4)._anew(len(own) // 4)
+
+    def _anew(self, reusable: int) -> Self:
+        return evolve(self, added="", stopped_on="", in_thought=False, cut_off=True, reusable=reusable)
 
     def content(self) -> bytes:
         return self.ids or self.text.encode()

@@ -146,6 +146,10 @@ class Prompt:
         """A completion as if it had been stopped after so many characters. As `saying`."""
         raise NotImplementedError
 
+    def rewound(self, text: str, kept: int) -> Self | None:
+        """Cut off inside the last `text` that it holds, after so many of its characters. None if that cannot be."""
+        return None
+
     def content(self) -> bytes:
         return repr(self.turns).encode()
 

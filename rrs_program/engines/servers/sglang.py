@@ -29,12 +29,14 @@ _INTERVAL = 512
 _LEG = 2048
 # SGLang refuses prompts within a few tokens of its context length.
 _MARGIN = 8
+_NEVER = -100.0
 
 
 class SGLangEngine(Engine):
     name = "sglang"
     template: Template
     repeats_logprobs = True
+    bars_tokens = True
 
     def __init__(
         self,
@@ -133,6 +135,8 @@ class SGLangEngine(Engine):
             "stream_interval": (job.interval if job.live else _INTERVAL) if self._throttles else None,
             **_grammar(job.constraint),
         } | job.extra
+        if job.barred:
+            sampling["logit_bias"] = job.extra.get("logit_bias", {}) | dict.fromkeys(map(str, job.barred), _NEVER)
         body: dict[str, Any] = {
             "input_ids": unpack(ids),
             "sampling_params": {name: value for name, value in sampling.items() if value is not None},

@@ -202,6 +202,12 @@ class Template:
         """The text of each token by itself."""
         return list(map(self._piece, ids))
 
+    @cached_property
+    def vocabulary(self) -> list[str]:
+        """The text of each ordinary token, by id. Making it takes about a second."""
+        controls = self.tokenizer.added_tokens_decoder
+        return ["" if token in controls else self.decode([token]) for token in range(len(self.tokenizer))]
+
     def read(self, text: str, packed: bytes) -> str:
         """What the model wrote. If it has a token that closes its thinking, the same spelt out is only a quotation."""
         closes, token = self.dialect.closes, self._end_think

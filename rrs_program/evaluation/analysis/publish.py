@@ -26,6 +26,8 @@ def publish(run: Run, tracker: Tracker) -> "Summary":
     tables: defaultdict[tuple[str | None, str], list[dict[str, Any]]] = defaultdict(list)
     for result in run.results():
         row = result.model_dump(include=_COLUMNS) | {"answer": result.answer and result.answer[:_ANSWER]}
+        if result.checks:
+            row["broken_rules"] = "; ".join(name for name, check in result.checks.items() if check.final is False)
         tables[result.benchmark, result.arm].append(row)
     arms = {arm.name: arm for arm in run.info.arms}
     comparison = []

@@ -9,12 +9,19 @@ from typing import Any, NamedTuple
 
 from rrs_program.evaluation.analysis import statistics
 from rrs_program.evaluation.analysis.confidence import Confidence, assess
+from rrs_program.evaluation.analysis.rules import Held, RuleTally, tally_rules
 from rrs_program.evaluation.analysis.statistics import SHARES, Difference, Estimate, Scale
 from rrs_program.evaluation.runs import Result, arm_name
 from rrs_program.transcript import total_cost
 
 CUT_OFF = ("length", "loop")
-_PHASES = {"draft": "initial", "critique": "critique", "revision": "revise", "program": "program"}
+_PHASES = {
+    "draft": ("initial",),
+    "critique": ("critique", "probe", "pick"),
+    "revision": ("revise", "rewind", "repair"),
+    "program": ("program",),
+}
+_BEFORE_THE_DRAFT = ("pick", "program")
 
 
 class Score(NamedTuple):
@@ -41,10 +48,11 @@ class Score(NamedTuple):
     """Generated, but in no stored request: aborted steps, and a program's calls that pass the run's LM by."""
     cost: float | None
     unstored_cost: float | None
+    checks: dict[str, Held]
 
     @classmethod
     def of(cls, result: Result) -> "Score":
-        phases = {name: sum(s.completion_tokens for s in result.steps if s.phase == p) for name, p in _PHASES.items()}
+        phases = {name: sum(s.completion_tokens for s in result.steps if s.phase in p) for name, p in _PHASES.items()}
         models: Counter[str] = Counter()
         cached = reusable = 0
         unstored = result.untraced_tokens
@@ -56,6 +64,7 @@ class Score(NamedTuple):
             elif step.cached_tokens is not None:
                 cached += min(step.cached_tokens, step.reusable_tokens)
                 reusable += step.reusable_tokens
+        first_key = next((step.key for step in result.steps if step.phase not in _BEFORE_THE_DRAFT), "")
         return cls(
             value=result.value,
             initial=result.initial_value,
@@ -65,7 +74,7 @@ class Score(NamedTuple):
             draft_cut_off=result.draft_cut_off,
             ended_cut_off=result.finish_reason in CUT_OFF,
             draft=hash(result.draft_digest) if result.draft_digest else None,
-            draft_request=hash(result.steps[0].key) if result.steps and result.steps[0].key else None,
+            draft_request=hash(first_key) if first_key else None,
             tokens=result.tokens,
             phase_tokens=phases | {"other": max(0, result.tokens - sum(phases.values()))},
             model_tokens=models,
@@ -74,6 +83,7 @@ class Score(NamedTuple):
             unstored_tokens=unstored,
             cost=result.cost,
             unstored_cost=None if result.untraced_tokens else total_cost(s.cost for s in result.steps if not s.key),
+            checks={name: (check.draft, check.final) for name, check in result.checks.items()},
         )
 
     def on(self, scale: Scale) -> "Score":
@@ -160,6 +170,7 @@ class Row:
     """The mean of what reflection added to its own draft's score."""
     flips: dict[str, Flips] = field(default_factory=dict)
     """By `finished` and `cut_off` drafts."""
+    rules: dict[str, RuleTally] = field(default_factory=dict)
     critiques: Critiques | None = None
     confidence: Confidence | None = None
     cut_off: float | None = None
@@ -181,11 +192,10 @@ class Row:
         figures |= {f"vs_{key}_p_adjusted": comparison.p_adjusted for key, comparison in self.comparisons.items()}
         figures |= {f"tokens_{phase}": tokens for phase, tokens in self.phase_tokens.items()}
         for model, tokens in sorted(self.model_tokens.items()):
-            # A model's name may be a path of any length, and MLflow takes 250 characters and no odd paths.
-            name = "tokens_model_" + re.sub(r"\W", "_", model, flags=re.ASCII)[-200:]
-            while name in figures:  # Two models whose names differ only in punctuation.
-                name += "_"
-            figures[name] = tokens
+            figures[_metric_name("tokens_model_", model, figures)] = tokens
+        for name, rule in self.rules.items():
+            figures[_metric_name("rule_draft_", name, figures)] = rule.draft / rule.results
+            figures[_metric_name("rule_final_", name, figures)] = rule.final / rule.results
         for drafts, flips in self.flips.items():
             figures |= {f"fixed_{drafts}": flips.fixed, f"broke_{drafts}": flips.broke}
         if self.critiques:
@@ -200,6 +210,14 @@ class Row:
             "comparisons": {key: comparison.to_dict() for key, comparison in self.comparisons.items()},
             "critiques": self.critiques and asdict(self.critiques) | {"accuracy": self.critiques.accuracy},
         }
+
+
+def _metric_name(prefix: str, text: str, taken: Mapping[str, object]) -> str:
+    """A model's or a rule's name may be any text, and MLflow takes 250 characters and no odd paths."""
+    name = prefix + re.sub(r"\W", "_", text, flags=re.ASCII)[-200:]
+    while name in taken:  # Two names that differ only in punctuation.
+        name += "_"
+    return name
 
 
 def tally(row: Row, scores: Scores, scale: Scale = SHARES) -> Row:
@@ -220,6 +238,7 @@ def tally(row: Row, scores: Scores, scale: Scale = SHARES) -> Row:
     row.cost = (spent := total_cost(score.cost for score in scored)) and spent / len(scored)
     row.phase_tokens = _means([score.phase_tokens for score in scored])
     row.model_tokens = _means([score.model_tokens for score in scored])
+    row.rules = tally_rules(score.checks for score in scored)
     row.cut_off = _share(score.draft_cut_off for score in scored)
     row.ended_cut_off = _share(score.ended_cut_off for score in scored)
     row.confidence = assess([(s.confidence, s.value == scale.high) for s in scored if s.confidence is not None])

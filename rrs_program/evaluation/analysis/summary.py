@@ -18,7 +18,7 @@ from rrs_program.evaluation.runs.records import top_score
 from rrs_program.transcript import total_cost
 
 ABLATIONS = ("critique-only", "direct-revision")
-AUTO, _SAMPLERS = "rrs-auto", ("vote", "resample")
+AUTO, _SAMPLERS = "rrs-auto", ("vote", "resample", "program")
 _RIVALS = ("rrs", "rrs-adaptive", AUTO, *_SAMPLERS)
 
 

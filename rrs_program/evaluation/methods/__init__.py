@@ -1,8 +1,8 @@
-"""The methods that a run compares. Each starts with the very request that RRS's draft makes."""
+"""The methods that a run compares. Each that drafts starts with the very request that RRS's draft makes."""
 
 METHODS = (
     *("base", "base-forced", "cod", "chain-of-draft", "s1", "alpha1"),
-    *("critique-only", "direct-revision", "rrs", "rrs-adaptive", "rrs-auto", "vote", "resample"),
+    *("critique-only", "direct-revision", "rrs", "rrs-adaptive", "rrs-auto", "vote", "resample", "program"),
 )
 """The built-in ones. Any other name is a user's own."""
 ALONE = "rrs-only"

@@ -18,11 +18,13 @@ from rrs_program.evaluation.methods.calls import replayed
 from rrs_program.evaluation.methods.one_pass import Drafts, OnePass
 from rrs_program.evaluation.methods.s1 import S1
 from rrs_program.integrations.loading import load_variant, with_defaults
-from rrs_program.migrations.defaults import TODAY, Defaults
+from rrs_program.migrations.defaults import TODAY, Defaults, without_repairs
 from rrs_program.module import RRSModule
+from rrs_program.rules.book import Rulebook
 from rrs_program.settings import Settings
 from rrs_program.strategies import draft_only
 from rrs_program.strategies.majority import majority
+from rrs_program.strategies.program_first import program_only
 from rrs_program.tasks import MATHEMATICS, Task, Verifier, task_for_signature
 from rrs_program.variants import variant_name
 
@@ -109,13 +111,13 @@ def build_methods(
 
     checks = {}
     if defaults.vote_has_checks:  # So that the cycle cannot beat a vote by these alone.
-        checks = {name: options.get(name) for name in ("verifier", "same")}
+        checks = {name: options.get(name) for name in ("verifier", "same", "rules")}
     built: dict[tuple[str, str | None], Method] = {}
     for spec in methods.items() if isinstance(methods, Mapping) else methods:
         if isinstance(spec, str):
             spec = spec.strip().lower().replace("_", "-")
         if spec == "rrs-auto":
-            found = [_auto(variant, module, options) for variant, module in modules.items()]
+            found = [_auto(variant, module, options, defaults) for variant, module in modules.items()]
         elif isinstance(spec, str):
             found = _named(spec, modules, checks)
         else:
@@ -158,6 +160,8 @@ def _named(name: str, modules: dict[str | None, RRSModule], checks: dict[str, An
     first = next(iter(modules.values()))
     if name == "resample":
         return [_resample(first)]
+    if name == "program":
+        return [_program(first)]
     if name == "vote":
         return [_vote(first, checks)]
     return [_one_pass(name, first.settings)]
@@ -207,13 +211,17 @@ def _reflective(name: str, variant: str | None, module: RRSModule) -> Method:
     return Method(name, program, variant, reflects=True, verifies=module.verifier is None, cache_need=cache_need)
 
 
-def _auto(variant: str | None, module: RRSModule, options: dict[str, Any]) -> Method:
+def _auto(variant: str | None, module: RRSModule, options: dict[str, Any], defaults: Defaults) -> Method:
     given = {name: options[name] for name in _OF_AUTO if name in options}
 
     @cache
     def chosen(task: Task, has_verifier: bool = True) -> dspy.Module:
         with warnings.catch_warnings(action="ignore"):
-            return module.with_options(task.signature).made_auto(has_verifier, **given)
+            posed = module.with_options(task.signature)
+            if defaults.auto_repairs:
+                return posed.made_auto(has_verifier, **given)
+            auto = posed.made_auto(has_verifier, rules=posed.rules, **given)
+            return auto.with_options(evidence=given.get("evidence") or without_repairs(auto.settings.evidence))
 
     return Method(
         "rrs-auto",
@@ -235,9 +243,26 @@ def _resample(module: RRSModule) -> Method:
 
     def program(task: Task, thinking_length: int) -> dspy.Module:
         with warnings.catch_warnings(action="ignore"):
-            return RRSModule(task.signature, verifier=module.verifier, same=module.same, **kept)
+            return RRSModule(
+                task.signature, verifier=module.verifier, same=module.same, rules=_given_rules(module), **kept
+            )
 
     return Method("resample", program, verifies=module.verifier is None)
+
+
+def _given_rules(module: RRSModule) -> Rulebook:
+    """A control picks none."""
+    return Rulebook(module.rules.rules)
+
+
+def _program(module: RRSModule) -> Method:
+    """One program and no draft: the cheapest thing that could explain a gain from programs."""
+    kept = module.settings.model_dump(include={"budget", "system", "threshold", "verifier_timeout"})
+
+    def program(task: Task, thinking_length: int) -> dspy.Module:
+        return RRSModule(task.signature, strategy=program_only, verifier=module.verifier, **kept)
+
+    return Method("program", program, verifies=module.verifier is None, cache_need=1)
 
 
 def _own(name: str, program: dspy.Module, defaults: Defaults) -> Method:

@@ -4,6 +4,7 @@ from typing import Any
 
 import dspy
 
+from rrs_program.rules.book import Rulebook, Rules
 from rrs_program.search import Strategy
 from rrs_program.search.phases import Phases
 from rrs_program.search.run import run
@@ -70,7 +71,13 @@ class Drafts(dspy.Module):
     """A strategy that only drafts, with a draft of the control's own kind."""
 
     def __init__(
-        self, task: Task, draft: OnePass, strategy: Strategy, verifier: Verifier | None = None, same: Same | None = None
+        self,
+        task: Task,
+        draft: OnePass,
+        strategy: Strategy,
+        verifier: Verifier | None = None,
+        same: Same | None = None,
+        rules: Rules | None = None,
     ):
         super().__init__()
         self.task = task
@@ -78,8 +85,9 @@ class Drafts(dspy.Module):
         self.strategy = strategy
         self.verifier = verifier
         self.same = same
+        self.rules = Rulebook(Rulebook.of(rules).rules)  # A control picks none.
 
     async def aforward(self, **inputs: Any) -> dspy.Prediction:
-        call = Call(self.task, self.draft.settings, inputs, self.verifier, self.same)
+        call = Call(self.task, self.draft.settings, inputs, self.verifier, self.same, book=self.rules)
         outcome = await run(self.strategy, call, Phases(self.draft))
         return outcome.prediction

@@ -24,7 +24,7 @@ def program_methods(
         raise InputError(f"the program must be an instance of dspy.Module, not {program!r:.80}")
     if not (names := list(_modules(program))):
         raise InputError("the program has no RRSModule among its attributes, so there is no reflection to switch off")
-    if own := sorted(options.keys() & {"strategy", "verifier", "same", "vote_on", "tools"}):
+    if own := sorted(options.keys() & {"strategy", "verifier", "same", "vote_on", "tools", "rules", "keep"}):
         raise InputError(f"in a whole program each RRSModule has its own `{own[0]}`: give it there")
 
     def method(name: str, variant: str | None, reflecting: Collection[str]) -> Method:
@@ -51,6 +51,7 @@ def _switched(
         if name not in reflecting:  # As `base-forced`: the same draft, which may go on to the end of the budget.
             module.initial = OnePass.like(module.initial)
             module.strategy = draft_only
+            module.rules = None
     for _, predictor in twin.named_sub_modules(dspy.Predict):
         predictor.lm = predictor.lm and replayed(predictor.lm)
     return twin

@@ -18,6 +18,8 @@ from rrs_program.evaluation.runs.records import Arm, Request
 from rrs_program.evaluation.runs.store import Run
 from rrs_program.migrations.runs import NULL_WHILE_OFF, date_in
 from rrs_program.module import RRSModule
+from rrs_program.rules.book import AUTO
+from rrs_program.rules.functions import Function
 from rrs_program.settings import Settings
 from rrs_program.strategies import draft_only
 from rrs_program.tasks import MATHEMATICS, Grading, OwnTask, Task
@@ -36,6 +38,7 @@ _OPAQUE = {
     "metric",
     "program",
     "tool",
+    "rule",
     "strategy",
 }
 
@@ -161,12 +164,21 @@ def _module(module: RRSModule) -> dict[str, Any]:
 
 
 def _asked(task: Task) -> str:
-    request = task.format.legend + task.format.request_after_legend
+    form = task.format.bare or task.format
+    request = form.legend + form.request_after_legend
     return digest([task.problem(dict.fromkeys(task.inputs, "")), request])
 
 
 def _checks(module: RRSModule | Drafts) -> dict[str, Any]:
-    return {"verifier": of_function(module.verifier), "same": of_function(module.same)}
+    rules: dict[str, Any] = {AUTO: True} if module.rules.picks else {}
+    for name, rule in module.rules.rules.items():
+        rules[f"`{name}`"] = of_function(_code_of(rule.function)) if isinstance(rule, Function) else rule.spelling
+    return {"verifier": of_function(module.verifier), "same": of_function(module.same), "rule": rules or None}
+
+
+def _code_of(function: Any) -> Any:
+    """MLflow's `@scorer` keeps the user's function in an attribute."""
+    return getattr(function, "_original_func", function)
 
 
 def _differences(path: str, stored: Any, given: Any) -> Iterator[str]:

@@ -134,6 +134,15 @@ class StepRecord(Counted):
     """Empty in older runs."""
 
 
+class CheckRecord(Record):
+    """Whether a rule held. None if it was not checked."""
+
+    draft: bool | None
+    final: bool | None
+    feedback: str = ""
+    """On the final answer if that broke it, and else on the draft."""
+
+
 class Result(Record):
     """A line of `results.jsonl`."""
 
@@ -180,6 +189,8 @@ class Result(Record):
     """The metric's."""
     cost: float | None = None
     """What the method would have cost alone, in US dollars. None if any price was unknown."""
+    checks: dict[str, CheckRecord] = {}
+    """By the rule's name."""
 
     @property
     def value(self) -> float | None:

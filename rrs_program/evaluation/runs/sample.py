@@ -14,14 +14,14 @@ from rrs_program.errors import InputError, RRSError
 from rrs_program.evaluation.methods.calls import replayed
 from rrs_program.evaluation.methods.catalogue import Method
 from rrs_program.evaluation.runs.grades import METRIC_ERROR, Grader, Outputs
-from rrs_program.evaluation.runs.records import Result, StepRecord
+from rrs_program.evaluation.runs.records import CheckRecord, Result, StepRecord
 from rrs_program.reflection import Reflection
 from rrs_program.tasks import Grading, MetricError, OwnTask, Values, task_of
 from rrs_program.tasks.values import plain
-from rrs_program.transcript import Step, as_text, total_cost
+from rrs_program.transcript import Step, as_text, excerpt, total_cost
 from rrs_program.writing.replay import Replay
 
-_LATER = ("critique", "revise", "program")
+_LATER = ("critique", "revise", "program", "rewind", "repair")
 
 
 def sampled(lm: dspy.BaseLM, example: dspy.Example, sample: int, seed: int | None) -> dspy.BaseLM:
@@ -137,6 +137,10 @@ class Sample:
 def _describe(result: Result, reflection: Reflection, reflects: bool) -> None:
     result.stopped, result.notes = reflection.stopped, list(reflection.notes)
     result.draft_cut_off, result.confidence = reflection.draft_cut_off, reflection.confidence
+    for name, final in reflection.checks.items():
+        draft = reflection.initial_checks[name]
+        feedback = excerpt((final if final.passed is False else draft).feedback, 500)
+        result.checks[name] = CheckRecord(draft=draft.passed, final=final.passed, feedback=feedback)
     if reflects:
         result.initial_answer = as_text(reflection.initial_answer)
         result.critique_sound = reflection.branches[0].sound if reflection.branches else None

@@ -1,6 +1,11 @@
 // One result: its problem, its answers, and a card for each phase.
 
-const ENDINGS = { length: "cut off", loop: "stopped: repeating itself", aborted: "aborted: no longer needed" };
+const ENDINGS = {
+  length: "cut off",
+  loop: "stopped: repeating itself",
+  halted: "halted: it broke a rule",
+  aborted: "aborted: no longer needed",
+};
 const number = (value) => value.toLocaleString("en");
 
 function badge(name, kind = name) {
@@ -88,6 +93,10 @@ function answerNodes(problem, result, passages, raw) {
   ];
 }
 
+function checkNode([name, draft, final, feedback]) {
+  return element("li", "", visible(`${name}: ${draft} in the draft, ${final} in the final answer. ${feedback}`));
+}
+
 function transcriptNodes({ problem, results, passages }, place, raw) {
   const [result, fields] = [results[place], problem?.fields];
   // The grader's word for a score of 1 is "correct", whatever the scale.
@@ -99,6 +108,7 @@ function transcriptNodes({ problem, results, passages }, place, raw) {
   ];
   return [
     ...(fields ? [inputsNode(fields), outputsNode(fields, result)] : answerNodes(problem, result, passages, raw)),
+    result.checks.length > 0 && element("ul", "checks", ...result.checks.map(checkNode)),
     result.feedback && feedbackNode(result.feedback),
     result.error && element("p", "warning", visible(result.error)),
     element("p", "note", visible([...remarks, ...result.notes].filter(Boolean).join(" · "))),

@@ -30,6 +30,14 @@ class Place(NamedTuple):
         return Slot(self.opening, self.close, schema=self.output.schema)
 
 
+class Span(NamedTuple):
+    """Where an output's text stands in a reply."""
+
+    start: int
+    end: int
+    is_closed: bool
+
+
 class Format(ABC):
     noun = "answer"
     request: str
@@ -54,6 +62,8 @@ class Format(ABC):
     """Asks a critic whether the answer stands."""
     is_typed = False
     """Whether the answer that a model gives by itself is held to its types."""
+    bare: "Format | None" = None
+    """For a draft that needs no reasoning: a format in which the whole reply is the answer."""
 
     @abstractmethod
     def read(self, reply: str, cut_off: bool = False) -> Values | None:
@@ -70,6 +80,14 @@ class Format(ABC):
     def unfinished(self, reply: str) -> str | None:
         """The answer so far, if the reply ends in the middle of it."""
         return None
+
+    def span(self, reply: str, name: str) -> Span | None:
+        """Of a text output, as far as it has been written. None if it has not begun, or cannot be told."""
+        return None
+
+    def untyped(self, reply: str) -> Values:
+        """The outputs that the reply gives as JSON, whether or not they are valid."""
+        return {}
 
     @property
     def legend(self) -> str:

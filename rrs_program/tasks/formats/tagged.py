@@ -1,12 +1,13 @@
 """Any outputs, each between tags of its name."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 from rrs_program.answers.extract import extract_answer
 from rrs_program.tasks.formats import tags
-from rrs_program.tasks.formats.base import INVALID, Format, Place, Values, errors_in
+from rrs_program.tasks.formats.base import INVALID, Format, Place, Span, Values, errors_in
 from rrs_program.tasks.outputs import Output, Structure, Text, Verbatim, exact_json
 from rrs_program.tasks.outputs.text import ANSWER_NAMES
 from rrs_program.transcript import BREAK
@@ -63,6 +64,8 @@ class Tagged(Format):
 
     @property
     def reminder(self) -> str:
+        if self.bare:  # The draft may have had no tags.
+            return f"Write the final answer in full, between {self.places[0].opening} and {self.close}."
         openings = ", ".join(place.opening for place in self.places)
         return f"Write the final answer with the same tags as before: {openings}"
 
@@ -100,6 +103,24 @@ class Tagged(Format):
         if self.places[0].opening not in reply or self.read(reply, cut_off=True) is not None:
             return None
         return tags.unfinished_text(reply, self.outputs)
+
+    def span(self, reply: str, name: str) -> Span | None:
+        opening = f"<{name}>"
+        if not isinstance(self.outputs.get(name), Text) or opening not in reply:
+            return None
+        start = reply.rindex(opening) + len(opening)
+        ends = [f"</{name}>", *(f"\n<{other}>" for other in self.outputs)]
+        end = min((reply.index(mark, start) for mark in ends if mark in reply[start:]), default=None)
+        if end is None:
+            return Span(start, len(reply), is_closed=False)
+        return Span(start, end, is_closed=True)
+
+    def untyped(self, reply: str) -> Values:
+        values = {}
+        for output, text in self._given(reply):
+            with suppress(*INVALID):
+                values[output.name] = exact_json.load(text.strip())
+        return values
 
     def write(self, values: Values) -> str:
         given = [place for place in self.places if place.output.name in values]
