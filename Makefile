@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 # For another model: make demo MODEL=deepseek-ai/DeepSeek-R1-Distill-Qwen-1.5B BUDGET=8192
 demo: .venv/demo-installed
-	@$(BIN)/python experiments/demo.py $(if $(MODEL),--model "$(MODEL)") $(if $(BUDGET),--budget $(BUDGET))
+	@$(BIN)/python -m experiments.demo $(if $(MODEL),--model "$(MODEL)") $(if $(BUDGET),--budget $(BUDGET))
 
 # Two workers share the cores, so a model's threads must not spin while they wait.
 test: .venv/dev-installed system-packages

@@ -1,6 +1,7 @@
-"""`make demo`: one cycle with its thinking streamed, then a small comparison and its report."""
+"""`make demo`: a draft that breaks a rule and is repaired, then a small comparison and its report."""
 
 import argparse
+import json
 import shlex
 import subprocess
 import sys
@@ -8,11 +9,12 @@ from pathlib import Path
 
 import torch
 
+from experiments import demo_task
 from rrs_program.engines.local.int8 import kernels
 from rrs_program.engines.local.model import available_ram
 
 THINKER, SMALL = "HuggingFaceTB/SmolLM3-3B", "HuggingFaceTB/SmolLM2-135M-Instruct"
-PROBLEM = "A box holds 12 eggs. How many eggs are in 3 boxes?"
+REQUESTS = Path("runs/demo-requests.jsonl")
 
 
 def on_cpu():
@@ -35,21 +37,29 @@ def commands(model, budget):
         print(f"Not running {THINKER}: {why}. Using {SMALL}, which shows only the mechanics.", flush=True)
         model = SMALL
     model = model or THINKER
-    # One thinking cycle needs more tokens than the comparison, which goes without thinking to save time.
-    defaults = {THINKER: (1024, 640), SMALL: (192, 192)}.get(model, (1024, 1024))
-    alone, each = (str(budget or default) for default in defaults)
-    shared = ["--model", model, "--seed", "0", *(["--precision", "int8"] if model == THINKER and on_cpu() else [])]
-    compared = ["--limit", "8", "--no-thinking"] if model == THINKER else ["--limit", "24"]
+    budget = budget or (128 if model in (THINKER, SMALL) else 2048)
+    shared = ["--model", model, "--seed", "0", "--budget", str(budget), "--rule", demo_task.RULE]
+    if model == THINKER:
+        shared += ["--no-thinking", *(["--precision", "int8"] if on_cpu() else [])]
+    task = ["--signature", "request -> response", "--metric", "experiments/demo_task.py:in_style"]
+    compared = ["--methods", "base-forced,rrs,resample", "--max-votes", "3"]
     return (
-        ["solve", PROBLEM, *shared, "--budget", alone, "--shares", "70,10,20"],  # So that every phase is seen.
-        ["eval", "practice", *shared, "--budget", each, *compared, "--out", f"runs/demo-{Path(model).name}-{each}"],
+        ["solve", demo_task.request("a busy harbour"), *shared, "--on-fail", "best"],
+        ["eval", str(REQUESTS), *shared, *task, *compared, "--out", f"runs/demo-rules-{Path(model).name}-{budget}"],
     )
+
+
+def write_requests():
+    REQUESTS.parent.mkdir(exist_ok=True)
+    lines = [json.dumps({"request": demo_task.request(subject)}) + "\n" for subject in demo_task.SUBJECTS]
+    REQUESTS.write_text("".join(lines), encoding="utf-8")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model")
     parser.add_argument("--budget", type=int)
+    write_requests()
     for arguments in commands(**vars(parser.parse_args())):
         print(f"\n$ {shlex.join(['rrs', *arguments])}", flush=True)
         if status := subprocess.call([sys.executable, "-m", "rrs_program.cli", *arguments]):

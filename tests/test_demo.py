@@ -15,7 +15,7 @@ def cpu(monkeypatch):
 
 def test_it_runs_the_thinking_model_at_8_bits(cpu):
     solve, compare = demo.commands(None, None)
-    assert {demo.THINKER, "int8"} <= set(solve) & set(compare) and "--no-thinking" not in solve
+    assert {demo.THINKER, "int8", "--rule"} <= set(solve) & set(compare)
 
 
 @pytest.mark.parametrize(("lack", "words"), [("memory", "3.0 GB are free"), ("kernels", "no AVX2")])

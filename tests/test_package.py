@@ -40,7 +40,8 @@ def test_no_experiment_imports_the_tests():
 
 
 def test_every_public_name_is_there():
-    assert all(callable(getattr(rrs_program, name)) for name in rrs_program.__all__)
+    assert all(callable(getattr(rrs_program, name)) for name in rrs_program.__all__ if name != "rules")
+    assert all(callable(getattr(rrs_program.rules, name)) for name in rrs_program.rules.__all__)
 
 
 @pytest.mark.server

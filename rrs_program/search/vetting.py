@@ -97,7 +97,8 @@ def _ranked(candidate: Candidate, first: Candidate | None) -> Candidate:
     rules = candidate.call.rules
     if first and first.answered and candidate.answered:
         unjudged = {name: first.checks[name] for name in first.broken if candidate.checks[name].passed is None}
-        candidate = candidate.with_checks({**candidate.checks, **unjudged})
+        if unjudged:
+            candidate = evolve(candidate.with_checks({**candidate.checks, **unjudged}), excused=candidate.excused)
         was_cut_short = candidate.cut_off and not first.cut_off
         if was_cut_short or not candidate.keeps_rules_of(first):
             return evolve(candidate, merit=-1)

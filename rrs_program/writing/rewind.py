@@ -2,10 +2,10 @@
 
 from rrs_program import background
 from rrs_program.engines.client import Client
+from rrs_program.engines.constraint import Constraint
 from rrs_program.engines.prompts.turns import CLOSE, OPEN
 from rrs_program.tasks import Format
 from rrs_program.transcript import evolve
-from rrs_program.writing.answering import write_reply
 from rrs_program.writing.candidate import Candidate
 from rrs_program.writing.generation import Generation
 from rrs_program.writing.offences import Offence, watched_rules
@@ -76,7 +76,6 @@ async def _write_other_outputs(generation: Generation, form: Format, is_closed: 
     generation.prompt = generation.prompt.past_stop()
     if form.read(generation.prompt.reply, cut_off=True) is not None:
         return
-    if is_closed:
-        await write_reply(generation, form, ())
-    else:
-        await generation.write()
+    typed = Constraint(slots=tuple(place.slot for place in form.places))
+    starts_at_a_tag = is_closed and form.is_typed and generation.client.honours(typed)
+    await generation.write(constraint=typed if starts_at_a_tag else None)

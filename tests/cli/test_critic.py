@@ -106,7 +106,7 @@ def test_solve_gives_the_critic_to_the_critique(monkeypatch):
     async def acall(problem):
         return SimpleNamespace(reflection=SimpleNamespace(toDict=dict))
 
-    module = SimpleNamespace(critique=SimpleNamespace(lm=None), acall=acall)
+    module = SimpleNamespace(critique=SimpleNamespace(lm=None), acall=acall, task=SimpleNamespace(inputs=["problem"]))
     monkeypatch.setattr("rrs_program.integrations.loading.load_variant", lambda *_, **__: module)
     assert CliRunner().invoke(app, ["solve", "1+1?", "--critic-url", CRITIC, "--json"]).exit_code == 0
     assert module.critique.lm["url"] == CRITIC
@@ -117,7 +117,7 @@ def test_solve_gives_the_critic_to_the_critique(monkeypatch):
 )
 def test_solve_counts_tokens_for_each_model_if_there_are_several(capsys, by_model, lines):
     plain = {"notes": (), "branches": (), "steps": (), "initial_answer": 1, "answer": 2, "changed": True, "stopped": ""}
-    _summarise(SimpleNamespace(confidence=None, tokens=1234, tokens_by_model=by_model, **plain))
+    _summarise(SimpleNamespace(confidence=None, tokens=1234, tokens_by_model=by_model, checks_in_words=[], **plain))
     assert capsys.readouterr().out.partition("Tokens: 1,234")[2].splitlines()[1:] == lines
 
 

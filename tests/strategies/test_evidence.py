@@ -259,11 +259,13 @@ class TestAuto:
     @pytest.mark.parametrize(
         ("signature", "options", "evidence"),
         [
-            ("problem -> answer", {}, ("program", "draft")),
-            ("problem -> answer", {"verifier": is_42}, ("program", "critique", "draft")),
+            ("problem -> answer", {}, ("program-first", "program", "draft")),
+            ("problem -> answer", {"verifier": is_42}, ("program-first", "program", "critique", "retry")),
             ("problem -> answer", {"tools": [len]}, ("critique",)),
-            ("problem -> answer: dspy.Code", {"verifier": is_42}, ("critique", "draft")),
-            ("text -> summary", {}, ("critique",)),
+            ("problem -> answer: dspy.Code", {"verifier": is_42}, ("critique", "retry")),
+            ("text -> summary", {}, ()),
+            ("text -> summary", {"rules": []}, ("critique",)),
+            ("problem -> answer", {"rules": [is_42]}, ("program-first",)),
             ("problem -> answer", {"evidence": "draft", "placement": None}, ("draft",)),
         ],
     )

@@ -319,3 +319,21 @@ def test_any_code_reads_back(code):
 def test_a_long_reply_of_markup_is_read_without_a_hang(piece):
     format_of(a=str, b=int).read(piece * 50_000)
     assert format_of(a=str, b=int).read(piece * 50_000 + "]]>\n<a>1</a>\n<b>2</b>") == {"a": "1", "b": 2}
+
+
+@pytest.mark.parametrize(
+    ("name", "reply", "value"),
+    [
+        ("poem", "Roses.\n\n<<Title>>", "Roses.\n\n<<Title>>"),
+        ("cover_letter", "Sure. <cover_letter>Dear Bo</cover_letter>", "Dear Bo"),
+        ("response", '{"response": 1}', '{"response": 1}'),
+        ("sql", "Try this:\n```sql\nSELECT 1;\n```\nIt gives one.", "SELECT 1;"),
+        ("sql_query", "SELECT a\n\nFrom the_table;\n\nThis query lists them.", "SELECT a\n\nFrom the_table;"),
+        ("sql", "With these tables I cannot tell.", None),
+    ],
+)
+def test_a_draft_of_prose_or_sql_needs_no_tags(name, reply, value):
+    bare = Task(f"question -> {name}").format.bare
+    assert bare.read(reply) == (value and {name: value})
+    assert "<" in reply or bare.read(reply, cut_off=True) is None
+    assert Task("question -> answer").format.bare is None

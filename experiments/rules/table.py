@@ -1,0 +1,73 @@
+"""The outcomes on the test split, as they are kept in the repository, and their figures."""
+
+import csv
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean
+
+from rrs_program.evaluation.analysis.statistics import difference
+
+OUTCOMES = Path(__file__).parents[1] / "results" / "rules.csv"
+COLUMNS = ("task", "method", "id", "right", "answered", "passed", "draft_passed", "tokens", "draft_tokens")
+Row = dict[str, str]
+Rows = dict[str, Row]
+"""By the case's id."""
+
+
+def stored() -> list[Row]:
+    return list(csv.DictReader(OUTCOMES.read_text(encoding="utf-8").splitlines())) if OUTCOMES.exists() else []
+
+
+def save(rows: list[Row]) -> None:
+    latest = {(row["task"], row["method"], row["id"]): row for row in stored() + rows}
+    with OUTCOMES.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, COLUMNS, lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(latest[key] for key in sorted(latest))
+
+
+def show(rows: list[Row]) -> None:
+    tasks: dict[str, dict[str, Rows]] = defaultdict(lambda: defaultdict(dict))
+    for row in rows:
+        tasks[row["task"]][row["method"]][row["id"]] = row
+    for task, methods in tasks.items():
+        print(task)
+        for method in methods:
+            print(f"  {method:12}" + "\n              ".join(figures(method, methods)))
+
+
+def figures(method: str, methods: dict[str, Rows]) -> list[str]:
+    own = methods[method]
+    shares = [f"{100 * mean(own, column):.1f}% {column}" for column in ("right", "answered", "passed")]
+    lines = [f"{len(own)} problems; {'; '.join(shares)}; {mean(own, 'tokens'):.0f} tokens"]
+    if failed := {key: row for key, row in own.items() if row["draft_passed"] == "0"}:
+        tokens = mean(failed, "tokens") - mean(failed, "draft_tokens")
+        mended = sum(row["passed"] == "1" for row in failed.values())
+        lines.append(f"{len(failed)} drafts broke a rule; {mended} ended passing, for {tokens:.0f} more tokens each")
+    if method in ("rules", "picked"):
+        lines += [
+            f"{gain(own, rows)} against {name}" for name, rows in methods.items() if name not in (method, "refine")
+        ]
+        lines += changes(own, methods["draft"]) if "draft" in methods else []
+    return lines
+
+
+def mean(rows: Rows, column: str) -> float:
+    return fmean(int(row[column]) for row in rows.values())
+
+
+def gain(rows: Rows, others: Rows) -> str:
+    seen = difference([int(rows[key]["right"]) - int(others[key]["right"]) for key in rows.keys() & others.keys()])
+    return f"{100 * seen.value:+.1f} [{100 * seen.low:+.1f}, {100 * seen.high:+.1f}]"
+
+
+def changes(rows: Rows, drafts: Rows) -> list[str]:
+    lines = []
+    for right, answered, what in (("1", "1", "right"), ("0", "1", "wrong"), ("0", "0", "unfinished")):
+        ends = [
+            row["right"]
+            for key, row in rows.items()
+            if (drafts[key]["right"], drafts[key]["answered"]) == (right, answered)
+        ]
+        lines.append(f"{ends.count('1')} of {len(ends)} {what} drafts ended right")
+    return ["; ".join(lines)]
