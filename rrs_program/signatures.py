@@ -60,7 +60,7 @@ class Amendment(dspy.Signature):
     problem: str = dspy.InputField(desc="the task, with the user's own instructions")
     findings: str = dspy.InputField(desc="what failed; the instructions come directly before it")
     repair: str = dspy.OutputField(desc="a new answer, written without seeing the earlier one")
-    answer: str = dspy.OutputField(desc="the answer that it gives")
+    repaired_answer: str = dspy.OutputField(desc="the answer that it gives")
 
 
 class Judgement(dspy.Signature):

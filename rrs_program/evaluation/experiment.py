@@ -119,7 +119,7 @@ def evaluate(
     elif variants or tuple(methods) != DEFAULT:
         raise InputError("a whole program is compared with itself: give it no methods or variants")
     else:
-        chosen, settings = program_methods(program, options, critic_lm)
+        chosen, settings = program_methods(program, options, critic_lm, defaults)
     engine, grading = engine_of(lm), Grading(tolerance, sandbox, public_tests, metric_timeout)
     seed = lm.kwargs.get("seed") if seed is None else seed
     for method in chosen:

@@ -50,7 +50,7 @@ def with_defaults(program: M, defaults: Defaults) -> M:
     program = program.deepcopy()
     former = {getattr(signatures, now): getattr(signatures, then) for now, then in defaults.wording.items()}
     for _, module in program.named_sub_modules(RRSModule):
-        module.initial.settings = module.settings.with_defaults(defaults.settings)
+        module.initial.settings = defaults.with_its_steps(module.settings.with_defaults(defaults.settings))
         for predictor in module.predictors():
             predictor.signature = former.get(predictor.signature, predictor.signature)
     return program

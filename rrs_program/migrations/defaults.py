@@ -1,11 +1,11 @@
 """What is stored keeps the defaults that it was made under."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from rrs_program.errors import InputError
-from rrs_program.settings import PAPER_SHARES
+from rrs_program.settings import PAPER_SHARES, Settings
 
 FORMAT_VERSION = 3
 
@@ -25,6 +25,13 @@ class Defaults:
     auto_repairs: bool = True
     """Whether `rrs-auto` picks rules, retries, and tries a program first."""
 
+    def with_its_steps(self, settings: Settings) -> Settings:
+        """With the steps that `auto` took in this format, in the place of today's."""
+        if self.auto_repairs:
+            return settings
+        steps = ["draft" if step == "retry" else step for step in settings.evidence if step != "program-first"]
+        return settings.model_copy(update={"evidence": tuple(steps)})
+
 
 TODAY = Defaults()
 _FORMER = {
@@ -38,11 +45,6 @@ _FORMER = {
     ),
     2: Defaults(settings={"shares": PAPER_SHARES}, auto_repairs=False),
 }
-
-
-def without_repairs(evidence: Sequence[str]) -> list[str]:
-    """The steps that `auto` took before format 3, given today's."""
-    return ["draft" if step == "retry" else step for step in evidence if step != "program-first"]
 
 
 def defaults_of(stored: Mapping[str, Any], name: object = "the saved module") -> Defaults:

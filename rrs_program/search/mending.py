@@ -11,16 +11,17 @@ from rrs_program.tasks.formats import Parts
 from rrs_program.tasks.paths import is_within, parts_at, replaced
 from rrs_program.transcript import evolve, excerpt
 from rrs_program.writing.candidate import Candidate
-from rrs_program.writing.offences import Offence, first_offence
+from rrs_program.writing.offences import SMALL_WORDS, Offence, first_offence
 from rrs_program.writing.rewind import Rewind
 
 _LONGEST = 3000
 _SHOWN = 60
+_MOST_SAMPLES = 4
 _MOST_PARTS = 8
 
 
-def offence_in(candidate: Candidate) -> Offence | None:
-    """In its last reply."""
+def offence_in(candidate: Candidate, *, may_resample: bool) -> Offence | None:
+    """Where to cut its last reply. To avoid a small word, the sentence is first sampled anew a few times."""
     if candidate.form is None or candidate.phase == "critique":
         return None
     rules = {name: candidate.call.rules[name] for name in candidate.broken if name in candidate.call.rules}
@@ -28,12 +29,17 @@ def offence_in(candidate: Candidate) -> Offence | None:
     offence = first_offence(rules, candidate.form, reply, is_whole=True)
     if offence and _is_kept(candidate, offence.rule.on or ""):
         return None
+    if offence and may_resample and SMALL_WORDS.fullmatch(offence.word):
+        earlier = offence.at_start_of_sentence(reply)
+        if candidate.cuts.count(earlier.sound) < _MOST_SAMPLES:
+            return earlier
     return offence
 
 
 async def rewind(phases: Phases, faulty: Candidate, offence: Offence, start: Candidate) -> Candidate:
     last_words = faulty.transcript.messages[-1].text[: offence.span.start + offence.sound][-_SHOWN:]
     start = evolve(start, remarks=(finding(offence.name, faulty.checks[offence.name]), f"... {last_words}"))
+    start = evolve(start, cuts=(*faulty.cuts, offence.sound))
     return await Rewind(faulty, offence).extend(start, **phases.options_for(phases.repair, start))
 
 

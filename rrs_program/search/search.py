@@ -145,11 +145,11 @@ class Search:
     async def rewind(self, candidate: Candidate, *, watch: bool = False) -> Candidate:
         """Cut the reply at its first barred word or wrong opening, and go on from there with that barred."""
         require_candidate(candidate, _TAKES_CANDIDATE, self._call)
-        offence = mending.offence_in(candidate)
+        start = evolve(self._start(watch), transcript=candidate.transcript, form=candidate.form)
+        offence = mending.offence_in(candidate, may_resample=start.is_watched and self.samples)
         client = await self._phases.repair.client(self._phases.options_for(self._phases.repair, candidate))
         if offence is None or not client.can_prefill:
             return self._branching.skip(candidate, "there is no place to rewind to")
-        start = evolve(self._start(watch), transcript=candidate.transcript, form=candidate.form)
         return await self._mend("rewind", partial(mending.rewind, self._phases, candidate, offence), candidate, start)
 
     async def edit(self, candidate: Candidate) -> Candidate:

@@ -3,7 +3,7 @@
 from rrs_program.search import BUDGET_SPENT, FALSE_VALUE, Candidate, Search
 from rrs_program.strategies.stages import described
 
-_MOST_REWINDS = 8
+_MOST_REWINDS = 24
 _MOST_ATTEMPTS = 3
 
 

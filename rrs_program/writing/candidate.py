@@ -56,6 +56,8 @@ class Candidate:
     cut_off: bool = False
     halted: bool = False
     """Whether it was cut off because it broke a rule. A rewind goes on from there."""
+    cuts: tuple[int, ...] = ()
+    """Where earlier rewinds on its path have cut the text."""
     values: Values | None = None
     """The outputs that the solution gives, by name."""
     probability: float | None = None

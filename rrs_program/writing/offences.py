@@ -1,5 +1,6 @@
 """Where a reply first breaks a rule on its words, so that the transcript can be cut there."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -8,6 +9,11 @@ from rrs_program.rules.rule import Rule
 from rrs_program.tasks import Format
 from rrs_program.tasks.formats import Span
 
+SMALL_WORDS = re.compile(
+    r"(?i)\b(?:a|an|the|and|or|but|of|to|in|on|at|by|for|with|from|as|is|are|was|were|be|has|have|it|that|i|you|we|not)\b"
+)
+"""A sentence cannot do without one where it stands. Barred from "and", a model writes "load unload"."""
+_BEFORE_SENTENCE = re.compile(r"(?s).*(?:[.!?][\"”]?(?= )|\n)")
 _LONGEST_TAG = 40
 
 
@@ -20,7 +26,11 @@ class Offence(NamedTuple):
     sound: int
     """The characters of that text before the break."""
     word: str
-    """What must not come next. Empty if the text has the wrong opening."""
+    """What must not come next. Empty if the text has the wrong opening, or a sentence is to be begun anew."""
+
+    def at_start_of_sentence(self, reply: str) -> "Offence":
+        before = _BEFORE_SENTENCE.match(reply[self.span.start : self.span.start + self.sound])
+        return self._replace(sound=before.end() if before else 0, word="")
 
 
 def watched_rules(rules: Mapping[str, AnyRule]) -> dict[str, Rule]:

@@ -8,7 +8,7 @@ from rrs_program.tasks import Format
 from rrs_program.transcript import evolve
 from rrs_program.writing.candidate import Candidate
 from rrs_program.writing.generation import Generation
-from rrs_program.writing.offences import Offence, watched_rules
+from rrs_program.writing.offences import SMALL_WORDS, Offence, watched_rules
 from rrs_program.writing.repair import Repair
 
 
@@ -66,6 +66,8 @@ class Rewind(Repair):
         rules = watched_rules(generation.candidate.call.rules).values()
         patterns = [rule.barred for rule in rules if rule.barred and rule.on == self._offence.rule.on]
         always = frozenset().union(*map(client.tokens_that_hold, patterns)) - client.tokens_of("".join(stop))
+        if generation.halts:  # The stream will show a small word, and its sentence can be written again.
+            always -= client.tokens_that_hold(SMALL_WORDS)
         return always, client.tokens_that_begin(self._offence.word)
 
     def _trace(self, inputs: dict[str, object], outputs: dict[str, str]) -> None:

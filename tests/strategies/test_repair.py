@@ -112,16 +112,26 @@ def test_a_stream_is_halted_at_a_barred_word_and_goes_on_from_there_without_it(s
     def reply(ask):
         if ask.prompt.endswith("Gulls cry"):
             return " over"
-        return " the masts." if ask.prompt.endswith("over") else "Gulls cry and circle." + LONG
+        return " the masts." if ask.prompt.endswith("over") else "Gulls cry loudly above." + LONG
 
     server = scripted(reply)
-    result = RRSModule("topic -> poem", rules=[rules.excludes("and"), rules.max_words(9)])(topic="Sea")
+    result = RRSModule("topic -> poem", rules=[rules.excludes("loudly", "over there"), rules.max_words(9)])(topic="Sea")
     assert result.poem == "Gulls cry over the masts." and phases(result) == ["initial", "rewind", "rewind"]
     draft = result.reflection.steps[0]
     assert draft.finish_reason == "halted" and draft.completion_tokens < 200
     assert held(result.reflection.initial_checks) == {"excludes": False, "max_words": None}
     barred = {server.tokenizer.decode([int(token)]) for token in server.asks[2].sampling["logit_bias"]}
-    assert {" and", " And", "And"} <= barred and not {"and", " band", " a"} & barred
+    assert " loudly" in barred and not {" loud", " over"} & barred
+
+
+@pytest.mark.parametrize(("temperature", "ending"), [(0.6, " They sing."), (0, " They load ships.")])
+def test_a_small_word_is_avoided_by_another_sentence_before_it_is_barred(scripted, temperature, ending):
+    def reply(ask):
+        endings = {"Dawn.": " They sing.", "load": " ships", "ships": "."}
+        return next((text for end, text in endings.items() if ask.prompt.endswith(end)), "Dawn. They load and unload.")
+
+    scripted(reply, lm={"temperature": temperature})
+    assert RRSModule("topic -> poem", rules=[rules.excludes("and")])(topic="Port").poem == f"Dawn.{ending}"
 
 
 def test_the_outputs_after_a_rewound_one_are_written_free_of_its_bar(scripted):
@@ -407,7 +417,7 @@ def check_real_rewind(lm):
     )
 
     async def once(search):
-        return await search.rewind(await search.draft(watch=True))
+        return await search.rewind(await search.draft(watch=True))  # Unwatched, so that every word is barred.
 
     steps = module.with_options(strategy=once)(topic="Write about the sea.", lm=lm).reflection.steps
     draft, first, *rest = [step for step in steps if step.phase != "probe"]

@@ -18,7 +18,7 @@ from rrs_program.evaluation.methods.calls import replayed
 from rrs_program.evaluation.methods.one_pass import Drafts, OnePass
 from rrs_program.evaluation.methods.s1 import S1
 from rrs_program.integrations.loading import load_variant, with_defaults
-from rrs_program.migrations.defaults import TODAY, Defaults, without_repairs
+from rrs_program.migrations.defaults import TODAY, Defaults
 from rrs_program.module import RRSModule
 from rrs_program.rules.book import Rulebook
 from rrs_program.settings import Settings
@@ -221,7 +221,7 @@ def _auto(variant: str | None, module: RRSModule, options: dict[str, Any], defau
             if defaults.auto_repairs:
                 return posed.made_auto(has_verifier, **given)
             auto = posed.made_auto(has_verifier, rules=posed.rules, **given)
-            return auto.with_options(evidence=given.get("evidence") or without_repairs(auto.settings.evidence))
+            return auto.with_options(evidence=defaults.with_its_steps(auto.settings).evidence)
 
     return Method(
         "rrs-auto",

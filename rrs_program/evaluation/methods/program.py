@@ -11,13 +11,14 @@ from rrs_program.evaluation.methods import ALONE
 from rrs_program.evaluation.methods.calls import replayed
 from rrs_program.evaluation.methods.catalogue import Method
 from rrs_program.evaluation.methods.one_pass import OnePass
+from rrs_program.migrations.defaults import TODAY, Defaults
 from rrs_program.module import RRSModule
 from rrs_program.settings import Settings
 from rrs_program.strategies import draft_only
 
 
 def program_methods(
-    program: dspy.Module, options: dict[str, Any], critic_lm: dspy.BaseLM | None
+    program: dspy.Module, options: dict[str, Any], critic_lm: dspy.BaseLM | None, defaults: Defaults = TODAY
 ) -> tuple[list[Method], Settings]:
     """The methods, and the first module's settings. `options` replace those of every module."""
     if not isinstance(program, dspy.Module):
@@ -29,6 +30,8 @@ def program_methods(
 
     def method(name: str, variant: str | None, reflecting: Collection[str]) -> Method:
         twin = _switched(program, reflecting, options, critic_lm)
+        for module in _modules(twin).values():
+            module.initial.settings = defaults.with_its_steps(module.settings)
         reflects = isinstance(program, RRSModule) and bool(reflecting)
         return Method(name, lambda *_: twin, variant, reflects=reflects, own=True, whole=True)
 

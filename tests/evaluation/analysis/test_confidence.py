@@ -82,7 +82,7 @@ def test_a_run_from_before_an_option_does_not_resume_with_it(scripted, tmp_path,
     ("options", "plan"),
     [
         ({}, "unless the draft fails its verifier. In that case, try a Python program"),
-        ({"public_tests": False}, "unless the draft has no answer"),
+        ({"public_tests": False}, "stop if the rules hold"),
         ({"evidence": "draft", "when": "always"}, "Then try a fresh draft."),
     ],
 )
