@@ -350,7 +350,7 @@ class RRSModule(dspy.Module):
         if self.tools and not self.strategy and not self.outline.reflects:
             warnings.warn("Only a critique calls tools, and this strategy has none.", stacklevel=4)
         voted = voted_part(self.task, self.settings.vote_on)
-        if self.outline.votes and voted.has_free_text and not (self.same or self.verifier):
+        if self.outline.votes and voted.has_free_text and not (self.same or self.verifier or self.rules):
             options = "`same=` or `verifier=`"
             if len(self.task.outputs) > 1 and not self.settings.vote_on:
                 options = f"`vote_on=`, {options}"
