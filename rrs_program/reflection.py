@@ -9,6 +9,9 @@ from pydantic_core import to_jsonable_python
 
 from rrs_program.transcript import Step, as_text, total_cost
 
+HELD = {True: "held", False: "broken", None: "not checked"}
+"""A rule's `passed`, in words."""
+
 
 @dataclass(frozen=True)
 class Branch:
@@ -112,11 +115,10 @@ class Reflection:
     @property
     def checks_in_words(self) -> list[str]:
         """A line for each rule."""
-        words = {True: "held", False: "broken", None: "not checked"}
         lines = []
         for name, final in self.checks.items():
             draft = self.initial_checks[name]
-            line = f"{name}: {words[draft.passed]} in the draft, {words[final.passed]} in the final answer."
+            line = f"{name}: {HELD[draft.passed]} in the draft, {HELD[final.passed]} in the final answer."
             failed = final if final.passed is False else draft
             lines.append(f"{line} {failed.feedback}".strip() if failed.passed is False else line)
         return lines

@@ -10,6 +10,7 @@ import orjson
 
 from rrs_program.evaluation.analysis.summary import dollars
 from rrs_program.evaluation.runs import Problem, Result, Unit, read_at, read_lines
+from rrs_program.reflection import HELD
 from rrs_program.report import fields
 from rrs_program.report.cards import Passages, cards
 from rrs_program.report.contents import Section
@@ -17,7 +18,6 @@ from rrs_program.report.outcomes import NOTABLE, choices, outcomes, scores
 
 _ANSWER_PREVIEW, _SEARCHED = 60, 10_000
 _DETAILS = {"answer", "correct", "grade", "initial_answer", "initial_correct", "stopped", "notes", "error"}
-_HELD = {True: "held", False: "broken", None: "not checked"}
 
 
 @dataclass
@@ -117,7 +117,7 @@ def _details(section: Section, result: Result, passages: Passages) -> dict[str, 
         "initial_score": initial_score,
         "feedback": result.feedback,
         "checks": [
-            [name, _HELD[check.draft], _HELD[check.final], check.feedback] for name, check in result.checks.items()
+            [name, HELD[check.draft], HELD[check.final], check.feedback] for name, check in result.checks.items()
         ],
         "cost": dollars(result.cost) if section.summary.priced else None,
         "cards": cards(section.run.steps(result), passages, program=result.arm in section.programs),

@@ -60,13 +60,17 @@ class Rulebook:
     def has_sentences(self) -> bool:
         return any(isinstance(rule, Judged) for rule in self.rules.values())
 
+    def without_picks(self) -> Self:
+        """For a control."""
+        return replace(self, picks=False)
+
     def about(self, task: Task) -> dict[str, AnyRule]:
         """Each with the output that it is about. A rule that does not fit the signature is refused."""
         return {name: bind(rule, task) for name, rule in self.rules.items()}
 
     def require_fit(self, task: Task) -> None:
         self.about(task)
-        if self.picks and picked_output(task) is None:
+        if self.picks and len(set(task.text_outputs) - {"reasoning"}) != 1:
             raise InputError('the rules that "auto" picks are about a text, so the signature needs one text output')
 
     def dump_state(self) -> dict[str, Any]:
@@ -77,12 +81,6 @@ class Rulebook:
         """With the saved rules beside its own. Of two with one name, the saved one is taken."""
         saved = {name: read_rule(spelling) for name, spelling in state.get("rules", {}).items()}
         return replace(self, rules={**self.rules, **saved}, picks=self.picks or state.get("picks_rules", False))
-
-
-def picked_output(task: Task) -> str | None:
-    """The one that picked rules are about."""
-    texts = [name for name in task.text_outputs if name != "reasoning"]
-    return texts[0] if len(texts) == 1 else None
 
 
 def bind(rule: AnyRule, task: Task) -> AnyRule:

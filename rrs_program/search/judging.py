@@ -11,6 +11,7 @@ from rrs_program.settings import Settings
 from rrs_program.tasks import Check
 from rrs_program.transcript import evolve
 from rrs_program.writing.budget import Budget
+from rrs_program.writing.call import Call
 from rrs_program.writing.candidate import Candidate
 from rrs_program.writing.replay import current_share
 
@@ -49,14 +50,13 @@ class Judge:
             self._of_inputs[statement] = await self._ask(candidate, statement, sees_answer=False)
         return self._of_inputs[statement]
 
-    async def _of_condition(self, candidate: Candidate, statement: str) -> float | None:
+    async def _chance(self, candidate: Candidate, statement: str, *, sees_answer: bool) -> float | None:
+        """Of a rule's own words, which may be negated."""
         opposite = affirmed(statement)
-        chance = await self.of_inputs(candidate, opposite or statement)
-        return 1 - chance if opposite and chance is not None else chance
-
-    async def _of_answer(self, candidate: Candidate, statement: str) -> float | None:
-        opposite = affirmed(statement)
-        chance = await self._ask(candidate, opposite or statement, sees_answer=True)
+        if sees_answer:
+            chance = await self._ask(candidate, opposite or statement, sees_answer=True)
+        else:
+            chance = await self.of_inputs(candidate, opposite or statement)
         return 1 - chance if opposite and chance is not None else chance
 
     async def _verdict(self, candidate: Candidate, rule: Judged) -> Verdict:
@@ -65,10 +65,10 @@ class Judge:
         threshold = rule.threshold or BROKEN_BELOW
         at = (rule.on,) if rule.on else ()
         if not about_inputs:
-            chance = await self._of_answer(candidate, about_answer)
+            chance = await self._chance(candidate, about_answer, sees_answer=True)
             return Verdict(_check(chance, threshold, f"This must hold, and does not: {about_answer}", at))
 
-        given = await self._of_condition(candidate, about_inputs)
+        given = await self._chance(candidate, about_inputs, sees_answer=False)
         if not about_answer:
             check = _check(given, threshold, f"This is not so: {about_inputs} So say that no answer can be given.", at)
             declines = check.passed is False and await self._ask(candidate, _DECLINES, sees_answer=True)
@@ -77,17 +77,22 @@ class Judge:
         does_not_apply = None if given is None else 1 - given
         if does_not_apply is None or does_not_apply >= threshold:
             return Verdict(_check(does_not_apply, threshold, "", at))
-        chance = await self._of_answer(candidate, about_answer)
+        chance = await self._chance(candidate, about_answer, sees_answer=True)
         return Verdict(_check(chance, 0.5, f"{about_inputs} So this must hold: {about_answer}", at))
 
     async def _ask(self, candidate: Candidate, statement: str, *, sees_answer: bool) -> float | None:
         try:
             return await self._phases.ask(candidate, statement, sees_answer=sees_answer)
         except LMError as error:
-            if current_share():  # A run must try again.
-                candidate.call.failure = error
-            candidate.call.note_once(f"a probe failed: {error}")
+            note_failed_probe(candidate.call, error)
             return None
+
+
+def note_failed_probe(call: Call, error: LMError) -> None:
+    """A call can do without it. A run must try again."""
+    if current_share():
+        call.failure = error
+    call.note_once(f"a probe failed: {error}")
 
 
 def share_of(candidate: Candidate, probes: int) -> Candidate:

@@ -73,13 +73,9 @@ def faulty_parts(candidate: Candidate) -> list[str]:
     """Empty if that is the whole answer, or is not known."""
     values, outputs = candidate.values, candidate.call.task.outputs
     blamed = [candidate.checks[name].at for name in candidate.broken]
-    if values is None or not all(blamed):
+    if values is None or not all(blamed) or outputs.keys() != values.keys():
         return []
-    return (
-        distinct_parts(candidate, [path for paths in blamed for path in paths])
-        if outputs.keys() == values.keys()
-        else []
-    )
+    return distinct_parts(candidate, [path for paths in blamed for path in paths])
 
 
 def distinct_parts(candidate: Candidate, paths: Sequence[str]) -> list[str]:

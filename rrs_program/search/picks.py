@@ -8,11 +8,10 @@ from rrs_program.rules.book import bind, unused_name
 from rrs_program.rules.hints import Hint
 from rrs_program.rules.picking import read_pick
 from rrs_program.rules.rule import Rule
-from rrs_program.search.judging import Judge
+from rrs_program.search.judging import Judge, note_failed_probe
 from rrs_program.search.phases import Phases
 from rrs_program.transcript import evolve
 from rrs_program.writing.candidate import Candidate
-from rrs_program.writing.replay import current_share
 
 _SURE = 0.5
 
@@ -35,9 +34,7 @@ async def _pick(phases: Phases, hint: Hint, start: Candidate) -> Rule | None:
         options = phases.options_for(phases.pick, start, is_critic=True)
         rule = hint.rule or read_pick(await phases.pick.fill_in(start, hint, **options), hint)
     except LMError as error:
-        if current_share():  # A run must try again.
-            start.call.failure = error
-        start.call.note_once(f"a probe failed: {error}")
+        note_failed_probe(start.call, error)
         return None
     if rule is None:
         return None

@@ -20,7 +20,6 @@ from rrs_program.evaluation.methods.s1 import S1
 from rrs_program.integrations.loading import load_variant, with_defaults
 from rrs_program.migrations.defaults import TODAY, Defaults
 from rrs_program.module import RRSModule
-from rrs_program.rules.book import Rulebook
 from rrs_program.settings import Settings
 from rrs_program.strategies import draft_only
 from rrs_program.strategies.majority import majority
@@ -244,15 +243,10 @@ def _resample(module: RRSModule) -> Method:
     def program(task: Task, thinking_length: int) -> dspy.Module:
         with warnings.catch_warnings(action="ignore"):
             return RRSModule(
-                task.signature, verifier=module.verifier, same=module.same, rules=_given_rules(module), **kept
+                task.signature, verifier=module.verifier, same=module.same, rules=module.rules.without_picks(), **kept
             )
 
     return Method("resample", program, verifies=module.verifier is None)
-
-
-def _given_rules(module: RRSModule) -> Rulebook:
-    """A control picks none."""
-    return Rulebook(module.rules.rules)
 
 
 def _program(module: RRSModule) -> Method:

@@ -85,7 +85,7 @@ class Drafts(dspy.Module):
         self.strategy = strategy
         self.verifier = verifier
         self.same = same
-        self.rules = Rulebook(Rulebook.of(rules).rules)  # A control picks none.
+        self.rules = Rulebook.of(rules).without_picks()
 
     async def aforward(self, **inputs: Any) -> dspy.Prediction:
         call = Call(self.task, self.draft.settings, inputs, self.verifier, self.same, book=self.rules)
