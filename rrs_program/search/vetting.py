@@ -4,12 +4,16 @@ It may not change what is kept, buy a pass with a false value, or break a rule t
 """
 
 import asyncio
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
 
 from rrs_program.rules.changes import Change, Changes
 from rrs_program.rules.judged import Judged
 from rrs_program.search.judging import Judge, share_of
 from rrs_program.search.phases import Phases
-from rrs_program.tasks.paths import parts_at, replaced
+from rrs_program.tasks import Task
+from rrs_program.tasks.paths import parts_at, replaced, type_at
 from rrs_program.transcript import evolve
 from rrs_program.writing.candidate import Candidate
 
@@ -78,10 +82,14 @@ async def _with_kept(candidate: Candidate, first: Candidate) -> Candidate:
     values = candidate.values
     for path in candidate.call.settings.keep:
         kept = parts_at(first.values or first.untyped, path)
-        now = parts_at(values, path)
-        if values is None or not kept or kept == now:
+        if values is None or not kept:
             continue
-        if kept.keys() != now.keys():
+        if not first.answered:
+            kept = _typed(kept, candidate.call.task)
+        now = parts_at(values, path)
+        if kept == now:
+            continue
+        if not kept or kept.keys() != now.keys():
             values = None
             continue
         for place, value in kept.items():
@@ -90,6 +98,14 @@ async def _with_kept(candidate: Candidate, first: Candidate) -> Candidate:
         return candidate
     candidate.note(f"the {candidate.phase} changed what is to be kept, and that was undone")
     return await candidate.amended(values)
+
+
+def _typed(parts: dict[str, Any], task: Task) -> dict[str, Any]:
+    """Parts of an output that failed validation, which are plain JSON. Empty if one of them is itself at fault."""
+    try:
+        return {path: TypeAdapter(type_at(task.outputs, path)).validate_python(part) for path, part in parts.items()}
+    except ValidationError:
+        return {}
 
 
 def _ranked(candidate: Candidate, first: Candidate | None) -> Candidate:

@@ -1,4 +1,4 @@
-"""Have the model reason freely, and then give an answer that is valid by construction where the engine allows."""
+"""Have the model reason freely, and then give an answer under a grammar, where the engine allows."""
 
 import json
 import re

@@ -65,7 +65,7 @@ class Candidate:
     errors: tuple[str, ...] = ()
     """Why outputs that it gave failed validation. A forced answer may since have taken their place."""
     untyped: Values = field(default_factory=dict)
-    """Those outputs, as plain JSON."""
+    """All that it gave with them. Those that failed are plain JSON."""
     checks: Checks = field(default_factory=dict)
     """By the rule's name."""
     check: Check | None = None

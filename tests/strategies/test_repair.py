@@ -3,6 +3,7 @@
 import json
 import math
 import pickle
+from datetime import date
 
 import cloudpickle
 import dspy
@@ -246,6 +247,25 @@ def test_what_is_kept_stays_as_the_draft_gave_it(scripted, kept):
     scripted(script(invoice(1), invoice(95, ink=7)))
     result = RRSModule(Invoice, rules=[adds_up], keep=[kept])(document="Paper and ink.")
     assert (result.lines[1].amount, result.total) == (55, 95)
+
+
+def test_what_is_kept_of_a_draft_that_failed_validation_has_its_type(scripted):
+    class Visit(pydantic.BaseModel):
+        day: date
+        guests: int = pydantic.Field(ge=1)
+
+    def reply(host, day, guests):
+        return f'<host>{host}</host><visit>{{"day": "{day}", "guests": {guests}}}</visit>'
+
+    scripted(script(reply("Ann", "2026-06-10", 0), reply("Bob", "2026-07-11", 2)))
+    fields = {
+        "topic": (str, dspy.InputField()),
+        "host": (str, dspy.OutputField()),
+        "visit": (Visit, dspy.OutputField()),
+    }
+    module = RRSModule(dspy.Signature(fields), rules=["It is complete."], keep=["host", "visit.day"])
+    result = module(topic="A visit.")
+    assert (result.host, result.visit) == ("Ann", Visit(day=date(2026, 6, 10), guests=2))
 
 
 def test_a_sentence_is_judged_by_one_token_on_the_drafts_prefix_and_raises_nothing(scripted):

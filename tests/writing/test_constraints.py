@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+from datetime import datetime
 from enum import Enum
 from typing import Annotated, Literal
 
@@ -33,7 +34,7 @@ class Pet(BaseModel):
 
 
 class Odd(BaseModel):
-    price: float = Field(multiple_of=0.25)
+    double: str = Field(json_schema_extra={"pattern": r"(.)\1"})
 
 
 def giving(**outputs):
@@ -64,6 +65,18 @@ def test_a_draft_carries_its_grammar_and_is_one_request(scripted):
     assert draft_only(giving(why=str, ages=list[int]))(q="q").ages == [31]
     (tag,) = grammars(server)
     assert json.loads(tag)["format"]["triggers"] == ["<why>", "<ages>"] and '"items": {"type": "integer"}' in tag
+
+
+def test_a_grammar_holds_no_format_or_wide_limit_which_would_turn_a_value_into_another():
+    class Stay(BaseModel):
+        start: datetime
+        rate: int = Field(ge=0, le=150)
+        share: float = Field(ge=0, le=1, multiple_of=0.25)
+        stars: int = Field(ge=1, le=5)
+
+    (place,) = format_for(giving(stay=Stay).output_fields).places
+    held = {name: set(schema) - {"title"} for name, schema in json.loads(place.slot.schema)["properties"].items()}
+    assert held == {"start": {"type"}, "rate": {"type"}, "share": {"type"}, "stars": {"type", "minimum", "maximum"}}
 
 
 def test_thinking_is_free_of_the_grammar(scripted, thinking_model):

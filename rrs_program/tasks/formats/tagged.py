@@ -118,8 +118,11 @@ class Tagged(Format):
     def untyped(self, reply: str) -> Values:
         values = {}
         for output, text in self._given(reply):
-            with suppress(*INVALID):
-                values[output.name] = exact_json.load(text.strip())
+            try:
+                values[output.name] = output.read(text)
+            except INVALID:
+                with suppress(*INVALID):
+                    values[output.name] = exact_json.load(text.strip())
         return values
 
     def write(self, values: Values) -> str:

@@ -1,6 +1,7 @@
 """An `int` or a `float`."""
 
 import json
+import math
 import re
 from fractions import Fraction
 from typing import Any
@@ -14,6 +15,7 @@ _INTEGER = r"-?[0-9]+(,[0-9][0-9][0-9])*"
 _REAL = _INTEGER + r"(\.[0-9]+)?([eE][-+]?[0-9]+)?(( [0-9]+)?/[1-9][0-9]*)?"
 _IN_LATEX = r"-?[0-9]*\\frac\{[0-9]+\}\{[1-9][0-9]*\}"
 _MOST_LISTED = 101
+BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:(?:,|\{,\}|,\\!|\\,)\d{3})+(?!\d)")
 _LATEX_FRACTION = re.compile(r" ?\\[dt]?frac\{(\d+)\}\{(\d+)\}")
@@ -37,6 +39,15 @@ def exact_number(text: str) -> Fraction:
     if fraction := _FRACTION.fullmatch(digits):
         return sign * (int(fraction[1] or 0) + Fraction(int(fraction[2]), int(fraction[3])))
     raise ValueError("Input should be one plain number")
+
+
+def short_range(schema: dict[str, Any]) -> range:
+    """The integers of a rating or the like, which a model chooses among. Empty for any other schema."""
+    lowest = schema.get("minimum", schema.get("exclusiveMinimum", -math.inf) + 1)
+    highest = schema.get("maximum", schema.get("exclusiveMaximum", math.inf) - 1)
+    if schema.get("type") != "integer" or not 0 <= highest - lowest < _MOST_LISTED:
+        return range(0)
+    return range(int(lowest), int(highest) + 1)
 
 
 class Number(Output):
@@ -75,11 +86,6 @@ class Number(Output):
             raise ValueError("Input should be a finite number") from None
 
     def _integers(self) -> str:
-        """A short range, such as that of a rating, is listed."""
         schema = self.adapter.json_schema()
-        schema = schema.get("anyOf", [schema])[0]
-        lowest = schema.get("minimum", schema.get("exclusiveMinimum", -_MOST_LISTED * 1e9) + 1)
-        highest = schema.get("maximum", schema.get("exclusiveMaximum", _MOST_LISTED * 1e9) - 1)
-        if not 0 <= highest - lowest < _MOST_LISTED:
-            return _INTEGER
-        return "|".join(map(str, range(int(lowest), int(highest) + 1)))
+        listed = short_range(schema.get("anyOf", [schema])[0])
+        return "|".join(map(str, listed)) or _INTEGER

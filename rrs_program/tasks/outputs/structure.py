@@ -3,18 +3,22 @@
 import dataclasses
 import json
 import re
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 import dspy
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
 from rrs_program.tasks.outputs import exact_json
 from rrs_program.tasks.outputs.base import Output, Verbatim, is_a, members_of
+from rrs_program.tasks.outputs.dates import with_iso_dates
+from rrs_program.tasks.outputs.number import BOUNDS, short_range
 from rrs_program.tasks.outputs.shape import Schema, in_words
 
 _FENCED = re.compile(r"```\w*\n(.*)```", re.S)
+_DIGITS = re.compile(r"-?[\d.]+")
 
 
 class Structure(Output):
@@ -65,37 +69,53 @@ class Structure(Output):
         return exact_json.dump(to_jsonable_python(value, by_alias=True, round_trip=True, fallback=str))
 
     def _validated(self, data: Any) -> Any:
-        value = self.adapter.validate_json(json.dumps(data), by_name=True)
-        _refuse_lost_keys(data, value)
+        try:
+            value = self.adapter.validate_json(json.dumps(data), by_name=True)
+        except ValidationError as error:
+            given = json.dumps(data)
+            data = with_iso_dates(data, error)
+            if json.dumps(data) == given:
+                raise
+            value = self.adapter.validate_json(json.dumps(data), by_name=True)
+        _refuse_misreadings(data, value)
         return value
 
 
-def _refuse_lost_keys(data: Any, value: Any) -> None:
-    """Pydantic drops a key that it does not know. Beside a field that was left out, that key was probably meant."""
+def _refuse_misreadings(data: Any, value: Any) -> None:
+    """Pydantic takes 2026 for seconds since 1970. And it drops an unknown key, which may be a field that is missing."""
+    if isinstance(value, datetime) and value.tzinfo and _DIGITS.fullmatch(str(data)):
+        raise ValueError("Input should be a date and time, as YYYY-MM-DDTHH:MM:SS")
     if isinstance(value, BaseModel) and isinstance(data, dict) and not isinstance(value, dspy.Type):
         fields = type(value).model_fields
         left_out = fields.keys() - value.model_fields_set
         if left_out and len(data) > len(value.model_fields_set):
             raise ValueError(f"Input has an unknown key, and lacks {', '.join(sorted(left_out))}")
         for name, field in fields.items():
-            _refuse_lost_keys(data.get(field.alias or name), getattr(value, name))
+            _refuse_misreadings(data.get(field.alias or name), getattr(value, name))
     elif dataclasses.is_dataclass(value) and isinstance(data, dict):
         names = {field.name for field in dataclasses.fields(value)}
         if data.keys() - names and names - data.keys():
             raise ValueError(f"Input has an unknown key, and lacks {', '.join(sorted(names - data.keys()))}")
         for name in names:
-            _refuse_lost_keys(data.get(name), getattr(value, name))
+            _refuse_misreadings(data.get(name), getattr(value, name))
     elif isinstance(value, list | tuple) and isinstance(data, list):
         for given, member in zip(data, value, strict=False):
-            _refuse_lost_keys(given, member)
+            _refuse_misreadings(given, member)
     elif isinstance(value, dict) and isinstance(data, dict):
         for given, member in zip(data.values(), value.values(), strict=False):
-            _refuse_lost_keys(given, member)
+            _refuse_misreadings(given, member)
 
 
 def _for_grammar(schema: Schema) -> Schema:
-    """With no keys but a model's own, and without `uniqueItems`, which no grammar can hold and a set sees to."""
-    closed = {key: value for key, value in schema.items() if key != "uniqueItems"}
+    """With no keys but a model's own, and without what is left to validation.
+
+    A grammar bars one token at a time. So a format would turn "10 June 2026" into 1006-06-26, and a limit 240 into 24.
+    No grammar can hold `uniqueItems`, and a set sees to it.
+    """
+    left_out = {"uniqueItems", "format", "multipleOf"}
+    if not short_range(schema):
+        left_out.update(BOUNDS)
+    closed = {key: value for key, value in schema.items() if key not in left_out}
     if "properties" in closed:
         closed.setdefault("additionalProperties", False)
     for key in ("properties", "$defs"):
