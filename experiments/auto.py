@@ -4,8 +4,8 @@
     python -m experiments.auto test gsm8k
     python -m experiments.auto table
 
-A run resumes. `test` runs the problems that experiments/results/auto.csv lacks, and adds each result's outcome to it:
-delete the file to measure afresh. `table` sums it up.
+A run resumes. `test` puts each result's outcome in experiments/results/auto.csv, which `table` sums up. With
+`--methods`, it measures only those anew.
 """
 
 import argparse
@@ -52,15 +52,11 @@ def tune(args):
 
 def test(args):
     problems = load_problems(args.source)[TUNING : TUNING + min(args.limit, TEST)]
-    name, rows = problems[0].benchmark, stored()
-    done = {row["problem_id"] for row in rows if row["benchmark"] == name}
-    if not (problems := [problem for problem in problems if problem.id not in done]):
-        raise SystemExit(f"{OUTCOMES} has all these problems already.")
     # The fewest drafts with which resampling can change an answer.
     drafts = 2 if task_of(problems[0]).verifier(problems[0], Grading()) else 3
-    new = run(problems, args.out or f"runs/auto-{name}", methods=[CONTROL, AUTO, "resample"], max_votes=drafts)
-    rows += new
-    rows.sort(key=lambda row: (row["benchmark"], int(row["problem_id"]), row["method"]))
+    new = run(problems, args.out or f"runs/auto-{problems[0].benchmark}", methods=args.methods, max_votes=drafts)
+    latest = {(row["benchmark"], int(row["problem_id"]), row["method"]): row for row in stored() + new}
+    rows = [latest[key] for key in sorted(latest)]
     OUTCOMES.parent.mkdir(exist_ok=True)
     with OUTCOMES.open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, COLUMNS, lineterminator="\n")
@@ -89,8 +85,11 @@ def figures(method, methods):
     tokens = {name: fmean(int(row["tokens"]) for row in methods[name].values()) for name in (method, CONTROL)}
     yield f"{100 * fmean(int(row['correct']) for row in own.values()):.1f}% right"
     yield f"{tokens[method]:.0f} tokens ({tokens[method] / tokens[CONTROL]:.2f} times)"
-    for other in [CONTROL] * (method != CONTROL) + ["resample"] * (method == AUTO):
-        seen = difference([int(row["correct"]) - int(methods[other][key]["correct"]) for key, row in own.items()])
+    others = list(methods) if method == AUTO else [CONTROL]
+    for other in sorted(set(others) - {method}):
+        seen = difference(
+            [int(own[key]["correct"]) - int(row["correct"]) for key, row in methods[other].items() if key in own]
+        )
         yield f"{100 * seen.value:+.1f} [{100 * seen.low:+.1f}, {100 * seen.high:+.1f}] against {other}"
     if method != CONTROL:
         for first, verb in (("0", "fixed"), ("1", "broke")):
@@ -109,6 +108,7 @@ if __name__ == "__main__":
     tuning.add_argument("--plans", nargs="+", required=True, help="Values of --evidence.")
     tuning.add_argument("--limit", type=int, default=TUNING)
     testing.add_argument("source")
+    testing.add_argument("--methods", nargs="+", default=[CONTROL, AUTO, "resample", "program"])
     testing.add_argument("--limit", type=int, default=TEST)
     for command, action in ((tuning, tune), (testing, test)):
         command.add_argument("--out")

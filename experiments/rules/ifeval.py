@@ -16,6 +16,7 @@ os.environ["LOCAL_RANK"] = "1"  # Or the checker's import tries a download.
 from lm_eval.tasks.ifeval.utils import InputExample, test_instruction_following_strict
 
 langdetect.DetectorFactory.seed = 0
+langdetect.detector_factory.init_factory()  # Left to the first call, it is not safe among threads.
 
 _NEED_A_DOWNLOAD = {"length_constraints:number_sentences", "change_case:capital_word_frequency"}
 _GRADED_AT_RANDOM = {1122, 1129}
