@@ -61,7 +61,7 @@ def refine(case: Case) -> Reply:
         attempts.append((passed, spent()))
         return float(passed)
 
-    program = dspy.Refine(dspy.Predict(case.signature), N=2, reward_fn=holds_to_the_rules, threshold=1)
+    program = dspy.Refine(dspy.Predict(case.signature), N=2, reward_fn=holds_to_the_rules, threshold=1.0)
     prediction = None
     lm = dspy.settings.lm.copy(max_tokens=case.budget)
     with dspy.context(lm=lm), dspy.track_usage() as usage, suppress(AdapterParseError):

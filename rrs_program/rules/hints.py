@@ -37,12 +37,13 @@ _WHOLE = {
     wrapped_in(): rf"\b(?:response|answer|reply|whole|entire){_NEAR}double quot|double quot{_NEAR}\baround",
     valid_json(): r"\b(?:in|into|use|one|a) json (?:format|block|code block)",
 }
-_POSTSCRIPT = re.compile(r"(?i)\bpostscript\b[^.\n]{0,80}?(P\.(?:P\.)?S\b)")
+SEPARATOR = re.compile(r"\*{3,}")
+_POSTSCRIPT = re.compile(r"(?i)\b(?:postscript|note)\b[^.\n]{0,80}?(P\.(?:P\.)?S\b)")
 _REPEAT = re.compile(rf"(?i)\brepeat\b{_NEAR}\b(?:request|question|prompt|sentence|above)\b")
 _IS_NEGATED = re.compile(rf"(?i){_NOT}(?: \w+){{0,2}} ?\Z")
 _RULES_IT_OUT = {
     "includes": rf"{_NOT} appear|\bless\b|fewer|at most|one of",
-    "ends_with": "postscript",
+    "ends_with": r"postscript|\b(?:start|begin)\w* with\b",
     "bullets": "at least|at most",
     "paragraphs": r"(?:least|most|than) \w+ paragraphs",
 }
@@ -93,7 +94,12 @@ def _open_rules(request: str) -> Iterator[Hint]:
             sentence = _sentence_of(cue)
             if name in _RULES_IT_OUT and re.search(_RULES_IT_OUT[name], sentence, re.I):
                 continue
-            if name in ("includes", "excludes"):  # The words that come before the cue are not meant.
+            if name == "paragraphs" and (separator := SEPARATOR.search(request)):
+                # Another sentence may say what parts them.
+                yield Hint(
+                    name, sentence if separator[0] in sentence else f"{sentence.strip()} {_sentence_of(separator)}"
+                )
+            elif name in ("includes", "excludes"):  # The words that come before the cue are not meant.
                 yield Hint(name, sentence[cue.start() - _start_of_sentence(cue) :].partition(" but ")[0])
             else:
                 yield Hint(name, sentence)

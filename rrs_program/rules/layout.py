@@ -14,7 +14,7 @@ _BULLET = re.compile(r"(?m)^[ \t]*+[-*•+][ \t]++(?![-* \t]*$)")
 _BLANK_LINE = re.compile(r"\n[ \t\r]*+\n")
 _CASE_MATTERS = re.compile(r"://|`|\\[A-Za-z]")
 """In a link, code or LaTeX, another case is another value."""
-_FENCED = re.compile(r"(?s)```(?i:json)?[ \t]*\n(.*?)```")
+_FENCED = re.compile(r"(?s)```\w*[ \t]*\n(.*?)```")
 
 
 @library

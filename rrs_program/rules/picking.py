@@ -5,11 +5,12 @@ hints at a rule, the model fills in its arguments, and those count only if they 
 """
 
 import ast
+import re
 from typing import Any
 
 from rrs_program.errors import InputError
 from rrs_program.rules.evidence import Source
-from rrs_program.rules.hints import Hint
+from rrs_program.rules.hints import SEPARATOR, Hint
 from rrs_program.rules.rule import Rule
 from rrs_program.rules.spelling import LIBRARY
 
@@ -43,11 +44,21 @@ def read_pick(reply: str, hint: Hint) -> Rule | None:
     options = {
         name: value for name, value in options.items() if name == _OPTIONS.get(hint.name) and _is_stated(value, hint)
     }
+    if hint.name == "paragraphs" and (separator := SEPARATOR.search(hint.passage)):
+        options.setdefault("separator", separator[0])
+    if hint.name == "ends_with":
+        arguments = [_with_its_stop(str(ending), hint.passage) for ending in arguments]
     try:
         rule: Rule = LIBRARY[hint.name](*arguments, **options)
     except InputError:
         return None
     return rule
+
+
+def _with_its_stop(ending: str, passage: str) -> str:
+    """A model leaves out the full stop of an ending that stands in no quotation marks."""
+    whole = re.search(rf"{re.escape(ending)}(?<=\w)[.!?]", passage, re.I)
+    return whole[0] if whole else ending
 
 
 def _is_stated(value: Any, hint: Hint) -> bool:

@@ -77,9 +77,9 @@ def starts_with(opening: Phrase, *, on: str | None = None) -> Rule:
 @library
 def ends_with(ending: Phrase, *, on: str | None = None) -> Rule:
     """It ends on this text, or on that and a closing quotation mark."""
-    phrase = pattern_of(ending)
-    at_end = re.compile(rf'{phrase}"?\s*\Z', re.I)
-    decorated = re.compile(rf"(?<![*_])[*_]*+{phrase}[\W_]*+\Z", re.I)
+    words = pattern_of(ending.rstrip(".!? \n").strip() or ending)
+    at_end = re.compile(rf'{pattern_of(ending)}"?\s*\Z', re.I)
+    decorated = re.compile(rf"(?<![*_])[*_]*+{words}[\W_]*+\Z", re.I)
 
     def fault(text: str, _: object) -> str:
         return "" if at_end.search(text) else "It ends otherwise."

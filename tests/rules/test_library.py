@@ -75,6 +75,8 @@ def test_a_list_is_checked_item_by_item():
         (rules.starts_with("Say hi."), "Request: Say hi.\nHi!", "Say hi.\n\nHi!"),
         (rules.ends_with("Bye."), "Well. **Bye.** 🙂", "Well. Bye."),
         (rules.ends_with("Bye."), '"Well."', '"Well.\n\nBye."'),
+        (rules.ends_with("Bye."), "Well. Bye", "Well. Bye."),
+        (rules.valid_json(), "```javascript\n[1]\n```", "[1]"),
         (rules.wrapped_in(), '"Half', '"Half"'),
         (rules.lowercase(), "See https://a.example/Q", "See https://a.example/Q"),
         (rules.valid_json(), "Here:\n```json\n[1]\n```", "[1]"),

@@ -36,6 +36,7 @@ def test_only_a_plain_negation_is_turned_round():
     [
         ("Write a haiku. Don't use any commas, and keep it under 20 words.", ["excludes", "max_words"]),
         ("Use lowercase letters. No capital letters are allowed.", ["lowercase"]),
+        ('At the end, add a note starting with "P.S."', ["includes"]),
         ("Do not write in all caps.", []),
         ("Why are brand names in lowercase?", []),
         ("My boss writes in all caps. Draft a note to him.", []),
@@ -61,6 +62,20 @@ def test_a_request_hints_only_at_rules_that_it_sets(request_, names):
 )
 def test_a_pick_has_only_arguments_that_the_passage_states(name, reply, rule):
     assert read_pick(reply, Hint(name, "Stay under 50 words, and avoid the word hot.")) == rule
+
+
+@pytest.mark.parametrize(
+    ("request_", "reply", "rule"),
+    [
+        ("Finish with this phrase: See you soon.", 'ends_with("See you soon")', rules.ends_with("See you soon.")),
+        ('Finish with "See you soon".', 'ends_with("See you soon")', rules.ends_with("See you soon")),
+        ("Write 3 paragraphs. Put *** between them.", "paragraphs(3)", rules.paragraphs(3, separator="***")),
+        ("Write 3 paragraphs. Be kind.", "paragraphs(3)", rules.paragraphs(3)),
+    ],
+)
+def test_a_pick_gets_what_the_model_left_out_of_the_request(request_, reply, rule):
+    (hint,) = hints_in(Task("prompt -> response"), {"prompt": request_})
+    assert read_pick(reply, hint) == rule
 
 
 INVOICE = {"document": "3 May 2026. Paper: 40,00 €. Ink: 55.00. Tax 5%. Total 1 050"}
