@@ -31,24 +31,40 @@ def show(rows: list[Row]) -> None:
     for row in rows:
         tasks[row["task"]][row["method"]][row["id"]] = row
     for task, methods in tasks.items():
-        print(task)
-        for method in methods:
-            print(f"  {method:12}" + "\n              ".join(figures(method, methods)))
+        refined = methods.pop("refine", None)
+        print_methods(task, methods)
+        if refined:
+            beside = {key: row for key, row in methods["rules"].items() if key in refined}
+            print(f"{task}, where dspy.Refine was run with drafts of its own")
+            for method, own in (("refine", refined), ("rules", beside)):
+                print_lines(method, summary(own))
+        if "draft" in methods and not all(row["answered"] == "1" for row in methods["draft"].values()):
+            finished = [key for key, row in methods["draft"].items() if row["answered"] == "1"]
+            kept = {method: {key: own[key] for key in finished if key in own} for method, own in methods.items()}
+            print_methods(f"{task}, only where the draft was finished", kept)
 
 
-def figures(method: str, methods: dict[str, Rows]) -> list[str]:
-    own = methods[method]
+def print_methods(title: str, methods: dict[str, Rows]) -> None:
+    print(title)
+    for method, own in methods.items():
+        lines = summary(own)
+        if method in ("rules", "picked"):
+            lines += [f"{gain(own, rows)} against {name}" for name, rows in methods.items() if name != method]
+            lines += changes(own, methods["draft"]) if "draft" in methods else []
+        print_lines(method, lines)
+
+
+def print_lines(method: str, lines: list[str]) -> None:
+    print(f"  {method:12}" + "\n              ".join(lines))
+
+
+def summary(own: Rows) -> list[str]:
     shares = [f"{100 * mean(own, column):.1f}% {column}" for column in ("right", "answered", "passed")]
     lines = [f"{len(own)} problems; {'; '.join(shares)}; {mean(own, 'tokens'):.0f} tokens"]
     if failed := {key: row for key, row in own.items() if row["draft_passed"] == "0"}:
         tokens = mean(failed, "tokens") - mean(failed, "draft_tokens")
         mended = sum(row["passed"] == "1" for row in failed.values())
         lines.append(f"{len(failed)} drafts broke a rule; {mended} ended passing, for {tokens:.0f} more tokens each")
-    if method in ("rules", "picked"):
-        lines += [
-            f"{gain(own, rows)} against {name}" for name, rows in methods.items() if name not in (method, "refine")
-        ]
-        lines += changes(own, methods["draft"]) if "draft" in methods else []
     return lines
 
 
