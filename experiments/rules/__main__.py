@@ -1,7 +1,7 @@
 """Do rules and repair pay? FOLDER holds ifeval.jsonl, clapnq.jsonl and sql/.
 
     python -m experiments.rules run FOLDER ifeval        # Or clapnq, sql and records.
-    python -m experiments.rules run FOLDER ifeval --methods refine --limit 60
+    python -m experiments.rules run FOLDER ifeval --methods refine --limit 50
     python -m experiments.rules read FOLDER ifeval       # Each repair beside its draft.
     python -m experiments.rules table
 
@@ -106,7 +106,8 @@ def read(args: argparse.Namespace) -> None:
                 reflection = answers[case.id, method]["reflection"]
                 if reflection["changed"]:
                     print(f"=== {case.id}, {method}: {reflection['stopped']}", *case.inputs.values(), sep="\n")
-                    print(f"--- Draft\n{reflection['initial_answer']}\n--- Repair\n{reflection['answer']}\n")
+                    draft = reflection["initial_answer"] or f"{reflection['steps'][0]['text']} [cut off]"
+                    print(f"--- Draft\n{draft}\n--- Repair\n{reflection['answer']}\n")
 
 
 if __name__ == "__main__":
