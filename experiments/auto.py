@@ -76,8 +76,9 @@ def show(rows):
             groups[group][row["method"]][row["benchmark"], row["problem_id"]] = row
     for group in sorted(groups, key=lambda name: name is None):
         print(f"{group or 'pooled'}, {len(groups[group][CONTROL])} problems")
-        for method in sorted(groups[group]):
-            print(f"  {method:22}" + "; ".join(figures(method, groups[group])))
+        methods = {name: own for name, own in groups[group].items() if len(own) == len(groups[group][CONTROL])}
+        for method in sorted(methods):
+            print(f"  {method:22}" + "; ".join(figures(method, methods)))
 
 
 def figures(method, methods):
@@ -87,9 +88,7 @@ def figures(method, methods):
     yield f"{tokens[method]:.0f} tokens ({tokens[method] / tokens[CONTROL]:.2f} times)"
     others = list(methods) if method == AUTO else [CONTROL]
     for other in sorted(set(others) - {method}):
-        seen = difference(
-            [int(own[key]["correct"]) - int(row["correct"]) for key, row in methods[other].items() if key in own]
-        )
+        seen = difference([int(row["correct"]) - int(methods[other][key]["correct"]) for key, row in own.items()])
         yield f"{100 * seen.value:+.1f} [{100 * seen.low:+.1f}, {100 * seen.high:+.1f}] against {other}"
     if method != CONTROL:
         for first, verb in (("0", "fixed"), ("1", "broke")):

@@ -1,6 +1,7 @@
-"""The notebooks run from top to bottom on the small model."""
+"""The notebooks run from top to bottom on the small model, with smaller budgets."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -12,18 +13,20 @@ NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 
 
 @pytest.mark.parametrize(
-    ("name", "shows"),
+    ("name", "budget", "shows"),
     [
-        ("1-text-to-sql", "Cache reuse"),
-        ("2-extraction-in-a-program", "extract: cannot_tell"),
-        ("3-compile-and-compare", "Be brief."),
+        ("1-text-to-sql", 16, "Cache reuse"),
+        ("2-extraction-in-a-program", 48, "extract: cannot_tell"),
+        ("3-compile-and-compare", 16, "Be brief."),
     ],
 )
-def test_notebook(sglang_url, mlflow_client, tmp_path, monkeypatch, name, shows):
+def test_notebook(sglang_url, mlflow_client, tmp_path, monkeypatch, name, budget, shows):
     monkeypatch.setenv("RRS_URL", sglang_url)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.delenv("RRS_PROPOSER", raising=False)
     notebook = nbformat.read(NOTEBOOKS / f"{name}.ipynb", as_version=4)
+    for cell in notebook.cells:
+        cell.source = re.sub(r"(?m)^BUDGET = \d+", f"BUDGET = {budget}", cell.source)
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     assert shows in str([cell.get("outputs") for cell in notebook.cells])
 

@@ -10,6 +10,8 @@ PROGRAM_FIRST = "program-first"
 _MOST_PROGRAMS = 3
 _CALCULATION = re.compile(r"(?i)\s*(?:what is|compute|calculate|evaluate)?[\s:]*+([\d+*/(). -]{3,2000}+)[\s=?]*")
 _OPERATION = re.compile(r"[\d)] *[-+*/]")
+_MAY_REWRITE = re.compile(r"\.\w+\(|(?m:^ *(?:for|while) )")
+"""A method or a loop. A model may put the expression in a string, and spoil it with `replace` before `eval`."""
 _ARRANGING = re.compile(r"(?i)\s*(?:please )?(?:sort|alphabeti[sz]e|reverse|deduplicate)\b")
 
 
@@ -60,8 +62,9 @@ def _works_out(program: Candidate, expression: str, earlier: list[object]) -> bo
     """It has the very expression, or agrees with another program. A quotient is left to a draft, as a fraction."""
     if "/" in expression and not re.fullmatch(r"-?\d+", str(program.answer)):
         return False
-    code = re.sub("#.*| ", "", program.solution)
-    return _without_brackets(expression) in code or program.answer in earlier
+    code = re.sub("#.*", "", program.solution.partition("\n```")[0])
+    has_it = _without_brackets(expression) in code.replace(" ", "") and not _MAY_REWRITE.search(code)
+    return has_it or program.answer in earlier
 
 
 def _without_brackets(expression: str) -> str:

@@ -377,6 +377,12 @@ def test_auto_tries_a_program_first_only_for_a_bare_calculation(scripted, proble
     assert result.answer == "42" and phases(result) == (["program"] if first else ["initial", "program"])
 
 
+def test_a_program_that_may_alter_the_expression_settles_nothing_alone(scripted):
+    programs = iter(['print(eval("8 - -1".replace("- -", "-")))', "print(8 - -1)"])
+    scripted(lambda ask: next(programs))
+    assert RRSModule.auto()(problem="8 - -1 =").answer == "9"
+
+
 def test_an_evaluation_grades_the_best_attempt_and_reports_each_rule(scripted, mlflow_client):
     scripted(lambda ask: "A cat." if is_repair(ask) and "easy" in ask.prompt else "A dog.")
     examples = [dspy.Example(topic=topic) for topic in ("easy", "hard")]
