@@ -6,6 +6,7 @@ import shutil
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
+from datetime import date
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -175,6 +176,20 @@ def test_typed_outputs_are_valid_by_construction(real):
     assert result.stars in range(1, 6) and isinstance(result.tame, bool) and isinstance(result.pet, Pet)
     assert not any(step.forced for step in result.reflection.steps)
     assert len(result.reflection.steps) == (4 if real.name in ("llama.cpp", "ollama") else 1)
+
+
+class Dates(dspy.Signature):
+    text: str = dspy.InputField()
+    day: date = dspy.OutputField()
+    days: list[date] = dspy.OutputField()
+
+
+def test_a_grammar_lets_a_date_be_spelt_with_its_month(real, caplog):
+    module = RRSModule(Dates, budget=100, when="unsure", min_confidence=0)
+    module.initial.demos = [{"text": "10 June 2026", "day": "10 June 2026", "days": ["10 June 2026"]}] * 2
+    result = module(text="10 June 2026", lm=real.lm(temperature=0))
+    assert [result.day] == result.days == [date(2026, 6, 10)]
+    assert "refused" not in caplog.text
 
 
 def test_a_stream_spells_the_steps(real):

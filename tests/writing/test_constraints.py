@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from datetime import datetime
+from datetime import date, datetime
 from enum import Enum
 from typing import Annotated, Literal
 
@@ -76,7 +76,15 @@ def test_a_grammar_holds_no_format_or_wide_limit_which_would_turn_a_value_into_a
 
     (place,) = format_for(giving(stay=Stay).output_fields).places
     held = {name: set(schema) - {"title"} for name, schema in json.loads(place.slot.schema)["properties"].items()}
-    assert held == {"start": {"type"}, "rate": {"type"}, "share": {"type"}, "stars": {"type", "minimum", "maximum"}}
+    assert held["rate"] == held["share"] == {"type"} and held["stars"] == {"type", "minimum", "maximum"}
+    assert held["start"] == {"type", "pattern"}
+
+
+@pytest.mark.parametrize("text", ["2026-06-10", '"2026-06-10"', "10 June 2026", "June 10, 2026", "null"])
+def test_a_lone_date_may_be_spelt_as_the_model_likes(text):
+    (place,) = format_for(giving(day=date | None).output_fields).places
+    assert re.fullmatch(place.slot.pattern, text)
+    assert place.output.read(text) == (None if text == "null" else date(2026, 6, 10))
 
 
 def test_thinking_is_free_of_the_grammar(scripted, thinking_model):

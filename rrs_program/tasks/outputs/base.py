@@ -25,7 +25,7 @@ class Verbatim(str):
 
 class Output(ABC):
     pattern = ""
-    """A regular expression for its value, if that is a number or a choice."""
+    """A regular expression for its value, if that is a number, a choice or a date."""
     schema = ""
     """A JSON schema for its value, as text, if it can be held to one."""
 

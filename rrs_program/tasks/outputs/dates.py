@@ -7,6 +7,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+FORMATS = ("date", "date-time", "time")
+ANY_SPELLING = "[0-9A-Za-z][0-9A-Za-z ,./:+-]{0,39}"
+"""For a grammar. Held to ISO's form, a model that writes "10 June 2026" ends on 1006-06-26."""
+
 _SPELLINGS = ("%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y", "%Y %m %d")
 _FILLERS = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b|\bof\b|[,./-]")
 _NOT_A_DATE = ("date_parsing", "date_from_datetime_parsing")

@@ -11,13 +11,13 @@ import dspy
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
-from rrs_program.tasks.outputs import exact_json
+from rrs_program.tasks.outputs import dates, exact_json
 from rrs_program.tasks.outputs.base import Output, Verbatim, is_a, members_of
-from rrs_program.tasks.outputs.dates import with_iso_dates
 from rrs_program.tasks.outputs.number import BOUNDS, short_range
 from rrs_program.tasks.outputs.shape import Schema, in_words
 
 _FENCED = re.compile(r"```\w*\n(.*)```", re.S)
+_NULL = {"type": "null"}
 _DIGITS = re.compile(r"-?[\d.]+")
 
 
@@ -32,6 +32,14 @@ class Structure(Output):
         if any(member is Any or is_a(member, dspy.Type) for member in members_of(self.field.annotation)):
             return ""
         return json.dumps(_for_grammar(self._json_schema), ensure_ascii=False)
+
+    @cached_property
+    def pattern(self) -> str:  # type: ignore[override]
+        """Made to put a lone date in quotes, a small model writes a remark there instead."""
+        members = [member for member in self._json_schema.get("anyOf", [self._json_schema]) if member != _NULL]
+        if all(member.get("format") in dates.FORMATS for member in members):
+            return f'"?{dates.ANY_SPELLING}"?'
+        return ""
 
     @cached_property
     def _has_decimals(self) -> bool:
@@ -73,7 +81,7 @@ class Structure(Output):
             value = self.adapter.validate_json(json.dumps(data), by_name=True)
         except ValidationError as error:
             given = json.dumps(data)
-            data = with_iso_dates(data, error)
+            data = dates.with_iso_dates(data, error)
             if json.dumps(data) == given:
                 raise
             value = self.adapter.validate_json(json.dumps(data), by_name=True)
@@ -109,13 +117,16 @@ def _refuse_misreadings(data: Any, value: Any) -> None:
 def _for_grammar(schema: Schema) -> Schema:
     """With no keys but a model's own, and without what is left to validation.
 
-    A grammar bars one token at a time. So a format would turn "10 June 2026" into 1006-06-26, and a limit 240 into 24.
+    A grammar bars one token at a time. So a limit of 150 would turn 240 into 24.
     No grammar can hold `uniqueItems`, and a set sees to it.
     """
-    left_out = {"uniqueItems", "format", "multipleOf"}
+    left_out = {"uniqueItems", "multipleOf"}
     if not short_range(schema):
         left_out.update(BOUNDS)
     closed = {key: value for key, value in schema.items() if key not in left_out}
+    if closed.get("format") in dates.FORMATS:
+        del closed["format"]
+        closed["pattern"] = f"^{dates.ANY_SPELLING}$"
     if "properties" in closed:
         closed.setdefault("additionalProperties", False)
     for key in ("properties", "$defs"):
