@@ -95,10 +95,9 @@ def _open_rules(request: str) -> Iterator[Hint]:
             if name in _RULES_IT_OUT and re.search(_RULES_IT_OUT[name], sentence, re.I):
                 continue
             if name == "paragraphs" and (separator := SEPARATOR.search(request)):
-                # Another sentence may say what parts them.
-                yield Hint(
-                    name, sentence if separator[0] in sentence else f"{sentence.strip()} {_sentence_of(separator)}"
-                )
+                if separator[0] not in sentence:  # Another sentence says what parts them.
+                    sentence = f"{sentence.strip()} {_sentence_of(separator)}"
+                yield Hint(name, sentence)
             elif name in ("includes", "excludes"):  # The words that come before the cue are not meant.
                 yield Hint(name, sentence[cue.start() - _start_of_sentence(cue) :].partition(" but ")[0])
             else:

@@ -25,7 +25,7 @@ metric_list: [{metric: exact_match}]
 
 @pytest.fixture(scope="module")
 def api(sglang_url):
-    with served("--url", sglang_url, "--budget", 64) as api:
+    with served("--url", sglang_url, "--budget", 96) as api:
         yield api
 
 

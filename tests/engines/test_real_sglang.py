@@ -142,7 +142,8 @@ def test_the_frontends_batches_and_errors():
 
 
 def test_solve_streams_the_phases_and_sums_up(sglang_url):
-    shown = rrs("solve", "-", "--url", sglang_url, "--budget", 40, input=PROBLEM).stdout
+    room_for_each = ("--budget", 60, "--shares", "40,20,40")  # Without shares, a long draft leaves none.
+    shown = rrs("solve", "-", "--url", sglang_url, *room_for_each, input=PROBLEM).stdout
     marks = ["Draft", "[CRITIQUE]", "[REVISE]", "Initial answer (A0)", "Final answer (A1)", "prompt tokens cached"]
     assert sorted(marks, key=shown.index) == marks
 
