@@ -65,7 +65,10 @@ class Judge:
         threshold = rule.threshold or BROKEN_BELOW
         at = (rule.on,) if rule.on else ()
         if not about_inputs:
-            chance = await self._chance(candidate, about_answer, sees_answer=True)
+            if affirmed(about_answer):
+                chance = await self._chance(candidate, about_answer, sees_answer=True)
+            else:
+                chance = await self._ask(candidate, about_answer, sees_answer=True, is_rule=True)
             return Verdict(_check(chance, threshold, f"This must hold, and does not: {about_answer}", at))
 
         given = await self._chance(candidate, about_inputs, sees_answer=False)
@@ -80,9 +83,11 @@ class Judge:
         chance = await self._chance(candidate, about_answer, sees_answer=True)
         return Verdict(_check(chance, 0.5, f"{about_inputs} So this must hold: {about_answer}", at))
 
-    async def _ask(self, candidate: Candidate, statement: str, *, sees_answer: bool) -> float | None:
+    async def _ask(
+        self, candidate: Candidate, statement: str, *, sees_answer: bool, is_rule: bool = False
+    ) -> float | None:
         try:
-            return await self._phases.ask(candidate, statement, sees_answer=sees_answer)
+            return await self._phases.ask(candidate, statement, sees_answer=sees_answer, is_rule=is_rule)
         except LMError as error:
             note_failed_probe(candidate.call, error)
             return None

@@ -55,10 +55,10 @@ class Phases:
         config = lender.config | phase.config | (overrides.get("config") or {})
         return {"lm": overrides.get("lm") or phase.lm or lender.lm, "config": config}
 
-    async def ask(self, candidate: Candidate, statement: str, *, sees_answer: bool) -> float | None:
+    async def ask(self, candidate: Candidate, statement: str, *, sees_answer: bool, is_rule: bool) -> float | None:
         """The probability that the critic gives a statement."""
         if sees_answer:
-            cued = self.probe.after_answer(candidate, statement)
+            cued = self.probe.after_answer(candidate, statement, is_rule=is_rule)
         else:
             blank = evolve(candidate, transcript=Candidate.start(candidate.call).transcript)
             cued = evolve(candidate, transcript=self.initial.opened(blank, self.probe.question(statement)))

@@ -17,6 +17,7 @@ CHECK = "[CHECK]"
 _YES_OR_NO = Constraint(pattern="Yes|No")
 _VERDICT = re.compile(r"(?i)[\W_]*+(?:(y|ye|yes|true)|(n|no|false))\b")
 _CHAT_TOKENS = 4
+_AS_RULE = "Check your answer against this rule: {}\nDoes your answer follow the rule? Reply Yes or No."
 
 
 class Probe(Phase):
@@ -30,8 +31,12 @@ class Probe(Phase):
     def question(self, statement: str) -> str:
         return f"{wording(self.signature)}\n{statement}\nReply Yes or No."
 
-    def after_answer(self, candidate: Candidate, statement: str) -> Candidate:
-        cue = "\n".join([*candidate.remarks, self.question(statement)])
+    def after_answer(self, candidate: Candidate, statement: str, *, is_rule: bool) -> Candidate:
+        """Asked only if a rule is true, a small model does not see that its answer is meant, and says No."""
+        question = self.question(statement)
+        if is_rule and wording(self.signature) == wording(Judgement):
+            question = _AS_RULE.format(statement)
+        cue = "\n".join([*candidate.remarks, question])
         return evolve(candidate, transcript=candidate.transcript.plus(Message("user", cue, marker=self.marker)))
 
     async def ask(self, cued: Candidate, statement: str, **options: Any) -> float | None:

@@ -276,6 +276,7 @@ def test_a_sentence_is_judged_by_one_token_on_the_drafts_prefix_and_raises_nothi
     draft, *probes = server.asks[:3]
     assert all(probe.prompt.startswith(draft.prompt + "Go away.") for probe in probes)
     assert [probe.sampling["max_new_tokens"] for probe in probes] == [1, 1]
+    assert all("Does your answer follow the rule?" in probe.prompt for probe in probes)
 
 
 @pytest.mark.parametrize(
