@@ -77,14 +77,15 @@ class Structure(Output):
         return exact_json.dump(to_jsonable_python(value, by_alias=True, round_trip=True, fallback=str))
 
     def _validated(self, data: Any) -> Any:
+        given = json.dumps(data)
         try:
-            value = self.adapter.validate_json(json.dumps(data), by_name=True)
+            value = self.adapter.validate_json(given, by_name=True)
         except ValidationError as error:
-            given = json.dumps(data)
             data = dates.with_iso_dates(data, error)
-            if json.dumps(data) == given:
+            respelt = json.dumps(data)
+            if respelt == given:
                 raise
-            value = self.adapter.validate_json(json.dumps(data), by_name=True)
+            value = self.adapter.validate_json(respelt, by_name=True)
         _refuse_misreadings(data, value)
         return value
 
