@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from rrs_program.tasks.maths import MathAnswer as MathAnswer
     from rrs_program.tasks.verifier import Check as Check
     from rrs_program.transcript import Step as Step
+    from rrs_program.wrap import with_reflection as with_reflection
 
 # Nothing calls home. The libraries read these when first imported, and a user's own setting wins.
 os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
@@ -57,6 +58,7 @@ _HOMES = {
     "metric": "evaluation.grading",
     "priced": "engines.prices",
     "regrade": "evaluation.regrade",
+    "with_reflection": "wrap",
 }
 __all__ = [*_HOMES, "rules"]
 

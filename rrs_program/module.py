@@ -22,19 +22,21 @@ from rrs_program.tasks import Task, Verifier, task_for_signature
 from rrs_program.tasks.paths import type_at
 from rrs_program.tasks.voting import voted_part
 from rrs_program.writing.call import Call, Same
+from rrs_program.writing.listeners import listeners_of, patch_dspy_listeners, tell_winner
 from rrs_program.writing.phases import Critique, Draft, Revision
 from rrs_program.writing.pick import Pick
 from rrs_program.writing.probe import Probe
 from rrs_program.writing.program import Program
 from rrs_program.writing.repair import Repair
 from rrs_program.writing.setup import Setup
-from rrs_program.writing.streaming import wait
+from rrs_program.writing.streaming import WINNER, wait
 from rrs_program.writing.tools import Tool, Toolbox
 
 _FUNCTIONS = ("strategy", "verifier", "same")
 _LATER_PREDICTORS = {"program": Program, "repair": Repair, "probe": Probe, "pick": Pick}
 
 patch_dspy_load_state(tuple(_LATER_PREDICTORS.values()))
+patch_dspy_listeners()
 
 
 class RRSModule(dspy.Module):
@@ -48,7 +50,7 @@ class RRSModule(dspy.Module):
     predictors, so `rrs.critique.lm = other` gives the critique to another model, and a call takes `lm=` and `config=`.
 
     Args:
-        signature: Any DSPy signature with text or JSON inputs. A `dspy.History` input becomes earlier turns.
+        signature: Any DSPy signature. A `dspy.History` input becomes earlier turns.
         strategy: An async function from a `Search` to the winning `Candidate`. By default, the paper's cycle.
         budget: The tokens that one path through the cycle may generate, forced answers included.
         total_budget: The tokens that all branches together may generate.
@@ -233,11 +235,23 @@ class RRSModule(dspy.Module):
         return shorthand.outline_for(self.settings, self.strategy, bool(self.rules))
 
     async def aforward(self, **inputs: Any) -> dspy.Prediction:
-        self.initial.setup.require(self._functions)
+        self.require_functions()
         call = Call(self.task, self.settings, inputs, self.verifier, self.same, self.tools, self.rules)
         outcome = await self.follow(self.chosen_strategy, call)
         require_rules(outcome.winner, outcome.prediction)
+        values = {name: outcome.prediction[name] for name in self.final_outputs}
+        await tell_winner(listeners_of(self), values)
+        await tell_winner(listeners_of(self.revise), {WINNER: outcome.winner.answer})
         return outcome.prediction
+
+    def require_functions(self) -> None:
+        """Refuse to run without a function that the module had when it was saved."""
+        self.initial.setup.require(self._functions)
+
+    @property
+    def final_outputs(self) -> list[str]:
+        """Those that a stream's listener may name."""
+        return list(self.task.outputs)
 
     async def follow(self, strategy: Strategy, call: Call) -> Outcome:
         call.needs_logprobs = self.needs_logprobs

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Any, Literal, TypeVar
 
 T = TypeVar("T")
@@ -31,6 +32,8 @@ class Message:
     thinking: str = ""
     marker: str = ""
     """What announces it after the opening, such as `[CRITIQUE]`."""
+    media: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """Its images, sounds and files, by the mark that stands for each in the text."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,6 +51,12 @@ class Transcript:
     """Whether a hybrid model thinks on this path, though it was connected with its thinking off."""
     prompts: Mapping[str, Any] = field(default_factory=dict)
     """A cache that only `engines` reads: for each model that has written here, the very tokens that it saw."""
+    drafted_by: str = ""
+    """The LM that wrote the first reply, if it was asked through a DSPy adapter and so left no tokens here."""
+
+    @property
+    def media(self) -> dict[str, Any]:
+        return {mark: part for message in self.opening for mark, part in message.media.items()}
 
     def plus(self, message: Message) -> "Transcript":
         return replace(self, messages=(*self.messages, message))
@@ -115,6 +124,23 @@ def evolve(value: T, **changes: Any) -> T:
     new = object.__new__(type(value))
     vars(new).update(vars(value), **changes)
     return new
+
+
+def recast(value: object, kind: type[T], **changes: Any) -> T:
+    """As `evolve`, into another class."""
+    new = object.__new__(kind)
+    vars(new).update(vars(value), **changes)
+    return new
+
+
+def alternating(messages: Iterable[Message]) -> tuple[Message, ...]:
+    """Neighbours in one role become one turn, since many chat templates refuse two in a row."""
+    turns = []
+    for role, neighbours in groupby(messages, lambda message: message.role):
+        run = list(neighbours)
+        media = {mark: part for message in run for mark, part in message.media.items()}
+        turns.append(Message(role, "\n\n".join(message.text for message in run), media=media))
+    return tuple(turns)
 
 
 def split_thought(text: str, in_thought: bool = False) -> tuple[str, str, bool]:

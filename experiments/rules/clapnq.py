@@ -13,6 +13,10 @@ TEST = 200
 
 
 def load(folder: Path, split: str) -> list[Case]:
+    return list(map(case_of, rows_of(folder, split)))
+
+
+def rows_of(folder: Path, split: str) -> list[dict[str, Any]]:
     """The tuning split is that of `experiments.typed`. The test is the other short passages, and the next longest."""
     rows = read_rows(folder / "clapnq.jsonl")
     short = [row for row in rows if length(row) <= LONGEST_PASSAGE]
@@ -20,7 +24,7 @@ def load(folder: Path, split: str) -> list[Case]:
     random.Random(0).shuffle(short)
     tuning = TUNING["clapnq"]
     splits = {"tune": short[:tuning], "test": (short[tuning:] + longer)[:TEST]}
-    return list(map(case_of, splits[split]))
+    return splits[split]
 
 
 def length(row: dict[str, Any]) -> int:

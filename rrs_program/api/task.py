@@ -119,7 +119,7 @@ class Chat(Task):
     def asking_for(self, schema: dict[str, Any] | None) -> "Chat":
         return self if schema is None else evolve(self, format=Json(schema))
 
-    def problem(self, inputs: Values) -> str:
+    def problem(self, inputs: Values, media: dict[str, Any] | None = None) -> str:
         return str(inputs["message"])
 
     def same(self, one: Any, other: Any) -> bool:

@@ -64,6 +64,9 @@ def evaluate(
     program: Annotated[
         str | None, Option(metavar="FILE:NAME", help="Your dspy.Module, to compare with its reflection off and on.")
     ] = None,
+    baseline: Annotated[
+        str | None, Option(metavar="FILE:NAME", help="Your program as it was. The verdict is then against this.")
+    ] = None,
     models: ModelFlags,
     variants: Annotated[
         list[str] | None, Option("--variant", metavar="FILE", help=f"{VARIANT_HELP} May be repeated.")
@@ -89,7 +92,7 @@ def evaluate(
     from rrs_program.evaluation.data.examples import Asking, gather, require_gold, signature_of
     from rrs_program.evaluation.data.problems import load_problems
     from rrs_program.evaluation.methods.catalogue import build_methods
-    from rrs_program.evaluation.methods.program import program_methods
+    from rrs_program.evaluation.methods.program import baseline_method, program_methods
     from rrs_program.evaluation.runs import Run
 
     # Whatever can be refused is refused before a model is loaded.
@@ -107,6 +110,10 @@ def evaluate(
             require_signature(own["program"])
     else:
         build_methods(listed(methods), variants or (), cycle, signature=own.get("signature"))
+    if baseline:
+        own["baseline"] = instance(baseline, "--baseline")
+        baseline_method(own["baseline"])
+        own["signature"] = own.get("signature") or signature_of(own["baseline"], ())
     signature = own.get("signature")
     loaded = {source: load_problems(source, signature=signature, limit=limit, **options) for source in sources}
     examples = [example for examples in loaded.values() for example in examples]

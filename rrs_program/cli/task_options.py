@@ -56,9 +56,9 @@ def signature(text: str | None) -> Any:
         raise InputError(f"cannot read the signature {found!r}: {error}") from None
 
 
-def instance(reference: str) -> Any:
-    """The program that `--program` names, or one made of the class that it names."""
-    if not isinstance(found := named(reference, "--program"), type):
+def instance(reference: str, flag: str = "--program") -> Any:
+    """The program that is named, or one made of the class that is named."""
+    if not isinstance(found := named(reference, flag), type):
         return found
     try:
         return found()

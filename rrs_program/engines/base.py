@@ -66,6 +66,8 @@ class Completion:
     """The stop string that ended it, if `ids` holds it."""
     logprobs: Logprobs = ()
     """Of its last `TAIL` tokens, once it has ended. Empty if the engine gave none."""
+    seconds: float | None = field(default=None, compare=False)
+    """How long its request took, where a run keeps it."""
 
 
 def rounded(logprob: float) -> float:
@@ -104,6 +106,8 @@ class Engine(ABC):
     """Whether a job may name tokens that are not to be drawn."""
     repeats_logprobs = False
     """Whether each event of a stream holds all the log-probabilities so far, which costs the square of the length."""
+    sees_images: tuple[str, str] | None = None
+    """If its server takes images in a chat: that server's URL, and its name for the model."""
 
     @property
     def template_args(self) -> dict[str, Any]:

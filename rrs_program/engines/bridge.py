@@ -17,6 +17,7 @@ from rrs_program import background
 from rrs_program.engines import refusals, registry
 from rrs_program.engines.base import ChatEngine, Completion, Engine, Job, rounded
 from rrs_program.engines.constraint import Constraint
+from rrs_program.engines.messages import has_media, message_of
 from rrs_program.engines.repetition import is_looping
 from rrs_program.engines.steering import HALTED, HALTS
 from rrs_program.engines.templates.template import TEMPLATE_ARGS, Template, Turn, unpack
@@ -37,6 +38,7 @@ class _Bridge:
     def __init__(self, options: dict[str, Any], engine: Engine | None = None):
         self.options = options
         self._engine = engine
+        self._for_images: ChatEngine | None = None
 
     @property
     def engine(self) -> Engine:
@@ -79,6 +81,9 @@ class _Bridge:
             raise lm15.UnsupportedFeatureError("template_args are fixed by connect(): connect again")
         if isinstance(engine, ChatEngine) and not transcript:
             return await engine.chat(request, emit)
+        if not transcript and has_media(request):
+            self._for_images = self._for_images or await background.in_thread(self._chat_route, engine)
+            return await self._for_images.chat(request, emit)
         assert engine.template is not None
         if TEMPLATE_ARGS in extensions or TEMPLATE_ARGS in (extensions.get("extra_body") or {}):
             raise lm15.UnsupportedFeatureError(f"{TEMPLATE_ARGS} cannot be set here: use connect(template_args=...)")
@@ -128,6 +133,20 @@ class _Bridge:
                 "logprobs": [[text, rounded(score)] for text, score in completion.logprobs],
             },
         )
+
+    def _chat_route(self, engine: Engine) -> ChatEngine:
+        """Only the server knows how an image becomes tokens."""
+        if engine.sees_images is None:
+            raise lm15.UnsupportedFeatureError(
+                f"{engine.model} on the {engine.name} engine takes text only, and no image, audio or file: "
+                "connect to a server that runs a vision model, or to a hosted one"
+            )
+        url, name = engine.sees_images
+        options = self.options | {"engine": "litellm-chat", "url": url, "model": f"hosted_vllm/{name}"}
+        options.pop("num_ctx", None)
+        chat = registry.reopen(**options)
+        assert isinstance(chat, ChatEngine)
+        return chat
 
     async def _events(self, request: lm15.Request, put: _Emit) -> None:
         try:
@@ -226,10 +245,13 @@ def _job(engine: Engine, request: lm15.Request, transcript: Any, extra: dict[str
 
 def _turns(request: lm15.Request) -> list[Turn]:
     turns = [Turn("system", request.system)] if isinstance(request.system, str) else []
-    for message in request.messages:
-        if request.tools or any(part.type not in ("text", "thinking") for part in message.parts):
-            raise lm15.UnsupportedFeatureError("this engine takes text only: use the litellm engine for tools or media")
-        turns.append(Turn(message.role, "".join(part.text for part in message.parts if part.type == "text")))
+    if request.tools:
+        raise lm15.UnsupportedFeatureError("this engine takes tools only in the prompt: use the litellm engine")
+    for message in map(message_of, request.messages):
+        if turns and turns[-1].role == message.role == "user":  # Many templates refuse two in a row.
+            turns[-1] = Turn("user", f"{turns[-1].text}\n\n{message.text}")
+        else:
+            turns.append(Turn(message.role, message.text))
     return turns
 
 

@@ -1,5 +1,6 @@
 """Any `dspy.LM` as the layers above see it: a transcript in, its continuation out."""
 
+import copy
 import logging
 import re
 from base64 import b64encode
@@ -19,6 +20,7 @@ from rrs_program.engines.base import ChatEngine, Completion, Engine
 from rrs_program.engines.bridge import EXTENSION, PROGRESS, AsyncBridge, engine_of
 from rrs_program.engines.constraint import Constraint
 from rrs_program.engines.history import lighten
+from rrs_program.engines.messages import parts_of
 from rrs_program.engines.prompts.raw import RawPrompt
 from rrs_program.engines.prompts.turns import Prompt
 from rrs_program.engines.servers.http import TOO_LONG
@@ -101,6 +103,15 @@ class Client:
             raise InputError(f"{cause}: call dspy.configure(lm=rrs_program.connect(...))")
         return cls(lm, config, await lm.async_engine.ready() if isinstance(lm.async_engine, AsyncBridge) else None)
 
+    def reading(self, transcript: Transcript) -> Self:
+        """An image is no text, so a transcript that has one goes by chat turns."""
+        if not self._template or not transcript.media:
+            return self
+        client = copy.copy(self)
+        client._template = None
+        client._tokens = f"{self.name} None"
+        return client
+
     @property
     def context(self) -> int | None:
         return self.engine.context if self.engine else None
@@ -158,7 +169,7 @@ class Client:
 
     def honours(self, constraint: Constraint | None) -> bool:
         """Whether a request may carry this constraint."""
-        return bool(constraint and self.engine and self.engine.honours(constraint))
+        return bool(constraint and self.engine and self._template and self.engine.honours(constraint))
 
     def tokens_that_hold(self, barred: re.Pattern[str]) -> frozenset[int]:
         """Empty if the engine can bar none. It may block."""
@@ -194,10 +205,15 @@ class Client:
         turns = [Turn(message.role, message.text) for message in transcript.opening]
         other = next(iter(transcript.prompts.values()), None)
         route = other.route if other else f"{derive(turns, self.options.get('rollout_id'), *salt):08x}"
+        is_own_draft = bool(transcript.messages) and transcript.drafted_by == self.lm.model
+        late = bool(other or transcript.drafted_by) and not is_own_draft
+        prompt: Prompt
         if self.engine and self._template:
             template = (transcript.think and self._template.switched_on) or self._template
-            return RawPrompt.open(self.engine, template, turns, route, late=other is not None)
-        return Prompt.by_turns(turns, route, late=other is not None)
+            prompt = RawPrompt.open(self.engine, template, turns, route, late)
+        else:
+            prompt = replace(Prompt.by_turns(turns, route, late), media=transcript.media)
+        return prompt.with_draft(transcript.messages[0]) if is_own_draft else prompt
 
     def replied(self, transcript: Transcript, reply: Message, prompt: Prompt) -> Transcript:
         """The transcript with this model's reply, and beside it the prompt that holds the reply's own tokens."""
@@ -266,7 +282,8 @@ class Client:
             extensions[EXTENSION]["constraint"] = constraint.to_json()
         if steering:
             extensions[EXTENSION] |= {"barred": b64encode(pack(steering.barred)).decode(), "halts": steering.reason}
-        messages = [lm15.Message(role, (lm15.TextPart(text),)) for role, text in turns if role != "system"]
+        media = {"user": prompt.media, "assistant": {}}
+        messages = [lm15.Message(role, parts_of(text, media[role])) for role, text in turns if role != "system"]
         system = turns[0].text if turns[0].role == "system" else None
         options, rollout = self.config | options | {"max_tokens": tokens}, self.options.get("rollout_id")
         if (seed := self.options.get("seed")) is not None:

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,9 +17,9 @@ from rrs_program.errors import InputError, require
 from rrs_program.evaluation.analysis.publish import publish
 from rrs_program.evaluation.data.examples import Asking, Problems, gather, listed, require_gold, signature_of
 from rrs_program.evaluation.grading import GRADER
-from rrs_program.evaluation.methods import DEFAULT, THINKING
-from rrs_program.evaluation.methods.catalogue import Method, MethodSpec, VariantSpec, build_methods
-from rrs_program.evaluation.methods.program import program_methods
+from rrs_program.evaluation.methods import ALONE, BASELINE, DEFAULT, THINKING
+from rrs_program.evaluation.methods.catalogue import Method, MethodSpec, VariantSpec, build_methods, own_method
+from rrs_program.evaluation.methods.program import baseline_method, program_methods
 from rrs_program.evaluation.regrade import regrade
 from rrs_program.evaluation.runs import Run, arm_name, identity
 from rrs_program.evaluation.runs.calibration import calibrate
@@ -27,9 +27,10 @@ from rrs_program.evaluation.runs.progress import Tally, progress_bar
 from rrs_program.evaluation.runs.runner import Runner, Work, default_concurrency
 from rrs_program.evaluation.runs.writer import open_run, record, save_info
 from rrs_program.integrations.tracking import Tracker
-from rrs_program.migrations.defaults import TODAY
+from rrs_program.migrations.defaults import TODAY, Defaults
 from rrs_program.module import RRSModule
 from rrs_program.tasks import MATHEMATICS, Grading, Metric, OwnTask, require_graders, task_of
+from rrs_program.tasks.metric import named_metrics
 from rrs_program.writing.replay import Refused
 
 if TYPE_CHECKING:
@@ -44,7 +45,9 @@ def evaluate(
     *,
     signature: str | type[dspy.Signature] | None = None,
     metric: Metric | None = None,
+    metrics: Mapping[str, Metric] | None = None,
     program: dspy.Module | None = None,
+    baseline: dspy.Module | None = None,
     lm: dspy.BaseLM | None = None,
     critic_lm: dspy.BaseLM | None = None,
     methods: str | Sequence[MethodSpec] | Mapping[str, dspy.Module] = DEFAULT,
@@ -79,7 +82,9 @@ def evaluate(
         signature: Your own task. The model sees an example's fields that are its inputs, and no others.
         metric: `metric(example, prediction)` gives a bool, a number, or a `score` with `feedback`. Without one, the
             outputs are compared by value with the example's fields of the same names.
-        program: Your module with `RRSModule`s inside, to be compared with their reflection off and on.
+        metrics: In its place, several by name. Each gets its paired interval, and the first decides the verdict.
+        program: Your module, from `with_reflection` or with `RRSModule`s inside. It runs with reflection off and on.
+        baseline: Your program as it was. The verdict is then against this.
         lm: By default, the one that DSPy is configured with.
         critic_lm: Writes the critiques of the built-in methods. By default, `lm`.
         methods: Names, and `(name, module)` for your own: a `dspy.Module` from the task's inputs to its outputs.
@@ -102,9 +107,10 @@ def evaluate(
     if not metric_timeout > 0:
         raise InputError(f"metric_timeout must be above 0, not {metric_timeout}")
     problems = listed(problems)
-    if program is not None and signature is None:
-        signature = signature_of(program, problems)
-    asking = Asking(signature, metric, sandbox)
+    if signature is None and (whole := program or baseline) is not None:
+        signature = signature_of(whole, problems)
+    named = named_metrics(metric, metrics)
+    asking = Asking(signature, named[0][1] if named else metric, sandbox)
     examples = gather(problems, limit, asking)
     methods = methods.split(",") if isinstance(methods, str) else methods
     # A run goes on with the defaults that it began with.
@@ -116,11 +122,14 @@ def evaluate(
         logger.warning("The examples have no gold `%s`, so that is not graded.", "` or `".join(ungraded))
     if program is None:
         chosen, settings = build_methods(methods, variants, options, defaults, critic_lm, signature)
-    elif variants or tuple(methods) != DEFAULT:
-        raise InputError("a whole program is compared with itself: give it no methods or variants")
     else:
-        chosen, settings = program_methods(program, options, critic_lm, defaults)
-    engine, grading = engine_of(lm), Grading(tolerance, sandbox, public_tests, metric_timeout)
+        chosen, settings = program_methods(program, options, critic_lm, defaults, baseline)
+        chosen += _rivals(methods, variants, defaults)
+    if baseline is not None:
+        if any(method.name == BASELINE for method in chosen):
+            raise InputError(f"the method name {BASELINE!r} is taken: give yours another")
+        chosen.insert(0, baseline_method(baseline))
+    engine, grading = engine_of(lm), Grading(tolerance, sandbox, public_tests, metric_timeout, named)
     seed = lm.kwargs.get("seed") if seed is None else seed
     for method in chosen:
         if method.name in THINKING:
@@ -168,6 +177,23 @@ def evaluate(
             writer.run.info.stopped = f"it reached its limit of ${max_cost:g}"
             save_info(writer.run)
         return publish(Run(out), tracker)
+
+
+def _rivals(
+    methods: Sequence[MethodSpec] | Mapping[str, dspy.Module], variants: Collection[Any], defaults: Defaults
+) -> list[Method]:
+    """The user's other programs, to run beside a whole one."""
+    specs: list[Any] = list(methods.items() if isinstance(methods, Mapping) else methods)
+    if tuple(specs) == DEFAULT:
+        specs = []
+    if variants or any(isinstance(spec, str) for spec in specs):
+        raise InputError(
+            "a whole program is compared with itself: give it no variants, and no methods but modules of your own"
+        )
+    rivals: list[Method] = []
+    for spec in specs:
+        rivals.append(own_method(spec, [ALONE, *(rival.name for rival in rivals)], defaults))
+    return rivals
 
 
 def _needs_no_metric(run: Run) -> bool:

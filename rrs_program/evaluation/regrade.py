@@ -1,7 +1,7 @@
 """Grade a stored run again, with no model."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from itertools import islice
@@ -22,6 +22,7 @@ from rrs_program.evaluation.runs.progress import progress_bar
 from rrs_program.evaluation.runs.writer import record, save_problems
 from rrs_program.integrations.tracking import Tracker
 from rrs_program.tasks import Grading, Metric, MetricError, OwnTask, require_graders, task_for_kind, task_of
+from rrs_program.tasks.metric import named_metrics
 
 if TYPE_CHECKING:
     from rrs_program.evaluation.analysis.summary import Summary
@@ -33,18 +34,21 @@ def regrade(
     *,
     signature: str | type[dspy.Signature] | None = None,
     metric: Metric | None = None,
+    metrics: Mapping[str, Metric] | None = None,
     tolerance: float | None = None,
     sandbox: bool = True,
     metric_timeout: float = Grading.metric_timeout,
     track: bool = True,
     progress: bool = True,
 ) -> "Summary":
-    """Grade a run's stored answers again: with today's grader, another `metric` or `tolerance`, or mended `problems`.
+    """Grade a run's stored answers again: with today's grader, other metrics or `tolerance`, or mended `problems`.
 
     A folder holds no code. So a run that had a metric needs one again, and a signature with types of your own needs
     to be given again. If the metric fails on any answer, nothing is changed.
     """
     require("eval", "scipy")
+    named = named_metrics(metric, metrics)
+    metric = named[0][1] if named else metric
     with locked(Run(folder).folder):
         run = Run(folder)
         asking = _asking(run, signature, metric, sandbox)
@@ -52,7 +56,8 @@ def regrade(
         require_gold(example for example in examples.values() if isinstance(task_of(example), OwnTask))
         run.info.settings |= {"grader": GRADER} | ({} if tolerance is None else {"tolerance": tolerance})
         run.info.settings |= {"metric": identity.of_task(asking)["metric"]} if metric else {}
-        grading = Grading(run.info.settings.get("tolerance"), sandbox, metric_timeout=metric_timeout)
+        grading = Grading(run.info.settings.get("tolerance"), sandbox, metric_timeout=metric_timeout, metrics=named)
+        run.info.settings |= identity.of_metrics(grading) if metric else {}
         require_graders(examples.values(), grading)
         graders = {key: Grader(example, grading) for key, example in examples.items()}
         programs = run.info.programs
@@ -84,6 +89,8 @@ def regrade(
 
 def _asking(run: Run, signature: str | type[dspy.Signature] | None, metric: Metric | None, sandbox: bool) -> Asking:
     fields, graded_by = run.info.settings.get("signature"), run.info.settings.get("metric")
+    if run.info.settings.get("metrics") and not metric:
+        raise InputError(f"{run.folder} was graded by {', '.join(run.info.settings['metrics'])}: give metrics= again")
     if graded_by and not metric:
         raise InputError(f"{run.folder} was graded by the metric {graded_by['name']}: give it, or another, by --metric")
     if signature is not None:

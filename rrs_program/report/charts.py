@@ -36,7 +36,7 @@ _STYLE = {
     "legend.frameon": False,
     "legend.fontsize": 9,
 }
-_KNOWN = {"base": "#9aa3ad", "base-forced": "#30363d", "rrs": "#0b62c4"}
+_KNOWN = {"base": "#9aa3ad", "base-forced": "#30363d", "baseline": "#7a5c2e", "rrs": "#0b62c4"}
 _OTHERS = ["#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b4fc9", "#8c564b", "#8a9a00"]
 _PHASES = {"draft": "#9aa3ad", "critique": "#e69f00", "revision": "#0b62c4", "program": "#009e73", "other": "#cc79a7"}
 _LABEL_WIDTH = 26

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rrs_program.evaluation.analysis.summary import Summary, summarise
+from rrs_program.evaluation.methods import BASELINE
 from rrs_program.evaluation.runs import Run
 from rrs_program.evaluation.study.figures import StudyTable, study_tables
 from rrs_program.evaluation.study.standard import signature_is_inferred
@@ -46,6 +47,9 @@ class Section:
         given = dict(self.summary.settings)
         if isinstance(given.get("metric"), dict):  # Beside the name is a digest of its code.
             given["metric"] = given["metric"].get("name")
+        if given.get("metrics"):
+            given["metrics"] = ", ".join(given["metrics"])
+            given["metric"] = None
         if signature_is_inferred(self.run):
             del given["signature"]
         return {
@@ -58,14 +62,16 @@ class Section:
     def terms(self) -> dict[str, str]:
         """What the run's methods are."""
         known = _OF_A_PROGRAM if self.programs else _METHODS
+        if self.summary.control == BASELINE:
+            known = known | {BASELINE: "is the program that you had"}
         if not self.programs and any(arm.definition.get("rule") for arm in self.run.info.arms):
             known = known | {"rrs": "drafts, and repairs what breaks a rule"}
         return {row.method: known[row.method] for row in self.summary.rows if row.method in known}
 
     @property
     def programs(self) -> set[str]:
-        """The arms that are a user's whole program."""
-        return self.run.info.programs
+        """The arms that are a user's whole program, with reflection on or off."""
+        return self.run.info.programs - {BASELINE}
 
     def comparison(self, *, narrow: bool = False) -> list[Table]:
         costed = self.run.defaults.has_costs
@@ -79,7 +85,7 @@ class Section:
         """Those that have rows."""
         builders = (tables.model_tokens, tables.flips, tables.rules, tables.critiques, tables.ablation, tables.samplers)
         details = [build(self.summary) for build in (*builders, tables.confidence)]
-        every = [*self.comparison(narrow=narrow), *details, *self.study_tables]
+        every = [*self.comparison(narrow=narrow), tables.metrics(self.summary), *details, *self.study_tables]
         return [table for table in every if table.groups]
 
 

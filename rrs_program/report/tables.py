@@ -15,7 +15,10 @@ from rrs_program.evaluation.analysis.summary import (
     difference_text,
     dollars,
     label,
+    metric_texts,
+    seconds_text,
 )
+from rrs_program.evaluation.analysis.verdict import CONTROL
 from rrs_program.evaluation.study.figures import StudyTable
 from rrs_program.report.outcomes import score_text
 
@@ -79,6 +82,9 @@ _CELLS: dict[str, Callable[[Row], str]] = {
     "Pass@1": lambda row: accuracy_text(row.pass_at_1),
     "vs base": lambda row: difference_text(row.comparisons.get("base")),
     "vs base-forced": lambda row: difference_text(row.comparisons.get("base_forced")),
+    "vs baseline": lambda row: difference_text(row.comparisons.get("baseline")),
+    "Prompt tokens": lambda row: "-" if row.prompt_tokens is None else f"{row.prompt_tokens:,.0f}",
+    "Seconds": lambda row: seconds_text(row.seconds),
     "vs the full cycle": _versus_cycle,
     "vs rrs-auto": lambda row: difference_text(row.comparisons.get("auto")),
     "AUROC": _of_confidence(lambda sure: sure.auroc, ".2f"),
@@ -142,7 +148,11 @@ def comparison(summary: Summary, *, narrow: bool = False, program: bool = False,
     cut_off = not program or any(row.cut_off is not None for row in summary.rows)
     costed = costed or summary.priced
     accuracy = [summary.measure, "vs base-forced", *["vs base"] * (not program)]
-    cost = ["Tokens", *["Cost"] * costed, *["Cut off"] * cut_off, "Cache reuse", "Problems", "Graded", "Errors"]
+    if summary.control != CONTROL:
+        has_both = any(row.method == CONTROL for row in summary.rows)
+        accuracy = [summary.measure, "vs baseline", *["vs base-forced"] * has_both]
+    cost = ["Tokens", *["Cost"] * costed, *["Prompt tokens", "Seconds"] * summary.timed, *["Cut off"] * cut_off]
+    cost += ["Cache reuse", "Problems", "Graded", "Errors"]
     cost += ["Missing"] * any(row.missing for row in summary.rows)
     units = f"{_units(summary)}, {_INTERVALS}"
     spent = "Cut off is the share of first drafts that hit the method's limit or looped. " * cut_off + (
@@ -152,6 +162,11 @@ def comparison(summary: Summary, *, narrow: bool = False, program: bool = False,
     if any(row.cache_reuse is not None for row in summary.rows):
         spent += (
             " Cache reuse is the share found cached of the tokens that an earlier phase computed: a draft has none."
+        )
+    if summary.timed:
+        spent += (
+            " Prompt tokens count cached ones too. Seconds is the mean time to one result, under the run's own load, "
+            "with each shared request counted in full."
         )
     if summary.priced:
         total = "what the run spent is unknown" if summary.cost is None else f"the run spent {dollars(summary.cost)}"
@@ -170,6 +185,20 @@ def _units(summary: Summary) -> str:
         return f"Score is the metric's mean, on a scale taken to be {low} to {high}. Differences are paired"
     measure = "Score is the metric's mean" if summary.scores else "Pass@1, the share of right answers, is"
     return f"{measure} in percent and paired differences in points"
+
+
+def metrics(summary: Summary) -> Table:
+    """Empty unless the run has named metrics."""
+    groups: dict[str, list[list[str]]] = {}
+    for name in dict.fromkeys(name for row in summary.rows for name in row.by_metric):
+        for row in summary.rows:
+            cells = [label(name), label(row.arm), *metric_texts(row.by_metric.get(name))]
+            groups.setdefault(scope(row.benchmark), []).append(cells)
+    note = (
+        "Each metric's mean and its paired difference, in percent and points if it lies from 0 to 1, "
+        "with 95% intervals. The first decides the verdict."
+    )
+    return Table("Metrics", note, ["Metric", "Method", "Mean", f"vs {summary.control}"], list(groups.items()))
 
 
 def model_tokens(summary: Summary) -> Table:
@@ -302,6 +331,7 @@ def models(summaries: dict[str, Summary]) -> list[Table]:
     every = [
         table(measure(summaries.values()), f"{units('percent')}, with 95% intervals. {untested}"),
         table("vs base-forced", f"{units('points')}, paired within each run."),
+        table("vs baseline", f"{units('points')}, paired within each run."),
         table("Tokens", "Each model's tokens are counted by its own tokenizer."),
     ]
     if any(summary.priced for summary in summaries.values()):

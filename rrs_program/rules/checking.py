@@ -34,23 +34,39 @@ async def _check(rule: Any, inputs: Values, values: Values, settings: Settings) 
     def on_copies(inputs: Values, prediction: dspy.Prediction) -> Any:
         if isinstance(rule, Rule):
             return rule.check(inputs, dict(prediction.items()), rule.on or "")
-        prediction._store = _Noting(prediction._store, read)
+        further = rule.further(prediction._store) if rule.further else {}
+        prediction._store = _Noting(further | prediction._store, read, rule.absent)
         return rule(inputs, prediction)
 
     seconds = settings.verifier_timeout
     try:
         check = await verify(on_copies, inputs, values, settings.threshold, seconds)
+    except _AboutAnother:
+        return Check(True)
     except VerifierTimeout:  # Often the answer's own fault, as with a query that never ends.
         return Check(False, f"The check was still running after {seconds:g} s.")
     return replace(check, passed=bool(check), at=check.at or tuple(dict.fromkeys(read)))
 
 
+class _AboutAnother(BaseException):
+    """A function has read an output that belongs to another predictor, or to an agent's last turn."""
+
+
 class _Noting(dict[str, Any]):
     """Notes the outputs that a function reads. Those that it does not read cannot be at fault."""
 
-    def __init__(self, outputs: Values, read: list[str]):
+    def __init__(self, outputs: Values, read: list[str], absent: frozenset[str]):
         super().__init__(outputs)
         self._read = read
+        self._absent = absent
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or name in self._absent
+
+    def __missing__(self, name: str) -> Any:
+        if name in self._absent:
+            raise _AboutAnother
+        raise KeyError(name)
 
     def __getitem__(self, name: str) -> Any:
         value = super().__getitem__(name)
@@ -58,7 +74,7 @@ class _Noting(dict[str, Any]):
         return value
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self else default  # noqa: SIM401
+        return self[name] if super().__contains__(name) else default
 
     def items(self) -> Any:
         self._read.extend(self)

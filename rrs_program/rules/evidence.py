@@ -56,6 +56,14 @@ class Source:
             return self._has_date(*day)
         return self.has_words(str(value))
 
+    def has_rounded(self, value: Any) -> bool:
+        """Whether a number is one of the text's, to fewer places."""
+        number = number_in(value)
+        if number is None:
+            return False
+        half = Decimal(5).scaleb(min(0, int(number.as_tuple().exponent)) - 1)
+        return any(abs(other - abs(number)) <= half for other in self._numbers)
+
     def has_words(self, text: str) -> bool:
         words = words_of(text)
         return f" {words} " in self._words if words else text in self._text

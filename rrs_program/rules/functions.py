@@ -18,6 +18,12 @@ _NOT_KNOWN_YET = {"expectations", "trace", "session"}
 @dataclass(frozen=True)
 class Function:
     function: Callable[..., Any]
+    is_advice: bool = False
+    """Whether an answer that still breaks it is returned all the same."""
+    absent: frozenset[str] = frozenset()
+    """Outputs that this answer may lack. A function that reads one is about another answer, and this one passes."""
+    further: Callable[[Values], Values] | None = None
+    """Given the outputs, what else the function may read beside them."""
 
     def __post_init__(self) -> None:
         if _is_scorer(self.function):

@@ -1,9 +1,9 @@
 """A rule that is a sentence, and that the model judges."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
@@ -48,6 +48,14 @@ class Judged(Spelt):
         if last and _is_about_inputs(last[2], inputs, outputs):
             return Question(_as_sentence(last[2]), _as_sentence(last[1]))
         return Question("", self.sentence)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Screened(Judged):
+    """The model is asked only if code has not cleared the answer."""
+
+    screen: Callable[[dict[str, Any]], str | None]
+    """Given the outputs: None to clear them. A doubt, if it names one, stands unless the model dismisses it."""
 
 
 @library

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from dspy.utils.exceptions import LMError
 
+from rrs_program.errors import ContextError
 from rrs_program.search.account import Account, in_force
 from rrs_program.search.places import Place
 from rrs_program.search.record import Record
@@ -72,6 +73,12 @@ class Branching:
         self._payers[payer] += 1
         try:
             end = await self._vet(await work(start))
+        except ContextError:
+            if not self.record.candidates:
+                raise
+            start.note(f"the {kind} was skipped: the context is full")
+            self._vain_branches += 1
+            return self.skip(origin, f"the {kind} was skipped")
         except LMError as error:
             is_alone = len(self._running) == 1
             if is_alone and not self.record.candidates:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dspy.utils.exceptions import LMError
 
-from rrs_program.rules.judged import Judged, affirmed
+from rrs_program.rules.judged import Judged, Screened, affirmed
 from rrs_program.search.phases import Phases
 from rrs_program.settings import Settings
 from rrs_program.tasks import Check
@@ -60,6 +60,13 @@ class Judge:
         return 1 - chance if opposite and chance is not None else chance
 
     async def _verdict(self, candidate: Candidate, rule: Judged) -> Verdict:
+        doubt = rule.screen(candidate.values or {}) if isinstance(rule, Screened) else ""
+        if doubt is None:
+            return Verdict(Check(True))
+        if doubt:
+            chance = await self._ask(candidate, rule.sentence, sees_answer=True, is_rule=True)
+            return Verdict(_check(chance or 0.0, BROKEN_BELOW, doubt, ()))
+
         task = candidate.call.task
         about_inputs, about_answer = rule.question(task.inputs, task.answer_fields)
         threshold = rule.threshold or BROKEN_BELOW

@@ -7,7 +7,6 @@ from rrs_program.rules.checking import finding
 from rrs_program.rules.rule import Rule
 from rrs_program.search.phases import Phases
 from rrs_program.tasks import Values
-from rrs_program.tasks.formats import Parts
 from rrs_program.tasks.paths import is_within, parts_at, replaced
 from rrs_program.transcript import evolve, excerpt
 from rrs_program.writing.candidate import Candidate
@@ -108,8 +107,7 @@ async def retry(phases: Phases, faulty: Candidate, start: Candidate) -> Candidat
 
 async def rewrite(phases: Phases, faulty: Candidate, parts: Sequence[str], start: Candidate) -> Candidate:
     task, values = start.call.task, faulty.values or {}
-    form = Parts(task.outputs, values, parts)
-    standing = {name: value for name, value in values.items() if name not in parts}
+    form, standing = task.parts(values, parts)
     shown = f"The rest of the answer stays:\n{task.format.write(standing)}" if standing else ""
     return await _answer_again(phases, faulty, evolve(start, form=form), shown, form.request_after_legend)
 

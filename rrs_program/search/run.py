@@ -45,7 +45,7 @@ async def run(strategy: Strategy, call: Call, phases: Phases) -> Outcome:
     _handle_failure(winner, branching)
     reflection = await _describe(winner, candidates, branching)
     outputs = winner.values or dict.fromkeys(call.task.outputs)
-    return Outcome(ReflectedPrediction(**outputs, reflection=reflection), winner, candidates)
+    return Outcome(ReflectedPrediction(outputs | {"reflection": reflection}), winner, candidates)
 
 
 async def _follow(strategy: Strategy, search: Search, branching: Branching) -> Candidate:

@@ -4,8 +4,9 @@ import dspy
 
 from rrs_program.errors import RulesBroken
 from rrs_program.reflection import RuleResult
-from rrs_program.rules.book import TYPES
+from rrs_program.rules.book import TYPES, AnyRule
 from rrs_program.rules.checking import finding
+from rrs_program.rules.functions import Function
 from rrs_program.rules.judged import Judged
 from rrs_program.transcript import excerpt
 from rrs_program.writing.candidate import Candidate
@@ -39,16 +40,20 @@ def must_raise(winner: Candidate) -> list[str]:
     call = winner.call
     if call.settings.on_fail == "best" or not call.book.rules:
         return []
-    names = [name for name in winner.broken if name not in call.picked and not isinstance(call.rules[name], Judged)]
+    names = [name for name in winner.broken if name not in call.picked and _is_binding(call.rules[name])]
     if _is_invalid(winner):
         return [TYPES]
     return names if winner.answered else names or [TYPES]
 
 
-def require_rules(winner: Candidate, prediction: dspy.Prediction) -> None:
-    """A run grades the best result."""
+def _is_binding(rule: AnyRule) -> bool:
+    return not rule.is_advice if isinstance(rule, Function) else not isinstance(rule, Judged)
+
+
+def require_rules(winner: Candidate, prediction: dspy.Prediction, *, even_in_a_run: bool = False) -> None:
+    """A run grades the best result, unless that is a tool call, which it would go on to make."""
     broken = must_raise(winner)
-    if not broken or current_share():
+    if not broken or (current_share() and not even_in_a_run):
         return
     if winner.answered:
         why = " ".join(f"`{name}` is still broken: {finding(name, winner.checks[name])}" for name in broken)

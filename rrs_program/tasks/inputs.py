@@ -1,33 +1,53 @@
 """An input's value as text for the model: all of it, or a refusal."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import dspy
-from dspy.adapters.types.base_type import CUSTOM_TYPE_START_IDENTIFIER
+from dspy.adapters.types.base_type import CUSTOM_TYPE_END_IDENTIFIER, CUSTOM_TYPE_START_IDENTIFIER, parts_from_text
 from dspy.adapters.utils import format_field_value
+from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from rrs_program.engines.messages import Media, marked
 from rrs_program.errors import InputError
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+>")
 _ELLIPSIS = re.compile(r"\.\.\.|…")
+_SERIALISED = re.compile(f"(?s){CUSTOM_TYPE_START_IDENTIFIER}.*?{CUSTOM_TYPE_END_IDENTIFIER}")
+_MEDIA = (dspy.Image, dspy.Audio, dspy.File)
 
 
-def input_text(name: str, field: FieldInfo, value: Any) -> str:
-    if isinstance(value, str):
+def input_text(name: str, field: FieldInfo, value: Any, media: Media) -> str:
+    """An image, a sound or a file is added to `media`, and a mark stands for it."""
+    is_media = any(kind.extract_custom_type_from_annotation(field.annotation) for kind in _MEDIA)
+    if isinstance(value, str) and not is_media:  # A demonstration that was saved has its image as text.
         return value
     if isinstance(value, Iterator):
         raise InputError(f"the input `{name}` is an iterator, which can be read only once: pass a list")
+    is_media = is_media or _holds_parts(value)
     value = _in_full(name, value)
     if isinstance(value, list) and not all(isinstance(member, str) for member in value):
         value = tuple(value)  # For a `str` field, DSPy numbers a list's members, and takes each for a text.
     text = str(format_field_value(field, value))
-    if CUSTOM_TYPE_START_IDENTIFIER in text:
-        raise InputError(f"the input `{name}` holds an image, audio or file, and RRSModule takes text only")
-    return text
+    return marked(parts_from_text(text), media) if is_media else text
+
+
+def without_media(text: str) -> str:
+    """For people to read."""
+    return _SERIALISED.sub("[an image, a sound or a file]", text)
+
+
+def _holds_parts(value: Any) -> bool:
+    if isinstance(value, dspy.Type):
+        return isinstance(value.format(), list)
+    if isinstance(value, BaseModel | dspy.Example):
+        value = dict(value.items() if isinstance(value, dspy.Example) else value)
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    return isinstance(value, list | tuple) and any(map(_holds_parts, value))
 
 
 def _in_full(name: str, value: Any) -> Any:

@@ -34,6 +34,19 @@ def with_two_arguments(metric: Metric) -> Metric:
     return lambda example, prediction: metric(example, prediction, *rest)
 
 
+def named_metrics(metric: Metric | None, metrics: Mapping[str, Metric] | None) -> tuple[tuple[str, Metric], ...]:
+    """`metrics` as a user gives it, checked."""
+    if metrics is None:
+        return ()
+    if metric is not None:
+        raise InputError("give either `metric` or `metrics`: the first of `metrics` decides the verdict")
+    if not isinstance(metrics, Mapping) or not metrics or not all(isinstance(name, str) for name in metrics):
+        raise InputError(f'`metrics` maps names to metrics, as {{"correct": same_answer}}, not {metrics!r:.80}')
+    for each in metrics.values():
+        with_two_arguments(each)
+    return tuple(metrics.items())
+
+
 def measure(metric: Metric, example: dspy.Example, prediction: dspy.Prediction, timeout: float) -> tuple[float, str]:
     """The score and the feedback."""
 

@@ -13,12 +13,13 @@ from rrs_program.errors import InputError
 from rrs_program.reflection import Reflection
 from rrs_program.sandbox.interpreter import require_sandbox
 from rrs_program.tasks.formats import Values
+from rrs_program.tasks.inputs import without_media
 from rrs_program.tasks.maths import Mathematics
 from rrs_program.tasks.metric import Metric, measure, with_two_arguments
 from rrs_program.tasks.task import Example, Grade, Grading, Task
 from rrs_program.tasks.values import beyond_comparison, equal, is_a, is_json, plain, typed
 from rrs_program.tasks.verifier import Verifier
-from rrs_program.transcript import inputs_text, text_or_json
+from rrs_program.transcript import evolve, inputs_text, text_or_json
 
 OWN = "task"
 """The `kind` of a problem whose task is the user's."""
@@ -38,6 +39,9 @@ class OwnTask(Task):
     def __post_init__(self) -> None:
         super().__init__(self.asked)
         self._metric = self.metric and with_two_arguments(self.metric)
+
+    def measured_by(self, metric: Metric) -> "OwnTask":
+        return evolve(self, metric=metric, _metric=with_two_arguments(metric))
 
     @property
     def fields(self) -> str:
@@ -61,7 +65,7 @@ class OwnTask(Task):
 
     def shown(self, inputs: Values) -> str:
         """The problem, to be read by people. A whole program may take what no prompt could hold."""
-        return "\n\n".join(filter(None, (self.instructions, inputs_text(plain(inputs)))))
+        return "\n\n".join(filter(None, (self.instructions, without_media(inputs_text(plain(inputs))))))
 
     def text(self, values: Values | None) -> str | None:
         """An answer or a gold answer, to be read by people."""

@@ -1,5 +1,6 @@
 """Any signature: how its inputs become the problem, and how its answers are compared and graded."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,12 +9,14 @@ from dspy.adapters.utils import annotation_allows_none
 from pydantic.fields import FieldInfo
 
 from rrs_program.answers.extract import after_thinking
+from rrs_program.engines.messages import Media
 from rrs_program.errors import InputError
 from rrs_program.signatures import wording
-from rrs_program.tasks.formats import Format, Values, format_for
+from rrs_program.tasks.formats import Format, Parts, Values, format_for
 from rrs_program.tasks.formats.base import INVALID
 from rrs_program.tasks.history import history_input, messages_in
 from rrs_program.tasks.inputs import input_text
+from rrs_program.tasks.metric import Metric
 from rrs_program.tasks.outputs import Output, Structure, Text, output_for
 from rrs_program.tasks.verifier import Verifier
 from rrs_program.transcript import as_text
@@ -32,6 +35,8 @@ class Grading:
     sandbox: bool = True
     public_tests: bool = True
     metric_timeout: float = 120.0
+    metrics: tuple[tuple[str, Metric], ...] = ()
+    """By name. The first is also the task's own."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,11 @@ class Task:
     """Whether an example's `gold` is all that grading needs."""
 
     def __init__(self, signature: str | type[dspy.Signature] | None = None):
+        if isinstance(signature, dspy.Module):
+            raise InputError(
+                f"a signature is needed here, not a {type(signature).__name__}: "
+                "to add reflection to a module or a program, use rrs_program.with_reflection(program)"
+            )
         self.signature = dspy.ensure_signature(self.usual_signature if signature is None else signature)
         self.inputs, self.outputs = self.signature.input_fields, self.signature.output_fields
         if "reflection" in self.outputs:
@@ -87,6 +97,11 @@ class Task:
     def shown(self, values: Values) -> str:
         """As the model would have written them."""
         return self.format.write(values)
+
+    def parts(self, values: Values, paths: Sequence[str]) -> tuple[Format, Values]:
+        """The format that asks for these parts alone, and the outputs that stay as they are."""
+        standing = {name: value for name, value in values.items() if name not in paths}
+        return Parts(self.outputs, values, paths), standing
 
     def revalidated(self, values: Values) -> Values | None:
         """For values that RRS has put together from parts. None if they are not valid as a whole."""
@@ -148,15 +163,15 @@ class Task:
         messages = messages_in(name, inputs.get(name))
         return [{key: message[key] for key in message if key in fields} or message for message in messages if message]
 
-    def problem(self, inputs: Values) -> str:
-        """All the inputs as one text, any history included."""
+    def problem(self, inputs: Values, media: Media | None = None) -> str:
+        """All the inputs as one text, any history included. What is no text is added to `media`."""
         parts = [self.instructions] if self.instructions else []
         for name, field in self.inputs.items():
             if (value := inputs.get(name)) is None:
                 continue
             if name == self.history_input and not isinstance(value, str):
                 value = {"messages": self.history(inputs)}
-            text = input_text(name, field, value)
+            text = input_text(name, field, value, {} if media is None else media)
             about = field.json_schema_extra["desc"]
             label = name if about == f"${{{name}}}" else f"{name} ({about})"
             parts.append(text if len(self.inputs) == 1 and label == name else f"{label}: {text}")

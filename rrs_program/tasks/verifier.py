@@ -101,7 +101,8 @@ def copied(value: Any) -> Any:
 
 
 def _on_copies(verifier: Verifier, inputs: Values, outputs: Values) -> Any:
-    return verifier(copied(inputs), dspy.Prediction(**copied(outputs)))
+    with dspy.context(send_stream=None):  # What a judge writes is no part of the answer.
+        return verifier(copied(inputs), dspy.Prediction(**copied(outputs)))
 
 
 def _as_check(result: Any) -> Check:

@@ -20,9 +20,7 @@ _SHORT_TOKENS = 96
 
 async def write_reply(generation: Generation, form: Format, markers: tuple[str, ...]) -> None:
     """One request where the engine can start a grammar at the answer's opening, and else one more for each output."""
-    whole = None
-    if form.is_typed:
-        whole = Constraint(slots=tuple(place.slot for place in form.places))
+    whole = Constraint(slots=form.slots) if form.slots else None
     if generation.client.honours(whole):
         if await write_thought(generation, form):
             generation.prompt = generation.prompt.past_stop()
@@ -40,7 +38,7 @@ async def write_thought(generation: Generation, form: Format) -> bool:
     """Write the thinking apart, where a grammar would start at a mere mention of a tag. True if the reply is next."""
     prompt = generation.prompt
     may_think = prompt.in_thought or (prompt.can_be_probed and not prompt.thinks)
-    if not (may_think and form.is_typed and generation.client.honours(Constraint(slots=(form.places[0].slot,)))):
+    if not (may_think and form.slots and generation.client.honours(Constraint(slots=form.slots))):
         return False
     return bool(await generation.write((END_THINK,))) and generation.prompt.stopped_on == END_THINK
 

@@ -1,7 +1,6 @@
 """The turns before the draft: demonstrations, a `dspy.History` input, and the problem."""
 
-from collections.abc import Iterable, Iterator
-from itertools import groupby
+from collections.abc import Iterator
 from typing import Any
 
 from rrs_program.tasks import Format, Task, Values
@@ -12,8 +11,9 @@ _INCOMPLETE = "This is only an example, and some of its inputs or outputs are le
 
 def asking(task: Task, inputs: Values, *parts: str) -> Message:
     """The user's turn for these inputs, without their history."""
-    problem = task.problem({name: value for name, value in inputs.items() if name != task.history_input})
-    return Message("user", "\n\n".join(filter(None, (problem, *parts))))
+    media: dict[str, Any] = {}
+    problem = task.problem({name: value for name, value in inputs.items() if name != task.history_input}, media)
+    return Message("user", "\n\n".join(filter(None, (problem, *parts))), media=media)
 
 
 def demonstrated(task: Task, demo: Any, ask: str, form: Format) -> list[Message]:
@@ -40,12 +40,6 @@ def earlier_turns(task: Task, inputs: Values, ask: str, form: Format) -> Iterato
         given = {name: message[name] for name in task.outputs if message.get(name) is not None}
         if given:
             yield Message("assistant", form.write(given))
-
-
-def alternating(messages: Iterable[Message]) -> tuple[Message, ...]:
-    """Neighbours in one role become one turn, since many chat templates refuse two in a row."""
-    runs = groupby(messages, lambda message: message.role)
-    return tuple(Message(role, "\n\n".join(message.text for message in run)) for role, run in runs)
 
 
 def _foreign(message: Values) -> Message:

@@ -28,6 +28,7 @@ class Generation:
 
     def __init__(self, phase: str, client: Client, candidate: Candidate):
         self.phase = phase
+        client = client.reading(candidate.transcript)
         self.client = client
         self.candidate = candidate
         self.steps: list[Step] = []
@@ -207,5 +208,5 @@ class Generation:
             return record(completion)
 
         if self._share:
-            return record(await self._share.replay.get(key, send))
+            return record(await self._share.get(key, send))
         return await send()

@@ -8,9 +8,9 @@ from rrs_program.settings import Settings
 from rrs_program.signatures import BriefCorrection, BriefDiagnosis, InitialReasoning, wording
 from rrs_program.tasks import MATHEMATICS, Format, Values
 from rrs_program.tasks.formats import Bare
-from rrs_program.transcript import Message, Transcript, evolve
+from rrs_program.transcript import Message, Transcript, alternating, evolve
 from rrs_program.writing.candidate import Candidate
-from rrs_program.writing.conversation import alternating, asking, demonstrated, earlier_turns
+from rrs_program.writing.conversation import asking, demonstrated, earlier_turns
 from rrs_program.writing.early_exit import write_until_sure
 from rrs_program.writing.generation import Generation
 from rrs_program.writing.hints import hint_for

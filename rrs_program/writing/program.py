@@ -15,9 +15,9 @@ from rrs_program.sandbox.interpreter import interpret
 from rrs_program.signatures import PythonProgram, wording
 from rrs_program.tasks import Task, Values
 from rrs_program.tasks.outputs import output_for
-from rrs_program.transcript import Message, Transcript, as_text, evolve, excerpt
+from rrs_program.transcript import Message, Transcript, alternating, as_text, evolve, excerpt
 from rrs_program.writing.candidate import Candidate
-from rrs_program.writing.conversation import alternating, asking, earlier_turns
+from rrs_program.writing.conversation import asking, earlier_turns
 from rrs_program.writing.generation import Generation
 from rrs_program.writing.hints import hint_for
 from rrs_program.writing.phase import Phase

@@ -5,17 +5,20 @@ generated once. A `Replay` filled from a stored run is how a resume, or a compil
 """
 
 import asyncio
+import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 import dspy
+from dspy.utils.exceptions import LMError, LMInvalidRequestError
 
 from rrs_program.engines.base import Completion
 from rrs_program.engines.templates.template import NOW
 from rrs_program.errors import RRSError
+from rrs_program.reflection import Reflection
 from rrs_program.transcript import Step
 
 
@@ -52,11 +55,13 @@ class Replay:
                 if not self.may_ask():
                     self.refused = True
                     raise Refused("the run has reached its limit of cost")
+                start = time.monotonic()
                 try:
                     step, completion = await make()
                 except Exception as error:
                     self._failures[key] = error
                     raise
+                completion = replace(completion, seconds=round(time.monotonic() - start, 3))
                 if self.keep:
                     self.keep(step, completion)
                 self.known[key] = completion
@@ -84,6 +89,33 @@ class Share:
     """The tokens of the requests that it was the first to make."""
     calls: Counter[str] = field(default_factory=Counter)
     """How often it has made each request outside a phase."""
+    reflections: list[tuple[str, Reflection]] = field(default_factory=list)
+    """Of each call of a wrapped predictor, with that predictor's name."""
+    failure: LMError | None = None
+    """Of a request that might succeed another time. The program may have swallowed it."""
+    _start: float = field(default_factory=time.monotonic)
+    _spared: float | None = 0.0
+    """The seconds that it did not wait, because a reply was there or on its way. None if an older run did not say."""
+
+    async def get(self, key: str, make: Callable[[], Awaitable[tuple[Step, Completion]]]) -> Completion:
+        asked_at = self.seconds
+        try:
+            completion = await self.replay.get(key, make)
+        except LMError as error:
+            if not isinstance(error, LMInvalidRequestError):
+                self.failure = error
+            raise
+        now = self.seconds
+        if asked_at is None or now is None or self._spared is None or completion.seconds is None:
+            self._spared = None
+        else:
+            self._spared += max(0.0, asked_at + completion.seconds - now)
+        return completion
+
+    @property
+    def seconds(self) -> float | None:
+        """How long the program would have taken so far, had it made every request itself."""
+        return None if self._spared is None else time.monotonic() - self._start + self._spared
 
 
 def current_share() -> Share | None:

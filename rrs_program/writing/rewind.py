@@ -42,9 +42,8 @@ class Rewind(Repair):
 
     async def compose(self, generation: Generation) -> None:
         form = self.format(generation.candidate)
-        output = self._offence.rule.on
-        closes = [place.close for place in form.places if place.output.name == output]
-        stop = (*closes, *(f"\n{place.opening}" for place in form.places if place.output.name != output))
+        closes, openings = form.ends_of(self._offence.rule.on or "")
+        stop = (*closes, *openings)
         always, at_first = await background.in_thread(self._barred, generation, stop)
 
         if self._offence.word:
@@ -78,6 +77,6 @@ async def _write_other_outputs(generation: Generation, form: Format, is_closed: 
     generation.prompt = generation.prompt.past_stop()
     if form.read(generation.prompt.reply, cut_off=True) is not None:
         return
-    typed = Constraint(slots=tuple(place.slot for place in form.places))
-    starts_at_a_tag = is_closed and form.is_typed and generation.client.honours(typed)
+    typed = Constraint(slots=form.slots)
+    starts_at_a_tag = is_closed and form.slots and generation.client.honours(typed)
     await generation.write(constraint=typed if starts_at_a_tag else None)

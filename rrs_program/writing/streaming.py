@@ -2,17 +2,40 @@
 
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
 
 import anyio.from_thread
 import dspy
-from dspy.streaming import StreamResponse
+from dspy.streaming import StatusMessage, StreamResponse
 
 from rrs_program import background
 from rrs_program.writing.early_exit import PAUSE
 from rrs_program.writing.generation import Generation
 
 T = TypeVar("T")
+WINNER = "answer"
+"""An output of the revision. Its listener hears the answer that wins, whichever phase gave it."""
+_STATUS = {
+    "initial": "Drafting...",
+    "critique": "Criticising the answer...",
+    "revise": "Revising the answer...",
+    "rewind": "Repairing the answer...",
+    "repair": "Repairing the answer...",
+}
+
+
+@dataclass
+class PhaseStatus(StatusMessage):
+    """A phase has begun."""
+
+    phase: str
+    fork: int
+    round: int
+
+    @classmethod
+    def of(cls, phase: str, fork: int = 0, round: int = 0) -> Self:
+        return cls(_STATUS[phase], phase, fork, round)
 
 
 def wait(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -29,6 +52,7 @@ class _Relay:
         self.stream, self.generation = dspy.settings.send_stream, generation
         self.listened = bool(dspy.settings.stream_listeners)
         self.listeners = [listener for listener in dspy.settings.stream_listeners if listener.predict is predictor]
+        self.listeners = [listener for listener in self.listeners if listener.signature_field_name != WINNER]
         self.body = next(iter(predictor.signature.output_fields))
         self._resumed = 0
         is_fresh_draft = generation.phase == "initial" and generation.position.fork > 0
@@ -68,7 +92,11 @@ async def relayed(predictor: dspy.Predict, generation: Generation, outputs: dict
         yield
         return
     relay = _Relay(predictor, generation)
-    with dspy.context(send_stream=relay, caller_predict=predictor):
+    if generation.candidate.in_foreground:
+        phase, fork, round, _ = generation.position
+        await relay.stream.send(PhaseStatus.of(phase, fork, round))
+    is_heard = relay.listeners or not relay.listened  # A request that has streamed cannot be retried.
+    with dspy.context(send_stream=relay if is_heard else None, caller_predict=predictor):
         yield
     for field, text in outputs.items():
         await relay.tell(field, "" if field == relay.body else text, last=True)

@@ -159,6 +159,10 @@ class RawPrompt(Prompt):
             return self._plus(f"{thinking}{CLOSE}\n\n{text.lstrip()}")
         return self._plus(self._start + in_the_open(thinking, text))
 
+    def _recalling(self, reply: Message) -> Self:
+        opens_thought = reply.thinking and not self.in_thought
+        return (self._plus(OPEN, in_thought=True) if opens_thought else self)._quoting(reply)
+
     def _appended(self, completion: Completion) -> Self:
         ids = self.ids + completion.ids
         return evolve(

@@ -3,7 +3,8 @@
 `RawPrompt` does better for an engine that continues raw tokens. The layers above cannot tell the two apart.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 from dspy import lm15
@@ -46,6 +47,8 @@ class Prompt:
     brief: bool = False
     """Whether the model is to reply without thinking again."""
     is_forcing: bool = False
+    media: Mapping[str, Any] = field(default_factory=dict)
+    """What the marks in its turns stand for."""
 
     can_prefill: ClassVar[bool] = False
     """Whether RRS can write into the model's reply, and have it go on from there."""
@@ -76,6 +79,12 @@ class Prompt:
             self = evolve(self, added="")
             self = self._quoting(message) if message.role == "assistant" else self._cued(message, transcript)
         return evolve(self._afresh(), covers=len(transcript.messages))
+
+    def with_draft(self, reply: Message) -> Self:
+        """With a reply that this very model gave to the opening, so that the engine has it cached."""
+        grown = self._recalling(reply)
+        thinks = self.thinks or bool(reply.thinking)
+        return evolve(grown, covers=1, added="", thinks=thinks, reusable=max(0, grown.length - 1))
 
     def continued(self, completion: Completion) -> Self:
         grown = self._appended(completion)
@@ -188,6 +197,9 @@ class Prompt:
         """With another model's reply, as if this one had written it."""
         text = reply.text.removeprefix("\n\n")
         return self._replying(in_the_open(*((reply.thinking, text) if reply.thinking else split_thought(text)[:2])))
+
+    def _recalling(self, reply: Message) -> Self:
+        return self._quoting(reply)
 
     def _appended(self, completion: Completion) -> Self:
         grown = self._replying(in_the_open(*split_thought(completion.text)[:2]))

@@ -54,6 +54,8 @@ class LlamaCppEngine(TextServerEngine):
         self.context = props["default_generation_settings"]["n_ctx"] - _MARGIN
         # Slots may share one cache of that size, or have one each: the server does not say.
         self.capacity, self.slots = self.context, props["total_slots"]
+        if (props.get("modalities") or {}).get("vision"):
+            self.sees_images = self.server.url, self._id
         nothing = {"model": self._id, "content": "", "add_special": True}
         self.adds_bos = bool(self.server.describe("/tokenize", body=nothing).get("tokens"))
         if tokenizer:

@@ -56,6 +56,8 @@ class OllamaEngine(TextServerEngine):
         self.context = self._options["num_ctx"] - _MARGIN
         self._stops = [json.loads(value) for name, value in parameters if name == "stop"]  # Ours would replace them.
         self.adds_bos = info.get("tokenizer.ggml.add_bos_token")
+        if "vision" in shown.get("capabilities", ()):
+            self.sees_images = self.server.url, self.model
         if tokenizer:
             self.template = Template.load(tokenizer, chat_template, **template_options)
         else:

@@ -60,6 +60,8 @@ class SGLangEngine(Engine):
         )
         self.model, source = _identify(model, served, tokenizer)
         self.template = Template.load(tokenizer or source, chat_template, **template_options)
+        if served.get("has_image_understanding"):
+            self.sees_images = self.server.url, self.model
 
         info = self.server.describe("/get_server_info") or self.server.describe("/server_info")
         self.routed = "router_manager" in info or "version" not in info

@@ -3,6 +3,7 @@
 import re
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from datetime import datetime
 from functools import cached_property, lru_cache
@@ -90,6 +91,9 @@ class Template:
         # transformers hands a template no function of ours, so its calls to the clock become look-ups.
         self._source = _CLOCK.sub(r"rrs_now[\1\2\1]", source)
         self.glue, self._check_system = lru_cache(self._glue), lru_cache(self._refuse_overriding_system)
+        self._wants_parts = False
+        with suppress(InputError):  # Some vision models' templates show nothing of a message that is a plain text.
+            self._wants_parts = "RRS-1" not in self._render([Turn("user", "RRS-1")], {})
         self.args = self._checked(dict(template_args or {}), thinking)
         """The template's variables, the thinking switch among them."""
 
@@ -114,7 +118,7 @@ class Template:
         return self.render(turns)
 
     def _render(self, turns: Sequence[Turn], args: dict[str, Any], now: datetime | None = None) -> str:
-        messages = [{"role": role, "content": self.quote(text)} for role, text in turns]
+        messages = [{"role": role, "content": self._content(self.quote(text))} for role, text in turns]
         now = now or NOW.get() or datetime.now()
         args = args | {
             "chat_template": self._source,
@@ -125,6 +129,9 @@ class Template:
         except TemplateError as error:
             raise InputError(f"the model's chat template refuses these messages: {error}") from error
         return self.dialect.from_model(text)
+
+    def _content(self, text: str) -> Any:
+        return [{"type": "text", "text": text}] if self._wants_parts else text
 
     def _checked(self, args: dict[str, Any], thinking: bool | None) -> dict[str, Any]:
         for name, value in args.items():

@@ -16,6 +16,17 @@ def about_credit(row: Row, seen: Difference) -> list[str]:
     ]
 
 
+def about_baseline(row: Row, seen: Difference) -> list[str]:
+    """A program may differ from its baseline in more than reflection, as in its wording."""
+    off = row.comparisons.get("base_forced")
+    if off is None or off.difference.value / seen.value >= 0.5:
+        return []
+    return [
+        f"Of the {amount(seen, seen.value)} between {row.arm} and the baseline, reflection accounts for "
+        f"{points(off.difference.value, seen.factor)}. The rest is there with reflection off, in {CONTROL}."
+    ]
+
+
 def gaps_in(rows: list[Row]) -> str:
     errors, missing = sum(row.errors for row in rows), sum(row.missing for row in rows)
     parts = [count(errors, "error")] * bool(errors) + [f"{count(missing, 'result')} missing"] * bool(missing)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rrs_program.evaluation.analysis.rows import Row
-from rrs_program.evaluation.analysis.verdict import CONTROL, amount, interval
-from rrs_program.evaluation.methods import ALONE
+from rrs_program.evaluation.analysis.verdict import CONTROL, amount, interval, key_of
+from rrs_program.evaluation.methods import ALONE, BASELINE
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,12 @@ class ModuleVerdict:
 
 
 def module_verdicts(rows: list[Row]) -> list[ModuleVerdict]:
-    """`rows` are of one benchmark, or pooled."""
-    control = next((row.tokens for row in rows if row.method == CONTROL), None)
+    """`rows` are of one benchmark, or pooled. A baseline that is the program with reflection off stands in for that."""
+    off = CONTROL if any(row.method == CONTROL for row in rows) else BASELINE
+    control = next((row.tokens for row in rows if row.method == off), None)
     verdicts = []
     for row in rows:
-        if row.method != ALONE or not (comparison := row.comparisons.get("base_forced")) or control is None:
+        if row.method != ALONE or not (comparison := row.comparisons.get(key_of(off))) or control is None:
             continue
         seen, tokens, name = comparison.difference, (row.tokens or 0.0) - control, row.variant or ""
         outcome: Literal["helps", "hurts", "cannot_tell"]

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _COLUMNS = {
     *("problem_id", "sample", "answer", "correct", "initial_correct", "score", "initial_score"),
-    *("status", "finish_reason", "tokens", "cost"),
+    *("status", "finish_reason", "tokens", "cost", "seconds"),
 }
 _ANSWER = 200  # Characters of an answer in a table. The run folder has whole programs.
 
@@ -26,6 +26,7 @@ def publish(run: Run, tracker: Tracker) -> "Summary":
     tables: defaultdict[tuple[str | None, str], list[dict[str, Any]]] = defaultdict(list)
     for result in run.results():
         row = result.model_dump(include=_COLUMNS) | {"answer": result.answer and result.answer[:_ANSWER]}
+        row |= {f"metric_{name}": score for name, score in result.scores.items()}
         if result.checks:
             row["broken_rules"] = "; ".join(name for name, check in result.checks.items() if check.final is False)
         tables[result.benchmark, result.arm].append(row)

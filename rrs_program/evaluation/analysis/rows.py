@@ -49,6 +49,9 @@ class Score(NamedTuple):
     cost: float | None
     unstored_cost: float | None
     checks: dict[str, Held]
+    scores: dict[str, float]
+    seconds: float | None
+    prompt_tokens: int
 
     @classmethod
     def of(cls, result: Result) -> "Score":
@@ -84,6 +87,9 @@ class Score(NamedTuple):
             cost=result.cost,
             unstored_cost=None if result.untraced_tokens else total_cost(s.cost for s in result.steps if not s.key),
             checks={name: (check.draft, check.final) for name, check in result.checks.items()},
+            scores=result.scores,
+            seconds=result.seconds,
+            prompt_tokens=sum(step.prompt_tokens for step in result.steps),
         )
 
     def on(self, scale: Scale) -> "Score":
@@ -141,6 +147,18 @@ class Comparison:
 
 
 @dataclass
+class Measured:
+    """What one of several metrics says of an arm."""
+
+    mean: Estimate
+    comparison: Comparison | None
+    """With the run's control."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"mean": asdict(self.mean), "comparison": self.comparison and self.comparison.to_dict()}
+
+
+@dataclass
 class Row:
     """Shares run from 0 to 1. A figure that is unknown, or does not apply to the method, is None."""
 
@@ -157,12 +175,17 @@ class Row:
     pass_at_1: Estimate | None = None
     """With a metric that gives scores, their mean."""
     comparisons: dict[str, Comparison] = field(default_factory=dict)
-    """By `base` and `base_forced`; for the cycle's ablations and rivals, `rrs`; for the rivals of auto, `auto`."""
+    """By `base`, `base_forced` and `baseline`; for ablations and rivals, `rrs`; for the rivals of auto, `auto`."""
+    by_metric: dict[str, Measured] = field(default_factory=dict)
     unpaired: dict[str, int] = field(default_factory=dict)
     """By the other arm: the samples left out of a comparison, because the two should share a draft and do not."""
     tokens: float | None = None
     cost: float | None = None
     """The mean for a result, in US dollars."""
+    prompt_tokens: float | None = None
+    """The mean that a result's requests read, cached or not."""
+    seconds: float | None = None
+    """The mean for a result, under the run's load."""
     phase_tokens: dict[str, float] = field(default_factory=dict)
     model_tokens: dict[str, float] = field(default_factory=dict)
     """The mean tokens that each model generated for a result. Steps that name no model are left out."""
@@ -184,8 +207,13 @@ class Row:
     def metrics(self) -> dict[str, float]:
         """The known figures, flat, under names that MLflow accepts."""
         plain = ("scored", "errors", "missing", "tokens", "cost", "cut_off", "ended_cut_off", "cache_reuse")
-        figures = {name: getattr(self, name) for name in plain}
+        figures = {name: getattr(self, name) for name in (*plain, "prompt_tokens", "seconds")}
+        estimates: dict[str, Estimate | Difference | None]
         estimates = {"pass_at_1": self.pass_at_1} | {f"vs_{key}": c.difference for key, c in self.comparisons.items()}
+        for name, measured in self.by_metric.items():
+            key = _metric_name("metric_", name, estimates)
+            estimates[key] = measured.mean
+            estimates[f"{key}_difference"] = measured.comparison.difference if measured.comparison else None
         for name, estimate in estimates.items():
             if estimate:
                 figures |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
@@ -208,6 +236,7 @@ class Row:
         return asdict(self) | {
             "arm": self.arm,
             "comparisons": {key: comparison.to_dict() for key, comparison in self.comparisons.items()},
+            "by_metric": {name: measured.to_dict() for name, measured in self.by_metric.items()},
             "critiques": self.critiques and asdict(self.critiques) | {"accuracy": self.critiques.accuracy},
         }
 
@@ -236,6 +265,9 @@ def tally(row: Row, scores: Scores, scale: Scale = SHARES) -> Row:
     row.pass_at_1 = statistics.accuracy(shares, row.independent_samples, scale)
     row.tokens = fmean(score.tokens for score in scored)
     row.cost = (spent := total_cost(score.cost for score in scored)) and spent / len(scored)
+    row.prompt_tokens = fmean(score.prompt_tokens for score in scored)
+    if timed := [score.seconds for score in scored if score.seconds is not None]:
+        row.seconds = fmean(timed)
     row.phase_tokens = _means([score.phase_tokens for score in scored])
     row.model_tokens = _means([score.model_tokens for score in scored])
     row.rules = tally_rules(score.checks for score in scored)

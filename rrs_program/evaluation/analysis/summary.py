@@ -7,12 +7,12 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from rrs_program.evaluation.analysis import cautions, statistics
+from rrs_program.evaluation.analysis import cautions, metrics, statistics
 from rrs_program.evaluation.analysis.modules import ModuleVerdict, module_verdicts
-from rrs_program.evaluation.analysis.rows import Comparison, Row, Score, Scores, paired, tally
+from rrs_program.evaluation.analysis.rows import Comparison, Measured, Row, Score, Scores, paired, tally
 from rrs_program.evaluation.analysis.statistics import SHARES, Scale
-from rrs_program.evaluation.analysis.verdict import CONTROL, Verdict, decide, points
-from rrs_program.evaluation.methods import METHODS
+from rrs_program.evaluation.analysis.verdict import CONTROL, Verdict, decide, key_of, points
+from rrs_program.evaluation.methods import ALONE, BASELINE, METHODS
 from rrs_program.evaluation.runs import Arm, Run, arm_name
 from rrs_program.evaluation.runs.records import top_score
 from rrs_program.transcript import total_cost
@@ -45,6 +45,8 @@ class Summary:
     """Why the run was left unfinished, if `max_cost` did that."""
     strategies: list[str] = field(default_factory=list)
     """What `rrs-auto` chose, a line for each benchmark."""
+    control: str = CONTROL
+    """The arm that the verdict is against: `baseline` if the run has one."""
 
     @property
     def measure(self) -> str:
@@ -54,6 +56,15 @@ class Summary:
     @property
     def priced(self) -> bool:
         return any(row.cost is not None for row in self.rows)
+
+    @property
+    def control_key(self) -> str:
+        return key_of(self.control)
+
+    @property
+    def timed(self) -> bool:
+        """Latency is shown beside a baseline."""
+        return self.control == BASELINE and any(row.seconds is not None for row in self.rows)
 
     @property
     def overall(self) -> list[Row]:
@@ -74,16 +85,23 @@ class Summary:
             "modules": [asdict(module) for module in self.modules],
             "stopped": self.stopped,
             "strategies": self.strategies,
+            "control": self.control,
             "rows": [row.to_dict() for row in self.rows],
         }
 
     def _brief(self) -> list[list[str]]:
-        lines = [["Benchmark", "Method", self.measure, f"vs {CONTROL}", "Tokens", *["Cost"] * self.priced]]
+        further = list(dict.fromkeys(name for row in self.rows for name in row.by_metric))
+        first = further.pop(0) if further else self.measure
+        versus = f"vs {self.control}"
+        head = ["Benchmark", "Method", first, versus]
+        head += [column for name in further for column in (name, versus)]
+        lines = [[*head, "Tokens", *["Cost"] * self.priced, *["Seconds"] * self.timed]]
         for row in self.rows:
-            tokens = "-" if row.tokens is None else f"{row.tokens:,.0f}"
-            versus = difference_text(row.comparisons.get("base_forced"))
-            lines.append([row.benchmark or "(pooled)", row.arm, accuracy_text(row.pass_at_1), versus, tokens])
-            lines[-1] += [dollars(row.cost)] * self.priced
+            line = [row.benchmark or "(pooled)", row.arm, accuracy_text(row.pass_at_1)]
+            line.append(difference_text(row.comparisons.get(self.control_key)))
+            line += [cell for name in further for cell in metric_texts(row.by_metric.get(name))]
+            line.append("-" if row.tokens is None else f"{row.tokens:,.0f}")
+            lines.append(line + [dollars(row.cost)] * self.priced + [seconds_text(row.seconds)] * self.timed)
         return lines
 
     def _setup(self) -> str:
@@ -128,6 +146,17 @@ def accuracy_text(seen: statistics.Estimate | None) -> str:
     return "{} [{}, {}]".format(*(format(seen.factor * end, style) for end in (seen.value, seen.low, seen.high)))
 
 
+def metric_texts(measured: Measured | None) -> tuple[str, str]:
+    """Its mean, and its difference from the control."""
+    if measured is None:
+        return "-", "-"
+    return accuracy_text(measured.mean), difference_text(measured.comparison)
+
+
+def seconds_text(seconds: float | None) -> str:
+    return "-" if seconds is None else f"{seconds:,.{2 if seconds < 10 else 1}f}"
+
+
 def dollars(cost: float | None) -> str:
     """With three figures, however small."""
     if cost is None:
@@ -152,9 +181,10 @@ def summarise(run: Run) -> Summary:
     for samples in groups if scale.low else ():
         samples.update({number: score.on(scale) for number, score in samples.items()})
     benchmarks = list(dict.fromkeys([*(name for arm in arms for name in arm.planned), *scores]))
+    control = BASELINE if any(arm.is_baseline for arm in arms) else CONTROL
     rows: list[Row] = []
     for benchmark in benchmarks:
-        rows += _compare(benchmark, arms, scores[benchmark], scale)
+        rows += _compare(benchmark, arms, scores[benchmark], scale, control)
     gaps = cautions.gaps_in(rows)
     warnings = cautions.about_rows(rows, gaps)
     if errors and any(row.errors for row in rows):
@@ -166,25 +196,33 @@ def summarise(run: Run) -> Summary:
         for by_arm in scores.values():
             for name, own in by_arm.items():
                 pooled[name] |= own
-        pooled_rows = _compare(None, arms, pooled, scale)
+        pooled_rows = _compare(None, arms, pooled, scale, control)
         for row in pooled_rows:
             row.missing = sum(part.missing for part in rows if part.arm == row.arm)
         rows += pooled_rows
 
     cycle = next((arm.name for method in ("rrs", AUTO) for arm in arms if arm.method == method), None)
     last = next((row for row in reversed(rows) if row.arm == cycle), None)
-    primary = last.comparisons.get("base_forced") if last else None
+    primary = last.comparisons.get(key_of(control)) if last else None
     if primary:
         primary.primary, primary.p_adjusted = True, primary.difference.p
     others = [comparison for row in rows for comparison in row.comparisons.values() if not comparison.primary]
+    others += [each.comparison for row in rows for each in list(row.by_metric.values())[1:] if each.comparison]
     for comparison, p in zip(others, statistics.holm([c.difference.p for c in others]), strict=True):
         comparison.p_adjusted = p
 
-    control = next((row.tokens for row in reversed(rows) if row.arm == CONTROL), None)
-    ratio = last.tokens / control if last and last.tokens and control else None
-    verdict = decide(cycle, primary.difference if primary else None, gaps, ratio)
+    for row in rows:  # The first metric's comparison is the row's own, and is not tested twice.
+        for measured in list(row.by_metric.values())[:1]:
+            measured.comparison = row.comparisons.get(key_of(control))
+
+    tokens = next((row.tokens for row in reversed(rows) if row.arm == control), None)
+    ratio = last.tokens / tokens if last and last.tokens and tokens else None
+    verdict = decide(cycle, primary.difference if primary else None, gaps, ratio, control)
     if last and primary and verdict.outcome != "cannot_tell":
-        warnings += cautions.about_credit(last, primary.difference)
+        if control == CONTROL:
+            warnings += cautions.about_credit(last, primary.difference)
+        else:
+            warnings += cautions.about_baseline(last, primary.difference)
 
     every = [score for samples in groups for score in samples.values()]
     return Summary(
@@ -201,6 +239,7 @@ def summarise(run: Run) -> Summary:
         modules=module_verdicts([row for row in rows if row.benchmark == rows[-1].benchmark]),
         stopped=run.info.stopped if gaps else "",
         strategies=[f"{arm.name} on {name}: {plan}" for arm in arms for name, plan in arm.strategies.items()],
+        control=control,
     )
 
 
@@ -218,7 +257,9 @@ def _read(run: Run) -> tuple[list[Arm], dict[str, dict[str, Scores]], Counter[st
     return list(arms.values()), scores, errors
 
 
-def _compare(benchmark: str | None, arms: list[Arm], scores: dict[str, Scores], scale: Scale) -> list[Row]:
+def _compare(
+    benchmark: str | None, arms: list[Arm], scores: dict[str, Scores], scale: Scale, control: str
+) -> list[Row]:
     rows = []
     for arm in arms:
         planned = arm.planned.get(benchmark, 0) if benchmark is not None else sum(arm.planned.values())
@@ -227,7 +268,7 @@ def _compare(benchmark: str | None, arms: list[Arm], scores: dict[str, Scores], 
             continue
         row = tally(Row(benchmark, arm.method, arm.variant), own, scale)
         row.missing = max(0, planned - row.scored - row.errors)
-        for key, against in _references(arm, arms).items():
+        for key, against in _references(arm, arms, control).items():
             other = next((other for other in arms if other.name == against), None)
             shared = other is not None and _draft(arm) is not None and _draft(arm) == _draft(other)
             seen, unpaired = paired(own, scores.get(against, {}), shared, scale)
@@ -236,6 +277,7 @@ def _compare(benchmark: str | None, arms: list[Arm], scores: dict[str, Scores], 
             if unpaired:
                 row.unpaired[against] = unpaired
         rows.append(row)
+    metrics.measure(rows, scores, control)
     return rows
 
 
@@ -248,15 +290,20 @@ def _draft(arm: Arm) -> tuple[Any, ...] | None:
     return wording.get("initial", wording.get("draft")), arm.definition.get("demos", {}).get("initial")
 
 
-def _references(arm: Arm, arms: list[Arm]) -> dict[str, str]:
+def _references(arm: Arm, arms: list[Arm], control: str) -> dict[str, str]:
     """The arms to set one against. No pair is tested twice, as each test costs the others power."""
-    if arm.method == "base":
+    if arm.is_baseline:
         return {}
+    references = {BASELINE: BASELINE} if control == BASELINE else {}
+    if arm.method == "base":
+        return references
+    references["base"] = "base"
     if arm.method == CONTROL:
-        return {"base": "base"}
-    references = {"base": "base", "base_forced": CONTROL}
+        return references
+    references["base_forced"] = CONTROL
     cycles = [other.name for other in arms if other.method == "rrs"]
-    if cycles and arm.method in ABLATIONS + _RIVALS and arm.name != cycles[0]:
+    beside_a_program = arm.method not in (*METHODS, ALONE) and any(other.is_program for other in arms)
+    if cycles and (arm.method in ABLATIONS + _RIVALS or beside_a_program) and arm.name != cycles[0]:
         same_wording = arm_name("rrs", arm.variant)
         references["rrs"] = same_wording if arm.method != "rrs" and same_wording in cycles else cycles[0]
     if arm.method in _SAMPLERS and (auto := next((other.name for other in arms if other.method == AUTO), None)):

@@ -12,7 +12,7 @@ CONTROL = "base-forced"
 
 @dataclass(frozen=True)
 class Verdict:
-    """The first `rrs` arm, or else `rrs-auto`, against `base-forced`, over all benchmarks. Differences are shares."""
+    """The first `rrs` arm, or else `rrs-auto`, against the control, over all benchmarks. Differences are shares."""
 
     outcome: Literal["helps", "hurts", "cannot_tell", "none"]
     sentence: str
@@ -24,6 +24,11 @@ class Verdict:
     p: float | None = None
     problems: int = 0
     more_problems: int | None = None
+
+
+def key_of(control: str) -> str:
+    """Under which a row has its comparison with that arm."""
+    return control.replace("-", "_")
 
 
 def count(number: int, noun: str) -> str:
@@ -57,13 +62,15 @@ def price(ratio: float | None) -> str:
     return f", for {percent}% {'more' if ratio > 1 else 'fewer'} tokens" if percent else ", for as many tokens"
 
 
-def decide(arm: str | None, seen: Difference | None, gaps: str, token_ratio: float | None = None) -> Verdict:
+def decide(
+    arm: str | None, seen: Difference | None, gaps: str, token_ratio: float | None = None, control: str = CONTROL
+) -> Verdict:
     """`gaps` says what an incomplete run lacks."""
     ending = f"; the run is incomplete ({gaps})." if gaps else "."
     if seen is None:
-        return Verdict("none", f"No verdict: it needs graded results of both rrs and {CONTROL}{ending}", not gaps, arm)
+        return Verdict("none", f"No verdict: it needs graded results of both rrs and {control}{ending}", not gaps, arm)
     figures = (
-        f"{arm} scores {amount(seen, seen.value)} against {CONTROL} on {count(seen.problems, 'problem')} "
+        f"{arm} scores {amount(seen, seen.value)} against {control} on {count(seen.problems, 'problem')} "
         f"({interval(seen)}){price(token_ratio)}"
     )
     outcome: Literal["helps", "hurts", "cannot_tell"]

@@ -7,6 +7,8 @@ METHODS = (
 """The built-in ones. Any other name is a user's own."""
 ALONE = "rrs-only"
 """A whole program in which only one module reflects. The arm's variant is that module's name."""
+BASELINE = "baseline"
+"""The user's program as it was before reflection."""
 DEFAULT = ("base", "base-forced", "rrs")
 THINKING = ("s1", "alpha1")
 """Those that edit the model's thinking."""

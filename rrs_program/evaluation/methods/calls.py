@@ -19,7 +19,8 @@ from pydantic_core import to_json
 from rrs_program import background
 from rrs_program.engines.base import Completion
 from rrs_program.engines.bridge import PROGRESS
-from rrs_program.engines.client import Client
+from rrs_program.engines.client import Client, derive
+from rrs_program.engines.messages import message_of
 from rrs_program.engines.prices import cost_of
 from rrs_program.engines.prompts.turns import Prompt
 from rrs_program.transcript import Step
@@ -45,15 +46,15 @@ def _replaying(kind: Any) -> Any:
         replays = True
 
         def __call__(self, prompt: Any = None, **options: Any) -> Any:
-            send = partial(super().__call__, prompt, **options)
+            send = partial(super().__call__, **options)
             if not (share := _share_for(prompt)) or threading.current_thread().name == background.THREAD:
-                return send()
+                return send(prompt)
             return background.run(_reply(share, self, prompt, options, partial(background.in_thread, send)))
 
         async def acall(self, prompt: Any = None, **options: Any) -> Any:
-            send = partial(super().acall, prompt, **options)
+            send = partial(super().acall, **options)
             if not (share := _share_for(prompt)):
-                return await send()
+                return await send(prompt)
             return await background.hop(_reply(share, self, prompt, options, send))
 
     Replaying.__name__ = kind.__name__  # Traces name a call by it.
@@ -71,13 +72,17 @@ async def _reply(
     lm: dspy.BaseLM,
     request: lm15.Request,
     options: dict[str, Any],
-    send: Callable[[], Awaitable[lm15.Response]],
+    send: Callable[[lm15.Request], Awaitable[lm15.Response]],
 ) -> lm15.Response:
-    parts = [Client(lm).name, request, options.get("rollout_id") or lm.kwargs.get("rollout_id")]
+    rollout = options.get("rollout_id") or lm.kwargs.get("rollout_id")
+    parts = [Client(lm).name, request, rollout]
     asked = blake2b(to_json(parts, fallback=str, bytes_mode="hex"), digest_size=12).hexdigest()
     share.calls[asked] += 1  # A program that asks twice wants two samples.
     key, steps = f"{asked}-{share.calls[asked]}", list[Step]()
     share.logs.append(steps)
+    if request.config.seed is not None and (rollout or share.calls[asked] > 1):  # One seed would give one sample.
+        seed = derive(request.config.seed, rollout, share.calls[asked])
+        request = replace(request, config=replace(request.config, seed=seed))
 
     def record(reply: Completion) -> tuple[Step, Completion]:
         return Step(
@@ -94,13 +99,13 @@ async def _reply(
         ), reply
 
     async def make() -> tuple[Step, Completion]:
-        response = await send()
+        response = await send(request)
         kept = [part for part in response.message.parts if part.type in _PARTS]
         whole = json.dumps([[part.type, {name: getattr(part, name) for name in _PARTS[part.type][1]}] for part in kept])
         share.generated += response.usage.output_tokens or 0
         return record(replace(Prompt(turns=(), route="").completion(response, ()), ids=whole.encode()))
 
-    step, reply = record(await share.replay.get(key, make))
+    step, reply = record(await share.get(key, make))
     steps.append(step)
     said = tuple(_PARTS[kind][0](**fields) for kind, fields in json.loads(reply.ids)) or (lm15.TextPart(""),)
     usage = lm15.Usage(input_tokens=reply.prompt_tokens, output_tokens=reply.completion_tokens)
@@ -112,5 +117,5 @@ async def _reply(
 
 def _shown(request: lm15.Request) -> str:
     system = [request.system] if isinstance(request.system, str) else []
-    texts = ["".join(part.text for part in turn.parts if isinstance(part, lm15.TextPart)) for turn in request.messages]
+    texts = [message_of(message).text for message in request.messages]
     return "\n\n".join(system + texts)

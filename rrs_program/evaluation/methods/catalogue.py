@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -26,6 +26,8 @@ from rrs_program.strategies.majority import majority
 from rrs_program.strategies.program_first import program_only
 from rrs_program.tasks import MATHEMATICS, Task, Verifier, task_for_signature
 from rrs_program.variants import variant_name
+from rrs_program.wrap import Reflective
+from rrs_program.wrap.copying import copied
 
 _WORDINGS = {
     "cod": (
@@ -65,6 +67,7 @@ class Method:
     """Whether it is the user's."""
     whole: bool = False
     """Whether it is the user's whole program, with reflection switched on or off."""
+    is_baseline: bool = False
     verified_program: Callable[[Task], dspy.Module] | None = None
     """Takes the place of `program` for a problem that brings a verifier."""
 
@@ -73,6 +76,8 @@ class Method:
 
     def prepared(self, task: Task, thinking_length: int, verifier: Verifier | None) -> dspy.Module:
         program = self.program(task, thinking_length)
+        if isinstance(program, dspy.Refine | dspy.BestOfN):  # Each counts its failures over all calls.
+            return copy.copy(program)
         if verifier and self.verifies:
             program = copy.copy(self.verified_program(task) if self.verified_program else program)
             program.verifier = verifier
@@ -120,10 +125,7 @@ def build_methods(
         elif isinstance(spec, str):
             found = _named(spec, modules, checks)
         else:
-            name, program = spec if isinstance(spec, tuple) else (type(spec).__name__, spec)
-            if name in METHODS or (name, None) in built:
-                raise InputError(f"the method name {name!r} is taken: give yours as (name, module)")
-            found = [_own(name, program, defaults)]
+            found = [own_method(spec, [name for name, _ in built], defaults)]
         built |= {(method.name, method.variant): method for method in found}
     if not built:
         raise InputError(f"no method is given: choose from {', '.join(METHODS)}")
@@ -259,13 +261,16 @@ def _program(module: RRSModule) -> Method:
     return Method("program", program, verifies=module.verifier is None, cache_need=1)
 
 
-def _own(name: str, program: dspy.Module, defaults: Defaults) -> Method:
+def own_method(spec: tuple[str, dspy.Module] | dspy.Module, taken: Collection[str], defaults: Defaults) -> Method:
+    name, program = spec if isinstance(spec, tuple) else (type(spec).__name__, spec)
+    if name in METHODS or name in taken:
+        raise InputError(f"the method name {name!r} is taken: give yours as (name, module)")
     if not isinstance(program, dspy.Module):
         raise InputError(f"the method {name} must be a dspy.Module that takes the task's inputs and gives its outputs")
     program = with_defaults(program, defaults)
-    reflects = isinstance(program, RRSModule)
-    if any(predictor.lm for predictor in program.predictors()):
-        program = program.deepcopy()
-        for predictor in program.predictors():
+    reflects = isinstance(program, RRSModule | Reflective)
+    if any(predictor.lm for _, predictor in program.named_sub_modules(dspy.Predict)):
+        program = copied(program)
+        for _, predictor in program.named_sub_modules(dspy.Predict):
             predictor.lm = predictor.lm and replayed(predictor.lm)
     return Method(name, lambda *_: program, reflects=reflects, own=True)

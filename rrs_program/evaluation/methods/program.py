@@ -7,7 +7,7 @@ from typing import Any
 import dspy
 
 from rrs_program.errors import InputError
-from rrs_program.evaluation.methods import ALONE
+from rrs_program.evaluation.methods import ALONE, BASELINE
 from rrs_program.evaluation.methods.calls import replayed
 from rrs_program.evaluation.methods.catalogue import Method
 from rrs_program.evaluation.methods.one_pass import OnePass
@@ -15,65 +15,96 @@ from rrs_program.migrations.defaults import TODAY, Defaults
 from rrs_program.module import RRSModule
 from rrs_program.settings import Settings
 from rrs_program.strategies import draft_only
+from rrs_program.wrap import Reflective
+from rrs_program.wrap.copying import copied
 
 
 def program_methods(
-    program: dspy.Module, options: dict[str, Any], critic_lm: dspy.BaseLM | None, defaults: Defaults = TODAY
+    program: dspy.Module,
+    options: dict[str, Any],
+    critic_lm: dspy.BaseLM | None,
+    defaults: Defaults = TODAY,
+    baseline: dspy.Module | None = None,
 ) -> tuple[list[Method], Settings]:
     """The methods, and the first module's settings. `options` replace those of every module."""
-    if not isinstance(program, dspy.Module):
-        raise InputError(f"the program must be an instance of dspy.Module, not {program!r:.80}")
-    if not (names := list(_modules(program))):
-        raise InputError("the program has no RRSModule among its attributes, so there is no reflection to switch off")
+    _require_module(program, "program")
+    if not (names := list(_reflecting(program))):
+        raise InputError(
+            "the program has no RRSModule among its attributes, and no predictor that with_reflection has wrapped, "
+            "so there is no reflection to switch off"
+        )
     if own := sorted(options.keys() & {"strategy", "verifier", "same", "vote_on", "tools", "rules", "keep"}):
         raise InputError(f"in a whole program each RRSModule has its own `{own[0]}`: give it there")
 
     def method(name: str, variant: str | None, reflecting: Collection[str]) -> Method:
         twin = _switched(program, reflecting, options, critic_lm)
-        for module in _modules(twin).values():
+        for _, module in twin.named_sub_modules(RRSModule):
             module.initial.settings = defaults.with_its_steps(module.settings)
-        reflects = isinstance(program, RRSModule) and bool(reflecting)
+        reflects = isinstance(program, RRSModule | Reflective) and bool(reflecting)
         return Method(name, lambda *_: twin, variant, reflects=reflects, own=True, whole=True)
 
-    methods = [method("base-forced", None, ()), method("rrs", None, names)]
+    methods = [method("rrs", None, names)]
+    if baseline is None or not _alike(_switched(program, (), {}, None), baseline):
+        methods.insert(0, method("base-forced", None, ()))
     methods += [method(ALONE, name, [name]) for name in names if len(names) > 1]
-    return methods, _modules(program)[names[0]].settings.updated(**options)
+    return methods, _module_of(_reflecting(program)[names[0]]).settings.updated(**options)
 
 
-def _modules(program: dspy.Module) -> dict[str, RRSModule]:
-    return {name.removeprefix("self."): module for name, module in program.named_sub_modules(RRSModule)}
+def baseline_method(baseline: dspy.Module) -> Method:
+    """The user's program as it was."""
+    _require_module(baseline, "baseline")
+    twin = _with_replay(copied(baseline))
+    return Method(BASELINE, lambda *_: twin, own=True, whole=True, is_baseline=True)
+
+
+def _require_module(program: Any, name: str) -> None:
+    if not isinstance(program, dspy.Module):
+        raise InputError(f"the {name} must be an instance of dspy.Module, not {program!r:.80}")
+
+
+def _reflecting(program: dspy.Module) -> dict[str, RRSModule | Reflective]:
+    parts = list(program.named_sub_modules((RRSModule, Reflective)))
+    of_wrapped = {id(part.rrs) for _, part in parts if isinstance(part, Reflective)}
+    return {name.removeprefix("self."): part for name, part in parts if id(part) not in of_wrapped}
+
+
+def _module_of(part: RRSModule | Reflective) -> RRSModule:
+    return part.rrs if isinstance(part, Reflective) else part
 
 
 def _switched(
     program: dspy.Module, reflecting: Collection[str], options: dict[str, Any], critic_lm: dspy.BaseLM | None
 ) -> dspy.Module:
-    twin = _copied(program, {})
-    for name, module in _modules(twin).items():
+    off = {id(part) for name, part in _reflecting(program).items() if name not in reflecting}
+
+    def swap(module: dspy.Module) -> dspy.Module:
+        return module.unwrapped() if isinstance(module, Reflective) and id(module) in off else copy.copy(module)
+
+    twin = copied(program, swap)
+    for name, part in _reflecting(twin).items():
+        module = _module_of(part)
         module.initial.settings = module.settings.updated(**options)
         module.critique.lm = critic_lm or module.critique.lm
         if name not in reflecting:  # As `base-forced`: the same draft, which may go on to the end of the budget.
             module.initial = OnePass.like(module.initial)
             module.strategy = draft_only
             module.rules = None
+    return _with_replay(twin)
+
+
+def _with_replay(twin: dspy.Module) -> dspy.Module:
     for _, predictor in twin.named_sub_modules(dspy.Predict):
         predictor.lm = predictor.lm and replayed(predictor.lm)
     return twin
 
 
-def _copied(part: Any, copies: dict[int, Any]) -> Any:
-    """Only the modules are copied. An index, a connection or a model is shared, however large it is."""
-    if isinstance(part, dspy.Module):
-        if id(part) not in copies:
-            twin = copies[id(part)] = copy.copy(part)
-            vars(twin).update({name: _copied(value, copies) for name, value in vars(part).items()})
-        return copies[id(part)]
-    if not isinstance(part, list | tuple | dict):
-        return part
-    members = part.items() if isinstance(part, dict) else enumerate(part)
-    changed = {place: new for place, old in members if (new := _copied(old, copies)) is not old}
-    if not changed:
-        return part
-    holder: Any = list(part) if isinstance(part, tuple) else copy.copy(part)
-    for place, new in changed.items():
-        holder[place] = new
-    return getattr(type(part), "_make", type(part))(holder) if isinstance(part, tuple) else holder
+def _alike(one: dspy.Module, other: dspy.Module) -> bool:
+    """Whether they are the same modules, with the same wording and models."""
+
+    def outline(program: dspy.Module) -> list[Any]:
+        parts = list(program.named_sub_modules())
+        predictors = [part for _, part in parts if isinstance(part, dspy.Predict)]
+        wording = [(repr(p.signature), repr(p.demos), p.config, p.lm and p.lm.model) for p in predictors]
+        return [[(name, type(part)) for name, part in parts], wording]
+
+    return outline(one) == outline(other)

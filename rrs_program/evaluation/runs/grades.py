@@ -36,6 +36,7 @@ class Grader:
         if isinstance(self.task, OwnTask):
             last, first = outputs or map(self.task.restored, (result.outputs, result.initial_outputs))
             final, initial = self._scored(self.task, last), self._scored(self.task, first) if reflects else None
+            result.scores = self._by_metric(self.task, last, final)
         else:
             final = self._graded(result.answer, own and not reflects)
             initial = self._graded(result.initial_answer, False) if reflects else None
@@ -49,12 +50,19 @@ class Grader:
             self._grades[key] = grade_answer(self.example, answer, self.grading, whole_reply)
         return self._known(key)
 
-    def _scored(self, task: OwnTask, values: Values | None) -> Grade:
-        if (key := digest(plain(values))) not in self._grades:
+    def _by_metric(self, task: OwnTask, values: Values | None, first: Grade) -> dict[str, float]:
+        scores: dict[str, float] = {}
+        for name, function in self.grading.metrics:
+            grade = self._scored(task.measured_by(function), values, name) if scores else first
+            scores[name] = grade.score or 0.0
+        return scores
+
+    def _scored(self, task: OwnTask, values: Values | None, name: str = "") -> Grade:
+        if (key := (name, digest(plain(values)))) not in self._grades:
             try:
                 self._grades[key] = task.score(self.example, values, self.grading)
             except MetricError as error:
-                self._grades[key] = error
+                self._grades[key] = MetricError(f"{name}: {error}") if name else error
         return self._known(key)
 
     def _known(self, key: Any) -> Grade:

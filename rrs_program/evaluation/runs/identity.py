@@ -24,6 +24,7 @@ from rrs_program.settings import Settings
 from rrs_program.strategies import draft_only
 from rrs_program.tasks import MATHEMATICS, Grading, OwnTask, Task
 from rrs_program.variants import wording_of
+from rrs_program.wrap import Reflective
 
 ELSEWHERE = "so this would mix two experiments: use another folder"
 # Too long to show, or stored as a digest.
@@ -36,11 +37,13 @@ _OPAQUE = {
     "same",
     "other_options",
     "metric",
+    "metrics",
     "program",
     "tool",
     "rule",
     "strategy",
 }
+_NOUNS = {"demos": "wording", "metrics": "metric"}
 
 
 def of_drafts(lm: dspy.BaseLM, settings: Settings, seed: int | None) -> dict[str, Any]:
@@ -54,7 +57,11 @@ def of_run(
     lm: dspy.BaseLM, settings: Settings, seed: int | None, grading: Grading, asking: Asking | None = None
 ) -> dict[str, Any]:
     graded = {"tolerance": grading.tolerance, "public_tests": grading.public_tests, "grader": GRADER}
-    return of_drafts(lm, settings, seed) | graded | of_task(asking or Asking())
+    return of_drafts(lm, settings, seed) | graded | of_task(asking or Asking()) | of_metrics(grading)
+
+
+def of_metrics(grading: Grading) -> dict[str, Any]:
+    return {"metrics": {name: of_function(metric) for name, metric in grading.metrics} or None}
 
 
 def of_task(asking: Asking) -> dict[str, Any]:
@@ -76,8 +83,12 @@ def of_method(method: Method, settings: Settings, task: Task = MATHEMATICS) -> A
     }
     if isinstance(program, RRSModule):
         definition |= _module(program)
+    if wrapped := {name: part.repairs for name, part in program.named_sub_modules(Reflective)}:
+        definition["repairs"] = wrapped
     if method.whole:
         definition["program"] = of_function(program)
+    if method.is_baseline:
+        definition["baseline"] = True
     if isinstance(program, Drafts) and isinstance(task, OwnTask):
         definition["signature"] = _asked(task)
     if method.ceiling:
@@ -91,7 +102,9 @@ def stored_settings(run: Run, lm: dspy.BaseLM) -> dict[str, Any]:
     """A run's settings. Those that it did not record are as they would have been for this LM."""
     client = Client(lm)
     precision = client.engine and client.engine.default_precision
+    unrecorded: dict[str, Any]
     unrecorded = {"system": None, "template_args": client.sent_template_args or None, "precision": precision}
+    unrecorded["metrics"] = None
     return unrecorded | run.info.settings
 
 
@@ -194,7 +207,7 @@ def _differences(path: str, stored: Any, given: Any) -> Iterator[str]:
         ]
         if opaque := next((part for part in parts if part in _OPAQUE), None):
             parts.remove(opaque)
-            what = parts.pop() if opaque == "other_options" else "wording" if opaque == "demos" else opaque
+            what = parts.pop() if opaque == "other_options" else _NOUNS.get(opaque, opaque)
             yield f"another {what}" + (f" for {'.'.join(parts)}" if parts else "")
         else:
             yield f"{'.'.join(parts)}={stored}, not {given}"

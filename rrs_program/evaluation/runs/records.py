@@ -47,6 +47,11 @@ class Arm(Record):
         """Whether it is a user's whole program."""
         return "program" in self.definition
 
+    @property
+    def is_baseline(self) -> bool:
+        """A method of the user's own may have the same name."""
+        return "baseline" in self.definition
+
 
 class RunInfo(Record):
     """`run.json`."""
@@ -121,6 +126,7 @@ class Request(Counted):
     stopped_on: str = ""
     logprobs: tuple[tuple[str, float], ...] = ()
     """The last tokens, each with its log-probability."""
+    seconds: float | None = None
 
 
 class StepRecord(Counted):
@@ -191,6 +197,10 @@ class Result(Record):
     """What the method would have cost alone, in US dollars. None if any price was unknown."""
     checks: dict[str, CheckRecord] = {}
     """By the rule's name."""
+    scores: dict[str, float] = {}
+    """By name, in a run with `metrics`. The first is `score`."""
+    seconds: float | None = None
+    """How long the method would have taken, under the run's load, had it shared no request."""
 
     @property
     def value(self) -> float | None:

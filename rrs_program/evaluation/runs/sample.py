@@ -10,7 +10,7 @@ from dspy.utils.exceptions import AdapterParseError, LMError
 
 from rrs_program import background
 from rrs_program.engines.client import derive
-from rrs_program.errors import InputError, RRSError
+from rrs_program.errors import InputError, RRSError, RulesBroken
 from rrs_program.evaluation.methods.calls import replayed
 from rrs_program.evaluation.methods.catalogue import Method
 from rrs_program.evaluation.runs.grades import METRIC_ERROR, Grader, Outputs
@@ -22,6 +22,11 @@ from rrs_program.transcript import Step, as_text, excerpt, total_cost
 from rrs_program.writing.replay import Replay
 
 _LATER = ("critique", "revise", "program", "rewind", "repair")
+_NO_SUBMIT = "ReAct failed to produce final outputs"
+
+
+class _GaveUp(Exception):
+    """An agent never gave its outputs. That is the model's own failure, and no error to retry."""
 
 
 def sampled(lm: dspy.BaseLM, example: dspy.Example, sample: int, seed: int | None) -> dspy.BaseLM:
@@ -54,15 +59,23 @@ class Sample:
             variant=method.variant,
         )
         prediction = None
-        with self.replay.share() as share, dspy.track_usage() as usage:
+        # `dspy.Refine` and `BestOfN` add to the trace.
+        with self.replay.share() as share, dspy.track_usage() as usage, dspy.context(trace=[] if method.own else None):
             try:
                 prediction = await self._ask(method, thinking_length)
             except AdapterParseError:
                 result.notes = ["the model's reply could not be parsed"]  # The model's own failure: no answer.
+            except (RulesBroken, _GaveUp) as error:
+                result.notes = [excerpt(str(error), 500)]
             except (LMError, RRSError) as error:
                 self._fail(result, error)
+        result.seconds = share.seconds and round(share.seconds, 3)
+        if method.own and share.failure and result.status == "ok":  # It went on without, and answered with less.
+            self._fail(result, share.failure)
+        _add_checks(result, share.reflections)
         reflection = getattr(prediction, "reflection", None)
         if isinstance(reflection, Reflection):
+            result.checks = {}
             _describe(result, reflection, method.reflects)
             if failed := [branch.error for branch in reflection.branches if branch.error]:
                 # A vote with some missing is another vote.
@@ -91,6 +104,8 @@ class Sample:
         except (AdapterParseError, LMError, RRSError):
             raise
         except Exception as error:
+            if isinstance(error, ValueError) and str(error).startswith(_NO_SUBMIT):
+                raise _GaveUp(str(error)) from error
             if not isinstance(self._task, OwnTask) and not method.whole:
                 raise
             # The user's code may trip over one odd answer, which should not end a long run.
@@ -144,6 +159,24 @@ def _describe(result: Result, reflection: Reflection, reflects: bool) -> None:
     if reflects:
         result.initial_answer = as_text(reflection.initial_answer)
         result.critique_sound = reflection.branches[0].sound if reflection.branches else None
+
+
+def _add_checks(result: Result, reflections: list[tuple[str, Reflection]]) -> None:
+    """Those of wrapped predictors. A rule has held if it did at every call."""
+    for predictor, reflection in reflections:
+        for name, final in reflection.checks.items():
+            draft = reflection.initial_checks[name]
+            record = result.checks.setdefault(f"{predictor}: {name}", CheckRecord(draft=None, final=None))
+            record.draft = _both(record.draft, draft.passed)
+            record.final = _both(record.final, final.passed)
+            failed = final if final.passed is False else draft
+            if failed.passed is False:
+                record.feedback = excerpt(failed.feedback, 500)
+
+
+def _both(one: bool | None, other: bool | None) -> bool | None:
+    known = [passed for passed in (one, other) if passed is not None]
+    return all(known) if known else None
 
 
 def _count(result: Result, steps: list[Step]) -> None:

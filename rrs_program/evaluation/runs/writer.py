@@ -114,6 +114,7 @@ class Writer:
                     ids=b64encode(zlib.compress(completion.ids, 1)).decode() if completion.ids else "",
                     stopped_on=completion.stopped_on,
                     logprobs=completion.logprobs,
+                    seconds=completion.seconds,
                     **{name: value for name, value in vars(step).items() if name in Request.model_fields},
                 )
             )

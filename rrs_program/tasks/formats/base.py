@@ -85,6 +85,16 @@ class Format(ABC):
         """Of a text output, as far as it has been written. None if it has not begun, or cannot be told."""
         return None
 
+    def ends_of(self, name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """What ends a text output: its own close, and the openings of the others."""
+        closes = tuple(place.close for place in self.places if place.output.name == name)
+        return closes, tuple(f"\n{place.opening}" for place in self.places if place.output.name != name)
+
+    @property
+    def slots(self) -> tuple[Slot, ...]:
+        """The grammar for an answer that a model gives by itself. Empty if it is free."""
+        return tuple(place.slot for place in self.places) if self.is_typed else ()
+
     def untyped(self, reply: str) -> Values:
         """The outputs that the reply gives as JSON, whether or not they are valid."""
         return {}

@@ -1,0 +1,6 @@
+def outcomes(*a):
+    return []
+
+
+def show(r):
+    pass
