@@ -21,15 +21,21 @@ async def generate(engine: Engine, job: Job) -> AsyncGenerator[Completion, None]
     refused = _REFUSED.setdefault(engine, set())
     cause = ""
     if job.constraint and job.constraint not in refused:
+        was_heard = False  # A second try would be spliced onto what a reader has had of the first.
         try:
             async with aclosing(engine.generate(job)) as completions:
                 async for completion in completions:
+                    was_heard = job.live
                     yield completion
             return
         except lm15.InvalidRequestError as error:
+            if was_heard:
+                raise
             cause = error.message
         except lm15.ServerError as error:
-            if not re.search("schema|grammar", error.message):  # Ollama reports a bad one as its own fault.
+            if was_heard or not re.search(
+                "schema|grammar", error.message
+            ):  # Ollama reports a bad one as its own fault.
                 raise
             cause = error.message
     async with aclosing(engine.generate(replace(job, constraint=None))) as completions:

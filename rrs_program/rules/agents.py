@@ -34,7 +34,7 @@ def rules_of_turn(
 ) -> dict[str, AnyRule]:
     """The user's `own`, each on the part of the turn that it is about, and RRS's. `draft` is the predictor's answer."""
     rules: dict[str, AnyRule] = {
-        CALLS_FIT: Function(lambda _, turn: _calls_fit(toolset, turn), is_advice=True),
+        CALLS_FIT: Function(lambda _, turn: _calls_fit(toolset, draft, turn), is_advice=True),
         NO_REPEAT: Function(lambda _, turn: _no_repeat(toolset, draft, turn), is_advice=True),
     }
     if toolset.final_outputs:
@@ -44,11 +44,15 @@ def rules_of_turn(
     return rules
 
 
-def _calls_fit(toolset: Toolset, turn: Any) -> Check:
+def _calls_fit(toolset: Toolset, draft: Values | None, turn: Any) -> Check:
     calls = toolset.calls_in(turn)
     faults = [toolset.fault(call) for call in calls]
     if toolset.required and all(call.name != toolset.required for call in calls):
         faults = [f"This turn must call `{toolset.required}`."]
+    elif not toolset.required and any(call.name == SUBMIT for call in calls):
+        drafted = toolset.calls_in(draft)
+        if all(call.name in toolset.tools and call.name != SUBMIT for call in drafted):
+            faults += map(toolset.fault, drafted)  # To give up does not mend them.
     return Check(not any(faults), " ".join(dict.fromkeys(filter(None, faults))))
 
 

@@ -47,7 +47,8 @@ class Vetting:
         if first.holds or candidate.values is None or candidate.phase == "program":
             return ""
         call = candidate.call
-        changes = Changes(call.inputs, first.values or first.untyped, candidate.values)
+        claims = call.task.claims
+        changes = Changes(call.inputs, claims(first.values or first.untyped), claims(candidate.values))
         if changes.made_up or not call.rules:
             return changes.made_up
         doubts = changes.in_doubt[:_MOST_DOUBTS]

@@ -67,6 +67,13 @@ class AdaptedTask(Task):
     def problem(self, inputs: Values, media: Media | None = None) -> str:
         return "\n\n".join(filter(None, (self.instructions, without_media(inputs_text(plain(inputs))))))
 
+    def claims(self, values: Values) -> Values:
+        """A tool's arguments are the agent's own choice."""
+        if not self.toolset or not values:
+            return values
+        others = {name: value for name, value in values.items() if name != self.toolset.output}
+        return others | self.toolset.submitted(values)
+
     def parts(self, values: Values, paths: Sequence[str]) -> tuple[Format, Values]:
         """An adapter knows only whole outputs. The reasoning is written anew with them."""
         names = {path.partition(".")[0] for path in paths} | set(reasoning_outputs(self.signature))

@@ -1,18 +1,18 @@
 """An input's value as text for the model: all of it, or a refusal."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import dspy
 from dspy.adapters.types.base_type import CUSTOM_TYPE_END_IDENTIFIER, CUSTOM_TYPE_START_IDENTIFIER, parts_from_text
 from dspy.adapters.utils import format_field_value
-from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from rrs_program.engines.messages import Media, marked
 from rrs_program.errors import InputError
+from rrs_program.tasks.paths import members_in
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+>")
 _ELLIPSIS = re.compile(r"\.\.\.|…")
@@ -43,11 +43,8 @@ def without_media(text: str) -> str:
 def _holds_parts(value: Any) -> bool:
     if isinstance(value, dspy.Type):
         return isinstance(value.format(), list)
-    if isinstance(value, BaseModel | dspy.Example):
-        value = dict(value.items() if isinstance(value, dspy.Example) else value)
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    return isinstance(value, list | tuple) and any(map(_holds_parts, value))
+    members = dict(value.items()) if isinstance(value, dspy.Example) else members_in(value)
+    return any(map(_holds_parts, members.values()))
 
 
 def _in_full(name: str, value: Any) -> Any:

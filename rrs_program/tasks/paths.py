@@ -33,7 +33,7 @@ def _reach(value: Any, steps: list[str], taken: tuple[str, ...]) -> Iterator[tup
 def members_in(value: Any) -> dict[str, Any]:
     """Empty for a value that has no parts."""
     if isinstance(value, BaseModel):
-        return dict(value)
+        return dict(BaseModel.__iter__(value))  # A model may iterate over something else, as `dspy.Reasoning` does.
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):

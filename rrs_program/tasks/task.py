@@ -103,6 +103,10 @@ class Task:
         standing = {name: value for name, value in values.items() if name not in paths}
         return Parts(self.outputs, values, paths), standing
 
+    def claims(self, values: Values) -> Values:
+        """The part of an answer that states facts, which no repair may falsify."""
+        return values
+
     def revalidated(self, values: Values) -> Values | None:
         """For values that RRS has put together from parts. None if they are not valid as a whole."""
         for name, field in self.outputs.items():
