@@ -81,6 +81,8 @@ class Scripted:
         """Of a token, given as its text."""
         self.is_sglang, self.card = True, {}
         """The card has more fields for the model's entry in `/v1/models`."""
+        self.about_model = {}
+        """More fields for SGLang's `/get_model_info`."""
         self.asks = []
         self.dropped = 0
         """Requests whose client went away."""
@@ -116,7 +118,7 @@ class Scripted:
         if self.api_key and request.headers.get("Authorization") != f"Bearer {self.api_key}":
             return web.json_response({"error": "Unauthorized"}, status=401)
         pages = {
-            "/get_model_info": {"model_path": self.model, "tokenizer_path": self.model},
+            "/get_model_info": {"model_path": self.model, "tokenizer_path": self.model} | self.about_model,
             "/get_server_info": {
                 "version": self.version,
                 "context_length": self.context,
@@ -224,7 +226,7 @@ class Scripted:
 
 def _content(message):
     content = message["content"] or ""
-    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+    return content if isinstance(content, str) else "".join(part.get("text", "<image>") for part in content)
 
 
 def _sse(event):

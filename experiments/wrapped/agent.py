@@ -1,6 +1,7 @@
 """A ReAct agent that answers questions from a database. The only rule is that its query runs."""
 
 import re
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +57,10 @@ def query_tool(database: Path) -> dspy.Tool:
 
 def comparison(folder: Path, split: str, out: Path) -> dict[str, Any]:
     """The arguments of `evaluate`."""
-    databases = {script.stem: sql.built(script) for script in sorted((folder / "sql").glob("*.sql"))}
+    out.mkdir(parents=True, exist_ok=True)
+    scripts = sorted((folder / "sql").glob("*.sql"))
+    # A rule holds its database's path, so that must stay the same for a run to resume.
+    databases = {script.stem: Path(shutil.copy(sql.built(script), out)).resolve() for script in scripts}
     plain = Analyst(databases)
     own = {f"agents['{name}']": [rules.sql_runs(path, on="run_sql.query")] for name, path in databases.items()}
     return {

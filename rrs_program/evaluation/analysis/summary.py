@@ -217,7 +217,8 @@ def summarise(run: Run) -> Summary:
 
     tokens = next((row.tokens for row in reversed(rows) if row.arm == control), None)
     ratio = last.tokens / tokens if last and last.tokens and tokens else None
-    verdict = decide(cycle, primary.difference if primary else None, gaps, ratio, control)
+    cause = "reflection" if control == CONTROL or _baseline_is_reflection_off(arms) else "the change"
+    verdict = decide(cycle, primary.difference if primary else None, gaps, ratio, control, cause)
     if last and primary and verdict.outcome != "cannot_tell":
         if control == CONTROL:
             warnings += cautions.about_credit(last, primary.difference)
@@ -241,6 +242,11 @@ def summarise(run: Run) -> Summary:
         strategies=[f"{arm.name} on {name}: {plan}" for arm in arms for name, plan in arm.strategies.items()],
         control=control,
     )
+
+
+def _baseline_is_reflection_off(arms: list[Arm]) -> bool:
+    """Only then does a whole program's run leave out `base-forced`."""
+    return any(arm.is_program and not arm.is_baseline for arm in arms) and all(arm.method != CONTROL for arm in arms)
 
 
 def _read(run: Run) -> tuple[list[Arm], dict[str, dict[str, Scores]], Counter[str]]:

@@ -63,9 +63,14 @@ def price(ratio: float | None) -> str:
 
 
 def decide(
-    arm: str | None, seen: Difference | None, gaps: str, token_ratio: float | None = None, control: str = CONTROL
+    arm: str | None,
+    seen: Difference | None,
+    gaps: str,
+    token_ratio: float | None = None,
+    control: str = CONTROL,
+    cause: str = "reflection",
 ) -> Verdict:
-    """`gaps` says what an incomplete run lacks."""
+    """`gaps` says what an incomplete run lacks. `cause` is all that sets the arm apart from its control."""
     ending = f"; the run is incomplete ({gaps})." if gaps else "."
     if seen is None:
         return Verdict("none", f"No verdict: it needs graded results of both rrs and {control}{ending}", not gaps, arm)
@@ -77,14 +82,14 @@ def decide(
     more = None
     if seen.low > 0 or seen.high < 0:
         outcome = "helps" if seen.low > 0 else "hurts"
-        sentence = f"Reflection {outcome}: {figures}"
+        sentence = f"{cause.capitalize()} {outcome}: {figures}"
     else:
         outcome = "cannot_tell"
         more, size = statistics.more_problems(seen)
         wanted = "that size" if math.isclose(size, abs(seen.value)) else amount(seen, size)[1:]
         small = max(-seen.low, seen.high) < statistics.SMALLEST_OF_INTEREST * seen.scale.width
         sentence = (
-            f"Cannot tell yet whether reflection helps: {figures}. "
+            f"Cannot tell yet whether {cause} helps: {figures}. "
             f"{'Any difference is small, and one' if small else 'A difference'} "
             f"of {wanted} would take about {count(more, 'more problem')} to show"
         )

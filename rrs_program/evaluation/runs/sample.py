@@ -72,10 +72,11 @@ class Sample:
         result.seconds = share.seconds and round(share.seconds, 3)
         if method.own and share.failure and result.status == "ok":  # It went on without, and answered with less.
             self._fail(result, share.failure)
-        _add_checks(result, share.reflections)
         reflection = getattr(prediction, "reflection", None)
-        if isinstance(reflection, Reflection):
-            result.checks = {}
+        if not method.reflects:
+            _add_checks(result, share.reflections)
+        is_of_one_stage = not method.reflects and any(reflection is own for _, own in share.reflections)
+        if isinstance(reflection, Reflection) and not is_of_one_stage:
             _describe(result, reflection, method.reflects)
             if failed := [branch.error for branch in reflection.branches if branch.error]:
                 # A vote with some missing is another vote.
