@@ -14,6 +14,8 @@ from rrs_program import rules, with_reflection
 
 SIZES = {"tune": 8, "test": 40}
 TURNS = 3
+DATABASES = ("academic", "geography", "scholar")
+"""On a CPU, reading the other two's long schemas would take most of the time."""
 _MOST_CELLS = 10
 """In a gold result, so that an answer can spell it out."""
 _SHOWN_ROWS = 12
@@ -58,7 +60,7 @@ def query_tool(database: Path) -> dspy.Tool:
 def comparison(folder: Path, split: str, out: Path) -> dict[str, Any]:
     """The arguments of `evaluate`."""
     out.mkdir(parents=True, exist_ok=True)
-    scripts = sorted((folder / "sql").glob("*.sql"))
+    scripts = [folder / "sql" / f"{name}.sql" for name in DATABASES]
     # A rule holds its database's path, so that must stay the same for a run to resume.
     databases = {script.stem: Path(shutil.copy(sql.built(script), out)).resolve() for script in scripts}
     plain = Analyst(databases)
@@ -75,6 +77,8 @@ def comparison(folder: Path, split: str, out: Path) -> dict[str, Any]:
 def examples(folder: Path, split: str, databases: dict[str, Path]) -> list[dspy.Example]:
     found = []
     for row in split_of(read_rows(folder / "sql" / "questions.jsonl"), split, tuning=35, test=100):
+        if row["database"] not in databases:
+            continue
         results = [sql.rows_of(databases[row["database"]], query) for query in row["gold"]]
         results = [[cell for cells in rows for cell in cells if cell is not None] for rows in results]
         if short := [cells for cells in results if 0 < len(cells) <= _MOST_CELLS]:

@@ -47,13 +47,22 @@ def rules_of_turn(
 def _calls_fit(toolset: Toolset, draft: Values | None, turn: Any) -> Check:
     calls = toolset.calls_in(turn)
     faults = [toolset.fault(call) for call in calls]
-    if toolset.required and all(call.name != toolset.required for call in calls):
+    if not toolset.required:
+        faults.append(_evasion(toolset, toolset.calls_in(draft), [call.name for call in calls]))
+    elif all(call.name != toolset.required for call in calls):
         faults = [f"This turn must call `{toolset.required}`."]
-    elif not toolset.required and any(call.name == SUBMIT for call in calls):
-        drafted = toolset.calls_in(draft)
-        if all(call.name in toolset.tools and call.name != SUBMIT for call in drafted):
-            faults += map(toolset.fault, drafted)  # To give up does not mend them.
     return Check(not any(faults), " ".join(dict.fromkeys(filter(None, faults))))
+
+
+def _evasion(toolset: Toolset, drafted: list[Any], called: list[str]) -> str:
+    """A later phase may not end the agent's work in the place of mending a call, nor before it has the result."""
+    if not drafted or not all(call.name in toolset.tools and call.name != SUBMIT for call in drafted):
+        return ""
+    if SUBMIT in called and len(set(called)) > 1:
+        return f"Do not call `{SUBMIT}` before you have seen what the tools return."
+    if SUBMIT in called or not called:
+        return " ".join(filter(None, map(toolset.fault, drafted)))
+    return ""
 
 
 def _no_repeat(toolset: Toolset, draft: Values | None, turn: Any) -> Check:

@@ -70,8 +70,11 @@ def test_a_call_is_mended_before_it_runs(scripted, draft, told):
     assert '\\"const\\": \\"pay\\"' in json.dumps(server.asks[1].sampling["structural_tag"])
 
 
-def test_a_call_that_does_not_fit_is_not_mended_by_giving_up(scripted):
-    scripted(in_order(pay("five"), DONE, pay(), DONE))
+@pytest.mark.parametrize(
+    "evasion", [DONE, turn(), turn(("pay", {"payee": "Ann", "amount": 6}), ("submit", {"answer": "done"}))]
+)
+def test_a_call_that_does_not_fit_is_not_mended_by_ending_the_work(scripted, evasion):
+    scripted(in_order(pay("five"), evasion, pay(), DONE))
     bank = Bank()
     with_reflection(bank.agent())(request="Pay Ann.")
     assert bank.paid == [("Ann", 5)]
