@@ -94,7 +94,7 @@ def run(args: argparse.Namespace) -> None:
     asyncio.run(answer_all(args, lm))
     rows = [row for task in args.tasks for row in outcomes(task, args)]
     if args.split == "test" and args.model == MODEL:
-        table.save(rows)
+        table.OUTCOMES.add(rows)
     table.show(rows)
 
 
@@ -123,6 +123,6 @@ if __name__ == "__main__":
         command.add_argument("--limit", type=int)
         command.add_argument("--out", type=Path, default=Path("runs/rules"))
         command.set_defaults(action=action)
-    commands.add_parser("table").set_defaults(action=lambda args: table.show(table.stored()))
+    commands.add_parser("table").set_defaults(action=lambda args: table.show(table.OUTCOMES.stored()))
     arguments = parser.parse_args()
     arguments.action(arguments)

@@ -1,29 +1,16 @@
 """The outcomes on the test split, as they are kept in the repository, and their figures."""
 
-import csv
 from collections import defaultdict
-from pathlib import Path
 from statistics import fmean
 
+from experiments.outcomes import Outcomes
 from rrs_program.evaluation.analysis.statistics import difference
 
-OUTCOMES = Path(__file__).parents[1] / "results" / "rules.csv"
 COLUMNS = ("task", "method", "id", "right", "answered", "passed", "draft_passed", "tokens", "draft_tokens")
+OUTCOMES = Outcomes("rules.csv", COLUMNS)
 Row = dict[str, str]
 Rows = dict[str, Row]
 """By the case's id."""
-
-
-def stored() -> list[Row]:
-    return list(csv.DictReader(OUTCOMES.read_text(encoding="utf-8").splitlines())) if OUTCOMES.exists() else []
-
-
-def save(rows: list[Row]) -> None:
-    latest = {(row["task"], row["method"], row["id"]): row for row in stored() + rows}
-    with OUTCOMES.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, COLUMNS, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(latest[key] for key in sorted(latest))
 
 
 def show(rows: list[Row]) -> None:

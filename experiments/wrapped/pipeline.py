@@ -6,11 +6,12 @@ from typing import Any
 import dspy
 
 from experiments.rules import clapnq
-from experiments.typed.tasks import is_grounded
+from experiments.typed.tasks import is_grounded, words
 from rrs_program import with_reflection
 
 TRAINING = 40
-SIZES = {"tune": 40, "test": 100}
+SIZES = {"tune": 32, "test": 100}
+ATTEMPTS = 3
 
 
 class Pick(dspy.Signature):
@@ -44,6 +45,42 @@ class PickAndRespond(dspy.Module):
         return dspy.Prediction(answerable=reply.answerable, answer=reply.answer, citations=numbers, picked=picked)
 
 
+def numbers_exist(inputs: dict[str, Any], prediction: dspy.Prediction) -> tuple[bool, str]:
+    lacking = [number for number in prediction.numbers if f"\n[{number}] " not in inputs["passage"]]
+    return not lacking, f"The passage has no sentences with the numbers {lacking}."
+
+
+def uses_the_sentences(inputs: dict[str, Any], prediction: dspy.Prediction) -> tuple[bool, str]:
+    """At least half of the words that an answer adds to the question stand in the sentences."""
+    added = stems(prediction.answer) - stems(inputs["question"])
+    holds = not prediction.answerable or 2 * len(added & stems(inputs["sentences"])) >= len(added)
+    return holds, (
+        "The answer says things that the sentences do not. If they answer the question, answer in their words. "
+        "If they do not, `answerable` is False."
+    )
+
+
+def stems(text: str) -> set[str]:
+    return {word[:5] for word in words(text) if len(word) > 3 or word.isdigit()}
+
+
+def refined(program: PickAndRespond) -> PickAndRespond:
+    """Each stage in a `dspy.Refine`, with the same check."""
+
+    def picks_well(inputs: dict[str, Any], prediction: dspy.Prediction) -> float:
+        """Every number is that of a sentence of the passage."""
+        return float(numbers_exist(inputs, prediction)[0])
+
+    def responds_well(inputs: dict[str, Any], prediction: dspy.Prediction) -> float:
+        """If the sentences answer the question, the answer is in their words. If not, `answerable` is False."""
+        return float(uses_the_sentences(inputs, prediction)[0])
+
+    twin = program.deepcopy()
+    twin.pick = dspy.Refine(twin.pick, ATTEMPTS, picks_well, threshold=1.0)
+    twin.respond = dspy.Refine(twin.respond, ATTEMPTS, responds_well, threshold=1.0)
+    return twin
+
+
 def comparison(folder: Path, split: str, out: Path) -> dict[str, Any]:
     """The arguments of `evaluate`."""
     plain = compiled(examples(folder, "tune")[:TRAINING], out / "pipeline.json")
@@ -52,7 +89,8 @@ def comparison(folder: Path, split: str, out: Path) -> dict[str, Any]:
         "problems": problems[: SIZES[split]],
         "signature": "title, sentences: list[str], question -> answerable: bool, answer",
         "baseline": plain,
-        "program": with_reflection(plain),
+        "program": with_reflection(plain, {"pick": [numbers_exist], "respond": [uses_the_sentences]}, on_fail="best"),
+        "methods": {"refine": refined(plain)},
         "metrics": {"right": is_right, "answers or declines rightly": answers_or_declines},
     }
 

@@ -76,8 +76,8 @@ class Method:
 
     def prepared(self, task: Task, thinking_length: int, verifier: Verifier | None) -> dspy.Module:
         program = self.program(task, thinking_length)
-        if isinstance(program, dspy.Refine | dspy.BestOfN):  # Each counts its failures over all calls.
-            return copy.copy(program)
+        if self.own and any(program.named_sub_modules((dspy.Refine, dspy.BestOfN))):
+            return copied(program)  # Each counts its failures over all calls, and would give up ever sooner.
         if verifier and self.verifies:
             program = copy.copy(self.verified_program(task) if self.verified_program else program)
             program.verifier = verifier
