@@ -9,11 +9,10 @@ A run resumes. `test` puts each result's outcome in experiments/results/auto.csv
 """
 
 import argparse
-import csv
 from collections import defaultdict
-from pathlib import Path
 from statistics import fmean
 
+from experiments.outcomes import Outcomes
 from experiments.servers import THINKING_MODEL
 from rrs_program import RRSModule, connect, evaluate, load_problems
 from rrs_program.evaluation.analysis.confidence import assess
@@ -22,8 +21,8 @@ from rrs_program.evaluation.runs.store import Run
 from rrs_program.tasks import Grading, task_of
 
 TUNING, TEST = 60, 150
-OUTCOMES = Path(__file__).parent / "results" / "auto.csv"
 COLUMNS = ("benchmark", "problem_id", "method", "correct", "tokens", "confidence")
+OUTCOMES = Outcomes("auto.csv", COLUMNS)
 AUTO, CONTROL = "rrs-auto", "base-forced"
 
 
@@ -55,18 +54,8 @@ def test(args):
     # The fewest drafts with which resampling can change an answer.
     drafts = 2 if task_of(problems[0]).verifier(problems[0], Grading()) else 3
     new = run(problems, args.out or f"runs/auto-{problems[0].benchmark}", methods=args.methods, max_votes=drafts)
-    latest = {(row["benchmark"], int(row["problem_id"]), row["method"]): row for row in stored() + new}
-    rows = [latest[key] for key in sorted(latest)]
-    OUTCOMES.parent.mkdir(exist_ok=True)
-    with OUTCOMES.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, COLUMNS, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
-    show(rows)
-
-
-def stored():
-    return list(csv.DictReader(OUTCOMES.read_text(encoding="utf-8").splitlines())) if OUTCOMES.exists() else []
+    OUTCOMES.add(new)
+    show(OUTCOMES.stored())
 
 
 def show(rows):
@@ -112,6 +101,6 @@ if __name__ == "__main__":
     for command, action in ((tuning, tune), (testing, test)):
         command.add_argument("--out")
         command.set_defaults(action=action)
-    commands.add_parser("table").set_defaults(action=lambda args: show(stored()))
+    commands.add_parser("table").set_defaults(action=lambda args: show(OUTCOMES.stored()))
     args = parser.parse_args()
     args.action(args)

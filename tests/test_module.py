@@ -80,6 +80,7 @@ def test_streamify(scripted, is_async):
     *chunks, result = dspy.streamify(module, None, listeners, is_async_program=is_async, async_streaming=False)(
         problem="p"
     )
+    chunks = [chunk for chunk in chunks if isinstance(chunk, dspy.streaming.StreamResponse)]
     assert "".join(c.chunk for c in chunks if c.signature_field_name == "critique") == result.reflection.critique
     assert (chunks[-1].chunk, chunks[-1].is_last_chunk) == ("2", True)
 

@@ -1,9 +1,11 @@
 """The rules of a turn that calls tools. All are checked before any tool runs."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from decimal import Decimal
+from difflib import get_close_matches
 from typing import Any
 
 import dspy
@@ -15,7 +17,7 @@ from rrs_program.rules.judged import Judged, Screened
 from rrs_program.rules.rule import Rule
 from rrs_program.tasks import Check, Values
 from rrs_program.tasks.paths import leaves_in
-from rrs_program.tasks.tool_calls import SUBMIT, Toolset
+from rrs_program.tasks.tool_calls import SUBMIT, ToolCall, Toolset
 
 CALLS_FIT, NO_REPEAT, GROUNDED = "calls_fit", "no_repeat", "grounded"
 _FOLLOWS = "Everything in the submitted answer follows from what the tools returned."
@@ -30,12 +32,17 @@ _MOST_DOUBTS = 5
 
 
 def rules_of_turn(
-    own: Mapping[str, AnyRule], toolset: Toolset, inputs: Values, draft: Values | None
+    own: Mapping[str, AnyRule], toolset: Toolset, inputs: Values, draft: Values | None, reply: str
 ) -> dict[str, AnyRule]:
-    """The user's `own`, each on the part of the turn that it is about, and RRS's. `draft` is the predictor's answer."""
+    """The user's `own`, each on the part of the turn that it is about, and RRS's.
+
+    `draft` is the predictor's own answer, if its `reply` could be read.
+    """
+    drafted = toolset.calls_in(draft)
+    meant = _meant(toolset, drafted) if draft else [name for name in toolset.tools if f'"{name}"' in reply]
     rules: dict[str, AnyRule] = {
-        CALLS_FIT: Function(lambda _, turn: _calls_fit(toolset, draft, turn), is_advice=True),
-        NO_REPEAT: Function(lambda _, turn: _no_repeat(toolset, draft, turn), is_advice=True),
+        CALLS_FIT: Function(lambda _, turn: _calls_fit(toolset, drafted, turn), is_advice=True),
+        NO_REPEAT: Function(lambda _, turn: _no_repeat(toolset, drafted, meant, turn), is_advice=True),
     }
     if toolset.final_outputs:
         rules[GROUNDED] = Screened(_FOLLOWS, None, None, None, lambda turn: _doubt(toolset, inputs, turn))
@@ -44,17 +51,17 @@ def rules_of_turn(
     return rules
 
 
-def _calls_fit(toolset: Toolset, draft: Values | None, turn: Any) -> Check:
+def _calls_fit(toolset: Toolset, drafted: list[ToolCall], turn: Any) -> Check:
     calls = toolset.calls_in(turn)
     faults = [toolset.fault(call) for call in calls]
     if not toolset.required:
-        faults.append(_evasion(toolset, toolset.calls_in(draft), [call.name for call in calls]))
+        faults.append(_evasion(toolset, drafted, [call.name for call in calls]))
     elif all(call.name != toolset.required for call in calls):
         faults = [f"This turn must call `{toolset.required}`."]
     return Check(not any(faults), " ".join(dict.fromkeys(filter(None, faults))))
 
 
-def _evasion(toolset: Toolset, drafted: list[Any], called: list[str]) -> str:
+def _evasion(toolset: Toolset, drafted: list[ToolCall], called: list[str]) -> str:
     """A later phase may not end the agent's work in the place of mending a call, nor before it has the result."""
     if not drafted or not all(call.name in toolset.tools and call.name != SUBMIT for call in drafted):
         return ""
@@ -65,28 +72,26 @@ def _evasion(toolset: Toolset, drafted: list[Any], called: list[str]) -> str:
     return ""
 
 
-def _no_repeat(toolset: Toolset, draft: Values | None, turn: Any) -> Check:
+def _meant(toolset: Toolset, drafted: list[ToolCall]) -> list[str]:
+    """The tool that each call was for, though its name be misspelt."""
+    return [name for call in drafted for name in get_close_matches(call.name, toolset.tools, n=1)]
+
+
+def _no_repeat(toolset: Toolset, drafted: list[ToolCall], meant: list[str], turn: Any) -> Check:
     """What the agent itself repeats is its own choice. A later phase must not have a tool do its work again."""
-    drafted = toolset.calls_in(draft)
-    knew_its_tools = draft is not None and all(call.name in toolset.tools for call in drafted)
-    unmatched = [call.format() for call in drafted]
-    made = [call.format() for call, _ in toolset.ran]
+    own = [call.format() for call in drafted]
+    made = [call for call, _ in toolset.ran if not toolset.fault(call)]
+    spare = Counter(meant)
     for call in toolset.calls_in(turn):
-        if call.format() in unmatched:
-            unmatched.remove(call.format())
-        elif call.format() in made:
+        spare[call.name] -= 1
+        if call.format() in own:
+            own.remove(call.format())
+        elif any(call.format() == earlier.format() for earlier in made):
             return Check(False, f"That call of `{call.name}` has been made already. Do not make it again.")
-        elif knew_its_tools and _is_one_more(toolset, call.name, drafted, toolset.calls_in(turn)):
+        elif spare[call.name] < 0 and any(call.name == earlier.name for earlier in made):
             return Check(False, f"Make no further call of `{call.name}`.")
-        made.append(call.format())
+        made.append(call)
     return Check(True)
-
-
-def _is_one_more(toolset: Toolset, name: str, drafted: list[Any], calls: list[Any]) -> bool:
-    """Whether it is called more often than in the draft, and would then have run twice."""
-    before, now = ([call.name for call in each].count(name) for each in (drafted, calls))
-    has_worked = any(call.name == name and not result.is_error for call, result in toolset.ran)
-    return now > before and (has_worked or now > 1)
 
 
 def _doubt(toolset: Toolset, inputs: Values, turn: Values) -> str | None:
@@ -118,7 +123,7 @@ def _claims(value: Any) -> Iterator[Any]:
 def _on_turn(rule: AnyRule, toolset: Toolset) -> AnyRule:
     if isinstance(rule, Function):
         absent = rule.absent | frozenset(toolset.final_outputs)
-        return replace(rule, absent=absent, further=toolset.submitted)
+        return replace(rule, absent=absent, view=lambda turn: _as_it_would_run(toolset, turn))
     if isinstance(rule, Judged):
         subject = rule.on
         if not subject:
@@ -129,6 +134,15 @@ def _on_turn(rule: AnyRule, toolset: Toolset) -> AnyRule:
 
         return Screened(rule.sentence, rule.when, None, rule.threshold, screen)
     return Function(lambda inputs, turn: _check(rule, toolset, inputs, dict(turn.items())))
+
+
+def _as_it_would_run(toolset: Toolset, turn: Values) -> Values | None:
+    """With any final outputs, and without the calls that DSPy would refuse. None if that is all of them."""
+    calls = toolset.calls_in(turn)
+    fitting = [call for call in calls if not toolset.fault(call)]
+    if calls and not fitting:
+        return None
+    return toolset.submitted(turn) | turn | {toolset.output: dspy.ToolCalls(tool_calls=fitting)}
 
 
 def _check(rule: Rule, toolset: Toolset, inputs: Values, turn: Values) -> Check:

@@ -34,8 +34,10 @@ async def _check(rule: Any, inputs: Values, values: Values, settings: Settings) 
     def on_copies(inputs: Values, prediction: dspy.Prediction) -> Any:
         if isinstance(rule, Rule):
             return rule.check(inputs, dict(prediction.items()), rule.on or "")
-        further = rule.further(prediction._store) if rule.further else {}
-        prediction._store = _Noting(further | prediction._store, read, rule.absent)
+        shown = rule.view(prediction._store)
+        if shown is None:
+            return True
+        prediction._store = _Noting(shown, read, rule.absent)
         return rule(inputs, prediction)
 
     seconds = settings.verifier_timeout

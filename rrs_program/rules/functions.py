@@ -22,8 +22,8 @@ class Function:
     """Whether an answer that still breaks it is returned all the same."""
     absent: frozenset[str] = frozenset()
     """Outputs that this answer may lack. A function that reads one is about another answer, and this one passes."""
-    further: Callable[[Values], Values] | None = None
-    """Given the outputs, what else the function may read beside them."""
+    view: Callable[[Values], Values | None] = dict
+    """Given the outputs, what the function is shown. If that is None, the answer passes."""
 
     def __post_init__(self) -> None:
         if _is_scorer(self.function):

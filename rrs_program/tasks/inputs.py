@@ -27,7 +27,7 @@ def input_text(name: str, field: FieldInfo, value: Any, media: Media) -> str:
         return value
     if isinstance(value, Iterator):
         raise InputError(f"the input `{name}` is an iterator, which can be read only once: pass a list")
-    is_media = is_media or _holds_parts(value)
+    is_media = is_media or holds_media(value)
     value = _in_full(name, value)
     if isinstance(value, list) and not all(isinstance(member, str) for member in value):
         value = tuple(value)  # For a `str` field, DSPy numbers a list's members, and takes each for a text.
@@ -40,11 +40,11 @@ def without_media(text: str) -> str:
     return _SERIALISED.sub("[an image, a sound or a file]", text)
 
 
-def _holds_parts(value: Any) -> bool:
+def holds_media(value: Any) -> bool:
     if isinstance(value, dspy.Type):
         return isinstance(value.format(), list)
     members = dict(value.items()) if isinstance(value, dspy.Example) else members_in(value)
-    return any(map(_holds_parts, members.values()))
+    return any(map(holds_media, members.values()))
 
 
 def _in_full(name: str, value: Any) -> Any:

@@ -114,8 +114,9 @@ class Reflecting:
         values = _accepted(outcome, task, drafted)
         submitted = task.toolset.submitted(values) if task.toolset else {}
         await tell_winner(listeners_of(self._predictor), submitted | values)
-        first, *others = drafted.completions or [{}]
-        return [first if values == drafted.values or outcome.winner is outcome.candidates[0] else values, *others]
+        if values is outcome.candidates[0].values:
+            return drafted.completions
+        return [values, *drafted.completions[1:]]
 
     def _call(self, task: AdaptedTask, drafted: Drafted, inputs: Values) -> Call:
         module = self._module
@@ -126,7 +127,7 @@ class Reflecting:
             if isinstance(rule, Function):
                 rules[name] = replace(rule, absent=self._plan.elsewhere)
         if task.toolset:
-            rules = rules_of_turn(rules, task.toolset, task.bind(inputs), drafted.values)
+            rules = rules_of_turn(rules, task.toolset, task.bind(inputs), drafted.values, drafted.text)
         book = replace(module.rules, rules=rules)
         return Call(task, module.settings, inputs, same=module.same, tools=module.tools, book=book)
 

@@ -68,6 +68,8 @@ class Reflective(dspy.Predict):
         saved = state.pop(_SAVED, None)
         if saved:
             self.rrs.load_state(saved["module"], allow_unsafe_lm_state=allow_unsafe_lm_state)
+            # An agent may have gained a tool since, and its rules still hold.
+            self.rrs.rules = self.rrs.rules.loaded(saved["module"]["initial"]["rrs"])
             self._plan = self._plan._replace(repairs=saved["repairs"])
         super().load_state(state, allow_unsafe_lm_state=allow_unsafe_lm_state)
         return self

@@ -1,6 +1,7 @@
 """One call of a module: what it was given, and the log that all its branches add to."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from rrs_program.rules.book import Rulebook, unused_name
@@ -42,7 +43,6 @@ class Call:
         self.voted = voted_part(task, settings.vote_on)
         """The task with only the outputs that the join compares."""
         self.inputs = task.bind(given)
-        self.problem = task.problem(self.inputs)
         self.overrides = {name: given[name] for name in CALL_OPTIONS if name in given and name not in task.inputs}
         """Passed on to every phase, as to any predictor."""
         self.log: list[list[Step]] = []
@@ -53,6 +53,10 @@ class Call:
         self.watch: Callable[[Any, str], None] | None = None
         """Is told a `Generation` and the text of its request: at the request's end and, if `live`, as it grows."""
         self.live = False
+
+    @cached_property
+    def problem(self) -> str:
+        return self.task.problem(self.inputs)
 
     @property
     def is_checked(self) -> bool:

@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+import dspy
+
 from rrs_program.tasks import Format, Task, Values
+from rrs_program.tasks.inputs import holds_media, input_text
 from rrs_program.transcript import Message
 
 _INCOMPLETE = "This is only an example, and some of its inputs or outputs are left out."
@@ -46,4 +49,9 @@ def _foreign(message: Values) -> Message:
     """A message with none of the signature's fields: a chat API's, or another signature's."""
     if message.get("role") in ("user", "assistant") and isinstance(message.get("content"), str):
         return Message(message["role"], message["content"])
-    return Message("user", "\n\n".join(f"{name}: {value}" for name, value in message.items()))
+    media: dict[str, Any] = {}
+    lines = []
+    for name, value in message.items():
+        text = input_text(name, dspy.InputField(), value, media) if holds_media(value) else value
+        lines.append(f"{name}: {text}")
+    return Message("user", "\n\n".join(lines), media=media)

@@ -34,6 +34,11 @@ class Drafted:
     def values(self) -> Values | None:
         return self.completions[0] if self.completions else None
 
+    @property
+    def text(self) -> str:
+        """Of the first response."""
+        return "".join(text_of(response, "text") for response in self.responses[:1]).strip()
+
 
 @cache
 def _noting(kind: Any) -> Any:
@@ -98,8 +103,8 @@ class OwnDraft(Draft):
     def _reply(self, values: Values | None) -> Message:
         """As the model wrote it, unless the values came another way: as native tool calls, or at a second request."""
         form = self._task.format
-        first = next(iter(self._drafted.responses), None)
-        text, thinking = (text_of(first, kind).strip() if first else "" for kind in ("text", "thinking"))
+        text = self._drafted.text
+        thinking = "".join(text_of(response, "thinking") for response in self._drafted.responses[:1]).strip()
         if values and form.read(text) != values:
             text = form.write({name: value for name, value in values.items() if value is not None})
         return Message("assistant", text, thinking)

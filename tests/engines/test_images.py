@@ -66,6 +66,13 @@ def test_images_in_a_list_and_text_that_only_looks_like_one(seeing):
     assert [images_in(ask) for ask in seeing.asks] == [[RED.url] * 2] * 2
 
 
+@pytest.mark.parametrize("name", ["photo", "unknown"])
+def test_an_image_in_the_history(seeing, name):
+    history = dspy.History(messages=[{name: BLUE}])
+    RRSModule("history: dspy.History, photo: dspy.Image -> colour")(history=history, photo=RED)
+    assert images_in(seeing.asks[0]) == [BLUE.url, RED.url]
+
+
 @pytest.mark.parametrize("module", [RRSModule(SIGNATURE), with_reflection(dspy.Predict(SIGNATURE))])
 def test_an_engine_that_takes_none_says_so(scripted, module):
     server = scripted(SCRIPT)

@@ -69,7 +69,9 @@ def test_it_is_traced_and_streams(scripted):
         assert [entry[0] for entry in dspy.settings.trace] == [module.initial, *[module.critique, module.revise] * 2]
     listeners = [dspy.streaming.StreamListener("answer")]
     *chunks, result = dspy.streamify(module, None, listeners, async_streaming=False)(problem="p")
-    assert [chunk.chunk for chunk in chunks] == ["2", "3"] and result.answer == "3"
+    *statuses, chunk = chunks
+    assert [status.phase for status in statuses] == ["initial", *["critique", "revise"] * 2]
+    assert chunk.chunk == result.answer == "3"
 
 
 def test_it_is_compared_on_the_same_drafts_and_is_part_of_the_run(scripted, tmp_path):

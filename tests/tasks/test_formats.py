@@ -16,6 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field, RootModel
 
 from rrs_program.tasks import MATHEMATICS, Task
 from rrs_program.tasks.builtin import game24
+from rrs_program.transcript import BREAK
 
 UNREAD = object()
 
@@ -273,6 +274,7 @@ def test_the_request_shows_no_schema_and_nothing_that_reads_as_an_answer():
 PIECES = ["<a>", "</a>", "<b>", "</b>", "<a/>", " and ", "\n", " ", "\t", "\\", "\f", "rac", "imes", "null", "...", '"']
 PIECES += ["<![CDATA[", "]]>", "```", "C:", "$", "\\boxed{", "}", "{", "é", "0", "x"]
 TEXT = st.one_of(st.text(max_size=20), st.lists(st.sampled_from(PIECES), max_size=8).map("".join))
+TEXT = TEXT.filter(lambda text: BREAK not in text)  # RRS's own invisible mark, which reading removes.
 FLOATS = st.floats(allow_nan=False, allow_infinity=False)
 LINES = st.builds(Line, item=TEXT, count=st.integers(0), note=st.none() | TEXT)
 ODD = Literal["C++ (new)", "U.S.", "$5", "None", 'say "x"', "a\\b", "}", ""]

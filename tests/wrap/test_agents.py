@@ -33,8 +33,8 @@ def pay(amount=5, **arguments):
 
 def within_limit(inputs, prediction):
     assert inputs["request"] == "Pay Ann."
-    amounts = [call.args.get("amount", 0) for call in prediction.tool_calls.tool_calls]
-    return max(amounts) <= 100, "Pay at most 100."
+    amounts = [call.args["amount"] for call in prediction.tool_calls.tool_calls if call.name == "pay"]
+    return sum(amounts) <= 100, "Pay at most 100."
 
 
 def test_a_plain_agent_runs_on_an_engine_that_continues_text(scripted):
@@ -64,7 +64,7 @@ def test_turns_that_hold_cost_one_request_each(scripted, is_async):
 )
 def test_a_call_is_mended_before_it_runs(scripted, draft, told):
     server, bank = scripted(in_order(draft, pay(), DONE)), Bank()
-    result = with_reflection(bank.agent(), rules=[within_limit] * ("100" in told))(request="Pay Ann.")
+    result = with_reflection(bank.agent(), rules=[within_limit])(request="Pay Ann.")
     assert bank.paid == [("Ann", 5)] and len(result.history.messages) == 2
     assert told in last_turn(server.asks[1])
     assert '\\"const\\": \\"pay\\"' in json.dumps(server.asks[1].sampling["structural_tag"])
@@ -113,15 +113,19 @@ def test_no_later_phase_makes_a_tool_run_twice(scripted, options, again):
     assert bank.paid == [("Ann", 5)]
 
 
-def test_nor_does_the_repair_of_a_turn_that_could_not_be_read(scripted):
+@pytest.mark.parametrize("draft", ["nonsense", turn(("finish", {}))])
+@pytest.mark.parametrize("again", [pay(), pay(6)])
+def test_nor_does_the_repair_of_a_turn_that_names_no_tool(scripted, draft, again):
     def script(ask):
         if "No turns remain" in last_turn(ask):
             return DONE
-        return "nonsense" if "Receipt" in ask.prompt and REPAIR not in ask.prompt else pay()
+        if "Receipt" not in ask.prompt:
+            return pay()
+        return again if REPAIR in ask.prompt else draft
 
     scripted(script)
     bank = Bank()
-    assert with_reflection(bank.agent())(request="Pay Ann.").answer == "done"
+    assert with_reflection(bank.agent(max_iters=2))(request="Pay Ann.").answer == "done"
     assert bank.paid == [("Ann", 5)]
 
 
@@ -160,6 +164,13 @@ def test_a_rule_may_be_about_a_tools_argument(scripted, tmp_path):
     assert ran == ["SELECT price FROM lamps"] and "no such column: cost" in server.asks[1].prompt
     with pytest.raises(RRSError, match="there is no `sql` in run_sql"):
         with_reflection(agent, rules=[rules.sql_runs(tmp_path / "shop.db", on="run_sql.sql")])
+
+
+def test_saved_rules_outlive_a_new_tool(tmp_path):
+    with_reflection(Bank().agent(), rules=[rules.max_words(1)]).save(tmp_path / "agent.json")
+    loaded = with_reflection(dspy.ReAct("request -> answer", [Bank().pay, dspy.Tool(lambda: 1, "count")]))
+    loaded.load(tmp_path / "agent.json")
+    assert list(loaded.react.rrs.rules.rules) == ["max_words"]
 
 
 def test_the_last_turn_is_made_to_submit(scripted):

@@ -3,7 +3,9 @@
 import asyncio
 import json
 import threading
-from typing import Literal
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
 
 import dspy
 import pydantic
@@ -244,6 +246,42 @@ def test_a_subclass_keeps_its_forward_and_an_output_may_be_named_reflection(scri
     scripted(script)
     better = with_reflection(Shouting("question -> reflection"), rules=[lambda _, given: " " not in given.reflection])
     assert better(question="q").reflection == "SHORT"
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [
+        (dspy.Code["python"], "print(1)"),
+        (Any, "7"),
+        (dict[str, list[int]], '{"a": [1]}'),
+        (tuple[int, str], '[1, "a"]'),
+        (set[int], "[1]"),
+        (int | str | None, "a"),
+        (datetime, "2026-01-02T03:04:05"),
+        (bytes, "abc"),
+        (Path, "a/b"),
+    ],
+)
+@pytest.mark.parametrize("options", [{}, {"when": "always"}])
+def test_any_output_comes_back_as_it_did(scripted, kind, text, options):
+    scripted(lambda ask: "Verdict: incorrect" if ask.phase == "critique" else tags(plan="p", value=text))
+    plain = dspy.ChainOfThought(dspy.Signature({"given": dspy.InputField(), "value": (kind, dspy.OutputField())}))
+    assert with_reflection(plain, **options)(given="").toDict() == plain(given="").toDict()
+
+
+def test_several_completions_and_a_calls_own_arguments(scripted):
+    server = scripted(lambda ask: tags(answer="one" if REPAIR in ask.prompt else "one two three"))
+    better = with_reflection(dspy.Predict("question -> answer", n=2), rules=SHORT)
+    result = better(question="q", demos=[dspy.Example(question="Shown", answer="a")], config={"temperature": 0.9})
+    assert result.completions.answer == ["one", "one two three"]
+    assert all("Shown" in ask.prompt and ask.sampling["temperature"] == 0.9 for ask in server.asks)
+
+
+def test_a_thinking_models_draft_is_found_again_with_its_thought(scripted, thinking_model):
+    reply = "Let me see.\n</think>\n\n" + tags(answer="Lyon")
+    server = scripted(lambda ask: reply if ask.phase == "initial" else "Verdict: correct", model=thinking_model)
+    assert with_reflection(dspy.Predict("question -> answer"), when="always")(question="q").answer == "Lyon"
+    assert server.asks[1].prompt.startswith(server.asks[0].prompt + reply)
 
 
 def test_a_later_prompt_that_does_not_fit_leaves_the_draft(scripted):

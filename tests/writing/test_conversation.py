@@ -109,10 +109,9 @@ def test_control_tokens_in_a_history_are_plain_text(scripted):
     [
         ("We spoke.", "must be a dspy.History"),
         (["Hello."], "must be a dspy.History"),
-        ([{"question": dspy.Image("data:image/png;base64,AAAA")}], "takes text only"),
         (dspy.History(messages=[]), "are empty"),
     ],
-    ids=range(4),
+    ids=range(3),
 )
 def test_a_bad_history_is_refused(history, cause):
     with pytest.raises(RRSError, match=cause):

@@ -81,7 +81,7 @@ def test_other_metrics_need_a_regrade(scripted, tmp_path):
     server = scripted(rag())
     compare(tmp_path, limit=2)
     other = {"correct": correct, "letters": lambda _, given: len(given.answer)}
-    with pytest.raises(RRSError, match="another metric.*regrade"):
+    with pytest.raises(RRSError, match=r"another metric.*regrade"):
         compare(tmp_path, limit=2, metrics=other)
     with pytest.raises(RRSError, match="graded by correct, words"):
         regrade(tmp_path, **QUIET)

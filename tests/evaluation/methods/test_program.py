@@ -71,7 +71,10 @@ def test_it_says_which_module_earns_its_tokens_on_shared_calls_and_drafts(script
 
     asked = len(server.asks)
     (tmp_path / "results.jsonl").unlink()
-    assert evaluate(EXAMPLES, tmp_path, program=Pipeline(), **QUIET).to_dict() == summary.to_dict()
+    resumed = evaluate(EXAMPLES, tmp_path, program=Pipeline(), **QUIET)
+    for row in (*resumed.rows, *summary.rows):
+        row.seconds = None
+    assert resumed.to_dict() == summary.to_dict()
     assert len(server.asks) == asked
     again = regrade(tmp_path, metric=lambda example, prediction: prediction.count < 2, **QUIET)
     assert again.verdict.outcome == "hurts"
@@ -149,7 +152,7 @@ class Hidden(dspy.Module):
     [
         ({"program": dspy.ChainOfThought("question -> total")}, "no RRSModule"),
         ({"program": Pipeline}, "an instance of dspy.Module"),
-        ({"program": Pipeline(), "methods": ["vote"]}, "no methods or variants"),
+        ({"program": Pipeline(), "methods": ["vote"]}, "no variants, and no methods"),
         ({"program": Pipeline(), "verifier": bool}, "its own `verifier`"),
         ({"program": Pipeline(), "problems": [dspy.Example(question="q", total=1)]}, "with_inputs"),
         (
