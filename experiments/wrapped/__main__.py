@@ -1,7 +1,7 @@
 """Does wrapping a working program pay? FOLDER holds clapnq.jsonl and sql/.
 
     python -m experiments.wrapped run FOLDER pipeline agent
-    python -m experiments.wrapped run FOLDER pipeline --rivals --limit 40
+    python -m experiments.wrapped run FOLDER pipeline --rivals --limit 30
     python -m experiments.wrapped table
 
 `run` is one call of `evaluate`, into a folder under runs/wrapped from which it resumes. It adds the outcomes on the

@@ -10,7 +10,7 @@ from experiments.typed.tasks import is_grounded, words
 from rrs_program import with_reflection
 
 TRAINING = 40
-SIZES = {"tune": 32, "test": 80}
+SIZES = {"tune": 32, "test": 60}
 ATTEMPTS = 3
 
 
