@@ -52,7 +52,7 @@ class Reflecting:
             return list(self._adapter(lm, lm_kwargs, signature, demos, inputs))
         task = self._task(lm, lm_kwargs, signature, demos, inputs)
         drafted = Drafted()
-        if stream := self._outside["send_stream"]:
+        if stream := self._listened_stream:
             sync_send_to_stream(stream, PhaseStatus.of("initial"))
         with self._for_draft():
             try:
@@ -69,7 +69,7 @@ class Reflecting:
             return list(await self._adapter.acall(lm, lm_kwargs, signature, demos, inputs))
         task = self._task(lm, lm_kwargs, signature, demos, inputs)
         drafted = Drafted()
-        if stream := self._outside["send_stream"]:
+        if stream := self._listened_stream:
             await stream.send(PhaseStatus.of("initial"))
         with self._for_draft():
             try:
@@ -91,13 +91,17 @@ class Reflecting:
         """A subclass of `Predict` may call further modules."""
         return len(dspy.settings.caller_modules or ()) != self._depth
 
+    @property
+    def _listened_stream(self) -> Any:
+        return self._outside["send_stream"] if dspy.settings.stream_listeners else None
+
     def _task(self, lm: dspy.BaseLM, config: dict[str, Any], signature: Any, demos: Any, inputs: Values) -> AdaptedTask:
         self._module.require_functions()
         return AdaptedTask(self._adapter, lm, config, signature, demos, inputs)
 
     def _for_draft(self) -> AbstractContextManager[Any]:
         """A listener must not hear a draft that may lose."""
-        stream = None if dspy.settings.stream_listeners else self._outside["send_stream"]
+        stream = None if self._listened_stream else self._outside["send_stream"]
         return dspy.context(adapter=self._outside["adapter"], send_stream=stream)
 
     async def _reflect(

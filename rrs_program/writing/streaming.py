@@ -92,7 +92,7 @@ async def relayed(predictor: dspy.Predict, generation: Generation, outputs: dict
         yield
         return
     relay = _Relay(predictor, generation)
-    if generation.candidate.in_foreground:
+    if relay.listened and generation.candidate.in_foreground:  # With no listener, each chunk names its phase.
         phase, fork, round, _ = generation.position
         await relay.stream.send(PhaseStatus.of(phase, fork, round))
     is_heard = relay.listeners or not relay.listened  # A request that has streamed cannot be retried.

@@ -214,9 +214,12 @@ def test_tool_fields_of_ones_own_signature(scripted):
 
 
 def test_a_real_server_holds_a_repair_to_the_tools(sglang_url):
-    """The small model follows no format, so this is the grammar's work."""
+    """The small model copies the demonstrations' wrong call, so this is the grammar's work."""
     tools = [dspy.Tool(lambda count: count, "tally", "Count.", {"count": {"type": "integer", "enum": [1, 2]}})]
-    better = with_reflection(dspy.Predict(Choose, max_tokens=40), budget=160)
+    plain = dspy.Predict(Choose, max_tokens=60)
+    wrong = dspy.ToolCalls.from_dict_list([{"name": "add", "args": {"number": 7}}])
+    plain.demos = [dspy.Example(request="Tally 2.", tools=tools, calls=wrong)] * 2
     with dspy.context(lm=connect(url=sglang_url, temperature=0)):
-        result = better(request="Tally 2.", tools=tools)
-    assert result.reflection.checks["calls_fit"].passed and not result.reflection.draft_answered
+        result = with_reflection(plain, budget=160)(request="Tally 2.", tools=tools)
+    assert not result.reflection.initial_checks["calls_fit"].passed
+    assert {call.name for call in result.calls.tool_calls} == {"tally"}
