@@ -291,7 +291,9 @@ def contents(out):
     """What a run holds, in no order."""
     results = [result | {"notes": sorted(result["notes"])} for result in stored(out, "results.jsonl")]
     requests = stored(out, "transcripts.jsonl")
-    return [Counter(json.dumps(line | {"seconds": None}, sort_keys=True) for line in lines) for lines in (results, requests)]
+    return [
+        Counter(json.dumps(line | {"seconds": None}, sort_keys=True) for line in lines) for lines in (results, requests)
+    ]
 
 
 def assert_resumes(models, writer, chosen, seed, fault, tenths, critic=None):

@@ -9,10 +9,9 @@ from typing import Literal
 
 import dspy
 import PIL.Image
+from dspy.utils.exceptions import AdapterParseError
 
 from rrs_program import RRSModule, connect, with_reflection
-
-COLOURS = ("red", "green", "blue")
 
 
 class Colour(dspy.Signature):
@@ -31,19 +30,19 @@ def picture(colour: str) -> dspy.Image:
 def main(url: str) -> None:
     dspy.configure(lm=connect(url=url, temperature=0, max_tokens=32))
     modules = {
-        "RRSModule": RRSModule(Colour, budget=160),
-        "with_reflection": with_reflection(dspy.Predict(Colour), when="always", budget=160),
+        "red": RRSModule(Colour, budget=160),
+        "blue": with_reflection(dspy.Predict(Colour), when="always", budget=160),
     }
-    for name, module in modules.items():
-        for colour in COLOURS:
-            try:
-                result = module(picture=picture(colour))
-            except dspy.AdapterParseError:
-                print(f"{name}, {colour}: no phase gave an answer that the adapter could read")
-                continue
-            print(f"{name}, {colour}: {result.colour}")
-            for step in result.reflection.steps:
-                print(f"  {step.title:18}{step.cached_tokens} of {step.prompt_tokens} cached: {step.text[:60]!r}")
+    for colour, module in modules.items():
+        title = f"{type(module).__name__}, shown {colour}"
+        try:
+            result = module(picture=picture(colour))
+        except AdapterParseError:
+            print(f"{title}: no phase gave an answer that the adapter could read")
+            continue
+        print(f"{title}: {result.colour}")
+        for step in result.reflection.steps:
+            print(f"  {step.title:18}{step.cached_tokens} of {step.prompt_tokens} cached: {step.text[:60]!r}")
 
 
 if __name__ == "__main__":

@@ -91,7 +91,13 @@ def _used(function: Any) -> Iterator[Any]:
                 helper = vars(value).get(following.argval)
                 yield from [helper] if inspect.isfunction(helper) and _is_users(helper.__code__) else []
         elif step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval not in assigned and inspect.ismethod(function):
-            yield getattr(function.__self__, step.argval, None)
+            yield _attribute(function.__self__, step.argval)
+
+
+def _attribute(instance: Any, name: str) -> Any:
+    if name == "forward" and hasattr(type(instance), name):
+        return _body(instance)
+    return getattr(instance, name, None)
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

@@ -32,9 +32,10 @@ def compare(folder, program=None, **options):
     return evaluate(EXAMPLES, folder, program=better, baseline=plain, **{"metrics": METRICS} | QUIET | options)
 
 
-def test_each_metric_has_its_paired_interval_and_each_predictor_its_verdict(scripted, tmp_path):
+def test_each_metric_has_its_paired_interval_and_each_predictor_its_verdict(scripted, tmp_path, caplog):
     server = scripted(rag(), lm={"prices": (1, 2)})
     summary = compare(tmp_path)
+    assert "discouraged" not in caplog.text
     assert len(server.asks) == 3 * len(EXAMPLES)
     baseline, better, *alone = summary.rows
     assert [row.arm for row in summary.rows] == ["baseline", "rrs", "rrs-only:search", "rrs-only:respond.predict"]
