@@ -40,6 +40,13 @@ def replayed(lm: dspy.BaseLM, **options: Any) -> dspy.BaseLM:
     return copy
 
 
+def with_replay(twin: dspy.Module) -> dspy.Module:
+    """Change a program's copy, so that each predictor's own LM is `replayed`."""
+    for _, predictor in twin.named_sub_modules(dspy.Predict):
+        predictor.lm = predictor.lm and replayed(predictor.lm)
+    return twin
+
+
 @cache
 def _replaying(kind: Any) -> Any:
     class Replaying(kind):

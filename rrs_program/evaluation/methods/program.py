@@ -8,7 +8,7 @@ import dspy
 
 from rrs_program.errors import InputError
 from rrs_program.evaluation.methods import ALONE, BASELINE
-from rrs_program.evaluation.methods.calls import replayed
+from rrs_program.evaluation.methods.calls import with_replay
 from rrs_program.evaluation.methods.catalogue import Method
 from rrs_program.evaluation.methods.one_pass import OnePass
 from rrs_program.migrations.defaults import TODAY, Defaults
@@ -53,7 +53,7 @@ def program_methods(
 def baseline_method(baseline: dspy.Module) -> Method:
     """The user's program as it was."""
     _require_module(baseline, "baseline")
-    twin = _with_replay(copied(baseline))
+    twin = with_replay(copied(baseline))
     return Method(BASELINE, lambda *_: twin, own=True, whole=True, is_baseline=True)
 
 
@@ -89,13 +89,7 @@ def _switched(
             module.initial = OnePass.like(module.initial)
             module.strategy = draft_only
             module.rules = None
-    return _with_replay(twin)
-
-
-def _with_replay(twin: dspy.Module) -> dspy.Module:
-    for _, predictor in twin.named_sub_modules(dspy.Predict):
-        predictor.lm = predictor.lm and replayed(predictor.lm)
-    return twin
+    return with_replay(twin)
 
 
 def _alike(one: dspy.Module, other: dspy.Module) -> bool:
