@@ -156,7 +156,8 @@ class Tracker:
         try:
             mlflow.start_run(run_id=self.run_id, nested=mlflow.active_run() is not None)
             try:
-                yield
+                with _no_active_model():
+                    yield
             finally:
                 with suppress(Exception):  # The store may have failed meanwhile; `finish` will say so.
                     mlflow.end_run()
@@ -186,7 +187,8 @@ class Tracker:
         from mlflow.entities import Metric
 
         now = int(time() * 1000)
-        self.client.log_batch(run_id, metrics=[Metric(key, value, now, 0) for key, value in metrics.items()])
+        with _no_active_model():
+            self.client.log_batch(run_id, metrics=[Metric(key, value, now, 0) for key, value in metrics.items()])
         for name, content in files.items():
             if isinstance(content, Path):
                 self.client.log_artifact(run_id, str(content))
@@ -196,6 +198,21 @@ class Tracker:
                 # `log_table` appends, so the old rows are cleared first.
                 self.client.log_dict(run_id, {"columns": list(content[0]), "data": []}, name)
                 self.client.log_table(run_id, {key: [row.get(key) for row in content] for key in content[0]}, name)
+
+
+@contextmanager
+def _no_active_model() -> Iterator[None]:
+    """MLflow credits every metric and trace to the model that was loaded last, and fails if another store has that."""
+    from mlflow.tracking import fluent
+
+    theirs = fluent._ACTIVE_MODEL_CONTEXT.get()
+    none = fluent.ActiveModelContext()
+    none._model_id = None  # Its constructor falls back on the environment.
+    fluent._ACTIVE_MODEL_CONTEXT.set(none)
+    try:
+        yield
+    finally:
+        fluent._ACTIVE_MODEL_CONTEXT.set(theirs)
 
 
 def _cost_callback() -> Any:

@@ -79,6 +79,24 @@ def test_the_callers_own_runs_stay_in_their_experiment(scripted, mlflow_client, 
         assert mlflow_client.get_experiment(run.info.experiment_id).name == "Default"
 
 
+@pytest.mark.parametrize("store", ["the same", "another"])
+def test_a_model_that_was_loaded_before_gets_no_figures_and_no_traces(scripted, mlflow_client, store):
+    scripted()
+    model_id = mlflow_client.create_logged_model("0").model_id if store == "the same" else "m-elsewhere"
+    mlflow.tracking.fluent._set_active_model_id(model_id)  # As `load_model` does.
+    try:
+        evaluate(PROBLEMS[:1], "out", methods=["rrs"], traces=True)
+        assert mlflow.get_active_model_id() == model_id
+    finally:
+        mlflow.clear_active_model()
+    child = runs(mlflow_client)[0]["a/rrs"]
+    assert child.data.metrics["pass_at_1"] == 1
+    (trace,) = mlflow_client.search_traces(locations=[child.info.experiment_id])
+    assert model_id not in trace.info.trace_metadata.values()
+    if store == "the same":
+        assert not mlflow_client.get_logged_model(model_id).metrics
+
+
 @pytest.mark.parametrize("when", ["from the start", "in the middle"])
 def test_a_tracking_failure_loses_nothing(scripted, mlflow_client, monkeypatch, tmp_path, caplog, when):
     def script(ask):

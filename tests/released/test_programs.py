@@ -102,6 +102,7 @@ def mlflow(tmp_path, monkeypatch):
     import mlflow.dspy
 
     yield mlflow
+    mlflow.clear_active_model()
     if dspy.settings.copy() != before:  # Loading a model configures DSPy with the settings that it was saved under.
         dspy.configure(**before)
 
