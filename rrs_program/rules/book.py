@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any, Self
 
 from rrs_program.errors import InputError
-from rrs_program.rules.functions import Function
+from rrs_program.rules.functions import Function, name_of
 from rrs_program.rules.judged import Judged, judged
 from rrs_program.rules.rule import Rule
 from rrs_program.rules.spelling import LIBRARY, read_rule
@@ -104,6 +104,12 @@ def unused_name(name: str, taken: Mapping[str, Any]) -> str:
     if name not in taken and name != TYPES:
         return name
     return next(numbered for number in count(2) if (numbered := f"{name} {number}") not in taken)
+
+
+def with_verifier(rules: dict[str, AnyRule], verifier: Function) -> dict[str, AnyRule]:
+    """As one more rule, under its function's name."""
+    name = unused_name(name_of(verifier.function, "verifier"), rules)
+    return rules | {name: verifier}
 
 
 def _as_rule(given: Any) -> AnyRule:

@@ -12,8 +12,8 @@ from dspy.utils.exceptions import AdapterParseError
 from rrs_program.module import RRSModule
 from rrs_program.reflection import Reflection
 from rrs_program.rules.agents import NO_REPEAT, rules_of_turn
-from rrs_program.rules.book import AnyRule, unused_name
-from rrs_program.rules.functions import Function, name_of
+from rrs_program.rules.book import AnyRule, with_verifier
+from rrs_program.rules.functions import Function
 from rrs_program.search.phases import Phases
 from rrs_program.search.run import Outcome, run
 from rrs_program.search.verdicts import require_rules
@@ -126,7 +126,7 @@ class Reflecting:
         module = self._module
         rules: dict[str, AnyRule] = module.rules.about(module.task)
         if module.verifier:
-            rules[unused_name(name_of(module.verifier, "verifier"), rules)] = Function(module.verifier, is_advice=True)
+            rules = with_verifier(rules, Function(module.verifier, is_advice=True))
         for name, rule in rules.items():
             if isinstance(rule, Function):
                 rules[name] = replace(rule, absent=self._plan.elsewhere)

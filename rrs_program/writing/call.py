@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from rrs_program.rules.book import Rulebook, unused_name
-from rrs_program.rules.functions import Function, name_of
+from rrs_program.rules.book import Rulebook, with_verifier
+from rrs_program.rules.functions import Function
 from rrs_program.settings import Settings
 from rrs_program.tasks import Task, Values, Verifier
 from rrs_program.tasks.task import CALL_OPTIONS
@@ -36,7 +36,7 @@ class Call:
         self.rules = self.book.about(task)
         """By name. Where there are any, the verifier is one of them, and those that the model picks are added."""
         if verifier and self.book:
-            self.rules[unused_name(name_of(verifier, "verifier"), self.rules)] = Function(verifier)
+            self.rules = with_verifier(self.rules, Function(verifier))
         self.picked: set[str] = set()
         self.failure: Exception | None = None
         """Of a request that the search can do without, and a run cannot."""

@@ -12,13 +12,13 @@ from rrs_program.engines.base import TAIL, Completion, Logprobs
 from rrs_program.engines.bridge import PROGRESS, WATCH
 from rrs_program.engines.client import Client, Position, is_too_long
 from rrs_program.engines.constraint import Constraint
-from rrs_program.engines.prices import cost_of
 from rrs_program.engines.steering import HALTED, HALTS, Steering
 from rrs_program.errors import ContextError
 from rrs_program.transcript import Step, excerpt, split_thought
 from rrs_program.writing.candidate import Candidate
 from rrs_program.writing.offences import watched_rules
 from rrs_program.writing.replay import current_share
+from rrs_program.writing.steps import step_of
 
 logger = logging.getLogger(__name__)
 
@@ -166,22 +166,18 @@ class Generation:
         key = self.client.key(prompt, position, tokens, stop, constraint, steering) if self._share else ""
 
         def record(completion: Completion) -> tuple[Step, Completion]:
-            return Step(
-                phase=self.phase,
-                cue=prompt.added,
-                text=completion.text,
-                prompt_tokens=completion.prompt_tokens,
-                cached_tokens=completion.cached_tokens,
-                completion_tokens=completion.completion_tokens,
-                finish_reason=completion.finish_reason or "aborted",
+            step = step_of(
+                lm,
+                completion,
+                self.phase,
+                prompt.added,
                 forced=forced,
                 fork=position.fork,
                 round=position.round,
                 reusable_tokens=prompt.reusable,
                 key=key if completion.finish_reason else "",
-                model=lm.model,
-                cost=cost_of(lm, completion.prompt_tokens, completion.cached_tokens, completion.completion_tokens),
-            ), completion
+            )
+            return step, completion
 
         async def send() -> tuple[Step, Completion]:
             call = self.candidate.call

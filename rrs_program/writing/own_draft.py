@@ -8,13 +8,13 @@ import dspy
 from dspy import lm15
 from dspy.utils.exceptions import AdapterParseError
 
-from rrs_program.engines.prices import cost_of
 from rrs_program.engines.prompts.turns import Prompt, text_of
 from rrs_program.tasks import Format, Values
 from rrs_program.tasks.adapted import AdaptedTask
-from rrs_program.transcript import Message, Step, Transcript, evolve, excerpt, recast
+from rrs_program.transcript import Message, Transcript, evolve, excerpt, recast
 from rrs_program.writing.candidate import Candidate
 from rrs_program.writing.phases import Draft
+from rrs_program.writing.steps import step_of
 
 
 @dataclass
@@ -84,7 +84,8 @@ class OwnDraft(Draft):
         self._is_taken = True
         form = self._task.format
         opened = self.opened(candidate, form.request)
-        steps = [self._step(response, opened) for response in self._drafted.responses]
+        replies = [Prompt(turns=(), route="").completion(response, ()) for response in self._drafted.responses]
+        steps = [step_of(self.lm, reply, self.name, opened.opening[-1].text) for reply in replies]
         candidate.log.append(steps)
         candidate.call.log.append(steps)
 
@@ -108,17 +109,3 @@ class OwnDraft(Draft):
         if values and form.read(text) != values:
             text = form.write({name: value for name, value in values.items() if value is not None})
         return Message("assistant", text, thinking)
-
-    def _step(self, response: lm15.Response, opened: Transcript) -> Step:
-        reply = Prompt(turns=(), route="").completion(response, ())
-        return Step(
-            phase=self.name,
-            cue=opened.opening[-1].text,
-            text=reply.text,
-            prompt_tokens=reply.prompt_tokens,
-            cached_tokens=reply.cached_tokens,
-            completion_tokens=reply.completion_tokens,
-            finish_reason=reply.finish_reason or "stop",
-            model=self.lm.model,
-            cost=cost_of(self.lm, reply.prompt_tokens, reply.cached_tokens, reply.completion_tokens),
-        )

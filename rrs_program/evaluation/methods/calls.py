@@ -21,10 +21,10 @@ from rrs_program.engines.base import Completion
 from rrs_program.engines.bridge import PROGRESS
 from rrs_program.engines.client import Client, derive
 from rrs_program.engines.messages import message_of
-from rrs_program.engines.prices import cost_of
 from rrs_program.engines.prompts.turns import Prompt
 from rrs_program.transcript import Step
 from rrs_program.writing.replay import Share, current_share
+from rrs_program.writing.steps import step_of
 
 _PARTS = {
     "text": (lm15.TextPart, ["text"]),
@@ -92,18 +92,7 @@ async def _reply(
         request = replace(request, config=replace(request.config, seed=seed))
 
     def record(reply: Completion) -> tuple[Step, Completion]:
-        return Step(
-            phase="call",
-            cue=_shown(request),
-            text=reply.text,
-            prompt_tokens=reply.prompt_tokens,
-            cached_tokens=reply.cached_tokens,
-            completion_tokens=reply.completion_tokens,
-            finish_reason=reply.finish_reason or "stop",
-            key=key,
-            model=lm.model,
-            cost=cost_of(lm, reply.prompt_tokens, reply.cached_tokens, reply.completion_tokens),
-        ), reply
+        return step_of(lm, reply, "call", _shown(request), key=key), reply
 
     async def make() -> tuple[Step, Completion]:
         response = await send(request)
