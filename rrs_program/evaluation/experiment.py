@@ -34,7 +34,7 @@ from rrs_program.tasks.metric import named_metrics
 from rrs_program.writing.replay import Refused
 
 if TYPE_CHECKING:
-    from rrs_program.evaluation.analysis.summary import Summary
+    from rrs_program.evaluation.analysis.overview import Summary
 
 logger = logging.getLogger(__name__)
 

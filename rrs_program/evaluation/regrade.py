@@ -25,7 +25,7 @@ from rrs_program.tasks import Grading, Metric, MetricError, OwnTask, require_gra
 from rrs_program.tasks.metric import named_metrics
 
 if TYPE_CHECKING:
-    from rrs_program.evaluation.analysis.summary import Summary
+    from rrs_program.evaluation.analysis.overview import Summary
 
 
 def regrade(

@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from rrs_program.evaluation.analysis.summary import dollars
+from rrs_program.evaluation.analysis.texts import dollars
 from rrs_program.evaluation.runs import Problem, Result, Unit, read_at, read_lines
 from rrs_program.reflection import HELD
 from rrs_program.report import fields

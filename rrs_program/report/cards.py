@@ -9,7 +9,7 @@ from pygments.lexers import find_lexer_class_by_name, get_all_lexers
 from pygments.token import Comment, Keyword, Name, Number, String
 
 from rrs_program.answers.fences import all_blocks
-from rrs_program.evaluation.analysis.rows import CUT_OFF
+from rrs_program.evaluation.analysis.scores import CUT_OFF
 from rrs_program.transcript import BREAK, END_THINK, THINK, Step, split_thought
 
 _TOKENS = {Comment: "comment", Keyword: "keyword", String: "string", Number: "number", Name.Builtin: "builtin"}

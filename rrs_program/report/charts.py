@@ -17,8 +17,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
+from rrs_program.evaluation.analysis.overview import Summary
 from rrs_program.evaluation.analysis.statistics import SHARES, Estimate
-from rrs_program.evaluation.analysis.summary import Summary
 from rrs_program.report.tables import label, measure, short_names
 
 _STYLE = {

@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from rrs_program.evaluation.analysis.summary import Summary, summarise
+from rrs_program.evaluation.analysis.overview import Summary
+from rrs_program.evaluation.analysis.summary import summarise
 from rrs_program.evaluation.methods import BASELINE
 from rrs_program.evaluation.runs import Run
 from rrs_program.evaluation.study.figures import StudyTable, study_tables

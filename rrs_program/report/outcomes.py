@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from rrs_program.evaluation.analysis.rows import CUT_OFF, Score
-from rrs_program.evaluation.analysis.summary import Summary
+from rrs_program.evaluation.analysis.overview import Summary
+from rrs_program.evaluation.analysis.scores import CUT_OFF, Score
 from rrs_program.evaluation.runs import Result
 
 NOTABLE = {"fixed", "broke", "rose", "fell", "error"}

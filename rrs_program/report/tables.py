@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from rrs_program.evaluation.analysis.confidence import Confidence
+from rrs_program.evaluation.analysis.overview import Summary
 from rrs_program.evaluation.analysis.rows import Row
 from rrs_program.evaluation.analysis.statistics import SHARES
-from rrs_program.evaluation.analysis.summary import (
-    ABLATIONS,
-    AUTO,
-    Summary,
+from rrs_program.evaluation.analysis.summary import ABLATIONS, AUTO
+from rrs_program.evaluation.analysis.texts import (
     accuracy_text,
     difference_text,
     dollars,

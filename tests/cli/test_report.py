@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 
 from rrs_program.cli.report import show
 from rrs_program.errors import InputError
-from rrs_program.evaluation.analysis.summary import label
+from rrs_program.evaluation.analysis.texts import label
 from rrs_program.evaluation.study.figures import StudyTable
 from rrs_program.integrations import tracking
 from rrs_program.report import contents

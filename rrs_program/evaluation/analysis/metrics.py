@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from rrs_program.evaluation.analysis import statistics
-from rrs_program.evaluation.analysis.rows import Comparison, Measured, Row, Scores, paired
+from rrs_program.evaluation.analysis.rows import Comparison, Measured, Row
+from rrs_program.evaluation.analysis.scores import Scores, paired
 from rrs_program.evaluation.analysis.statistics import Scale
+from rrs_program.evaluation.analysis.verdict import key_of
 from rrs_program.evaluation.runs.records import top_score
 
 
@@ -46,5 +48,7 @@ def _measured(row: Row, metric: _OfMetric, control: str) -> Measured | None:
     if not shares:
         return None
     mean = statistics.accuracy(shares, row.independent_samples, metric.scale)
+    if not row.by_metric:  # The first metric's comparison is the row's own, and is not tested twice.
+        return Measured(mean, row.comparisons.get(key_of(control)))
     seen, _ = paired(own, metric.scores.get(control, {}), scale=metric.scale)
     return Measured(mean, Comparison(control, seen) if seen and row.arm != control else None)

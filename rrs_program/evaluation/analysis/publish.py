@@ -8,7 +8,7 @@ from rrs_program.evaluation.runs import Run
 from rrs_program.integrations.tracking import Tracker
 
 if TYPE_CHECKING:
-    from rrs_program.evaluation.analysis.summary import Summary
+    from rrs_program.evaluation.analysis.overview import Summary
 
 _COLUMNS = {
     *("problem_id", "sample", "answer", "correct", "initial_correct", "score", "initial_score"),

@@ -1,17 +1,16 @@
-"""A run's table and verdict, from one pass over its results."""
+"""Set a run's methods against each other, in one pass over its results."""
 
-import math
 from collections import Counter, defaultdict
-from dataclasses import asdict, dataclass, field
-from html import escape
-from pathlib import Path
 from typing import Any
 
 from rrs_program.evaluation.analysis import cautions, metrics, statistics
-from rrs_program.evaluation.analysis.modules import ModuleVerdict, module_verdicts
-from rrs_program.evaluation.analysis.rows import Comparison, Measured, Row, Score, Scores, paired, tally
-from rrs_program.evaluation.analysis.statistics import SHARES, Scale
-from rrs_program.evaluation.analysis.verdict import CONTROL, Verdict, decide, key_of, points
+from rrs_program.evaluation.analysis.modules import module_verdicts
+from rrs_program.evaluation.analysis.overview import Summary
+from rrs_program.evaluation.analysis.rows import Comparison, Row
+from rrs_program.evaluation.analysis.scores import Score, Scores, paired
+from rrs_program.evaluation.analysis.statistics import Scale
+from rrs_program.evaluation.analysis.tally import tally
+from rrs_program.evaluation.analysis.verdict import CONTROL, decide, key_of
 from rrs_program.evaluation.methods import ALONE, BASELINE, METHODS
 from rrs_program.evaluation.runs import Arm, Run, arm_name
 from rrs_program.evaluation.runs.records import top_score
@@ -20,156 +19,6 @@ from rrs_program.transcript import total_cost
 ABLATIONS = ("critique-only", "direct-revision")
 AUTO, _SAMPLERS = "rrs-auto", ("vote", "resample", "program")
 _RIVALS = ("rrs", "rrs-adaptive", AUTO, *_SAMPLERS)
-
-
-@dataclass(frozen=True, repr=False)
-class Summary:
-    folder: Path
-    settings: dict[str, Any]
-    rows: list[Row]
-    """By benchmark, then arm; with several benchmarks, the pooled rows come last."""
-    verdict: Verdict
-    warnings: list[str]
-    tokens_spent: int
-    """What the run generated, with each shared request counted once."""
-    tokens_alone: int
-    """What its methods would have generated, each run alone."""
-    cost: float | None = None
-    """What the run spent, in US dollars. None if any price was unknown."""
-    scores: bool = False
-    """Whether the metric gave anything but right and wrong."""
-    scale: Scale = SHARES
-    modules: list[ModuleVerdict] = field(default_factory=list)
-    """For a whole program with several `RRSModule`s."""
-    stopped: str = ""
-    """Why the run was left unfinished, if `max_cost` did that."""
-    strategies: list[str] = field(default_factory=list)
-    """What `rrs-auto` chose, a line for each benchmark."""
-    control: str = CONTROL
-    """The arm that the verdict is against: `baseline` if the run has one."""
-
-    @property
-    def measure(self) -> str:
-        """What a row's `pass_at_1` is called."""
-        return "Score" if self.scores else "Pass@1"
-
-    @property
-    def priced(self) -> bool:
-        return any(row.cost is not None for row in self.rows)
-
-    @property
-    def control_key(self) -> str:
-        return key_of(self.control)
-
-    @property
-    def timed(self) -> bool:
-        """Latency is shown beside a baseline."""
-        return self.control == BASELINE and any(row.seconds is not None for row in self.rows)
-
-    @property
-    def overall(self) -> list[Row]:
-        """The pooled rows, or those of the only benchmark."""
-        return [row for row in self.rows if row.benchmark is None] or self.rows
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "folder": str(self.folder),
-            "settings": self.settings,
-            "verdict": asdict(self.verdict),
-            "warnings": self.warnings,
-            "tokens_spent": self.tokens_spent,
-            "tokens_alone": self.tokens_alone,
-            "cost": self.cost,
-            "scores": self.scores,
-            "scale": list(self.scale),
-            "modules": [asdict(module) for module in self.modules],
-            "stopped": self.stopped,
-            "strategies": self.strategies,
-            "control": self.control,
-            "rows": [row.to_dict() for row in self.rows],
-        }
-
-    def _brief(self) -> list[list[str]]:
-        further = list(dict.fromkeys(name for row in self.rows for name in row.by_metric))
-        first = further.pop(0) if further else self.measure
-        versus = f"vs {self.control}"
-        head = ["Benchmark", "Method", first, versus]
-        head += [column for name in further for column in (name, versus)]
-        lines = [[*head, "Tokens", *["Cost"] * self.priced, *["Seconds"] * self.timed]]
-        for row in self.rows:
-            line = [row.benchmark or "(pooled)", row.arm, accuracy_text(row.pass_at_1)]
-            line.append(difference_text(row.comparisons.get(self.control_key)))
-            line += [cell for name in further for cell in metric_texts(row.by_metric.get(name))]
-            line.append("-" if row.tokens is None else f"{row.tokens:,.0f}")
-            lines.append(line + [dollars(row.cost)] * self.priced + [seconds_text(row.seconds)] * self.timed)
-        return lines
-
-    def _setup(self) -> str:
-        spent = f"{self.tokens_spent:,} tokens spent, cost {dollars(self.cost)}"
-        return f"{self.settings.get('model')}, budget {self.settings.get('budget')}, {spent}"
-
-    @property
-    def sentences(self) -> list[str]:
-        """The verdict, and then each module's."""
-        return [self.verdict.sentence, *(module.sentence for module in self.modules)]
-
-    def __repr__(self) -> str:
-        lines = self._brief()
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        table = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
-        warnings = [f"Warning: {warning}" for warning in self.warnings]
-        return "\n".join(map(label, [*self.sentences, self._setup(), *self.strategies, *table, *warnings]))
-
-    def _repr_html_(self) -> str:
-        head, *body = (
-            "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in line) + "</tr>"
-            for number, line in enumerate(self._brief())
-            for tag in ["td" if number else "th"]
-        )
-        warnings = "".join(f"<li>{escape(warning)}</li>" for warning in self.warnings)
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(" ".join(self.sentences))}</b></p>'
-            f"<p>{escape(self._setup())}</p>"
-            f"<table><thead>{head}</thead><tbody>{''.join(body)}</tbody></table><ul>{warnings}</ul></div>"
-        )
-
-
-def label(value: Any) -> str:
-    """A name on one line, with whatever does not print spelled out."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(value))
-
-
-def accuracy_text(seen: statistics.Estimate | None) -> str:
-    if seen is None:
-        return "-"
-    style = ".1f" if seen.factor == 100 else ".3g" if seen.scale.width < 100 else ",.0f"
-    return "{} [{}, {}]".format(*(format(seen.factor * end, style) for end in (seen.value, seen.low, seen.high)))
-
-
-def metric_texts(measured: Measured | None) -> tuple[str, str]:
-    """Its mean, and its difference from the control."""
-    if measured is None:
-        return "-", "-"
-    return accuracy_text(measured.mean), difference_text(measured.comparison)
-
-
-def seconds_text(seconds: float | None) -> str:
-    return "-" if seconds is None else f"{seconds:,.{2 if seconds < 10 else 1}f}"
-
-
-def dollars(cost: float | None) -> str:
-    """With three figures, however small."""
-    if cost is None:
-        return "unknown"
-    return f"${cost:,.{max(2, 2 - math.floor(math.log10(cost))) if cost else 2}f}"
-
-
-def difference_text(comparison: Comparison | None) -> str:
-    if comparison is None:
-        return "-"
-    seen = comparison.difference
-    value, low, high = (points(end, seen.factor) for end in (seen.value, seen.low, seen.high))
-    return f"{value}{'*' if comparison.significant else ''} [{low}, {high}]"
 
 
 def summarise(run: Run) -> Summary:
@@ -210,10 +59,6 @@ def summarise(run: Run) -> Summary:
     others += [each.comparison for row in rows for each in list(row.by_metric.values())[1:] if each.comparison]
     for comparison, p in zip(others, statistics.holm([c.difference.p for c in others]), strict=True):
         comparison.p_adjusted = p
-
-    for row in rows:  # The first metric's comparison is the row's own, and is not tested twice.
-        for measured in list(row.by_metric.values())[:1]:
-            measured.comparison = row.comparisons.get(key_of(control))
 
     tokens = next((row.tokens for row in reversed(rows) if row.arm == control), None)
     ratio = last.tokens / tokens if last and last.tokens and tokens else None

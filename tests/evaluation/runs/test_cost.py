@@ -4,7 +4,7 @@ import dspy
 import pytest
 
 from rrs_program import RRSError, connect, evaluate
-from rrs_program.evaluation.analysis.summary import dollars
+from rrs_program.evaluation.analysis.texts import dollars
 from rrs_program.evaluation.runs import Run
 from tests.command import rrs
 
