@@ -46,6 +46,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A model writes any character, whatever the locale.
     logging.getLogger("rrs_program").addHandler(Warnings())
+    gc.set_threshold(50_000)  # By default, a tenth of the libraries' start goes to collecting.
     atexit.register(gc.freeze)  # Or Python spends seconds at exit on collecting the libraries' objects.
     try:
         app()
