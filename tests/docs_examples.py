@@ -4,6 +4,7 @@ As a program, this imports the heavy libraries once, and then runs each page tha
 """
 
 import csv
+import gc
 import json
 import os
 import re
@@ -136,6 +137,7 @@ def serve(url):
     refused = allow_only(url)
     for name in SLOW_TO_IMPORT:
         import_module(name)
+    gc.freeze()
     for line in sys.stdin:
         page, folder = json.loads(line)
         if child := os.fork():

@@ -16,9 +16,9 @@ NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
     ("name", "budget", "shows"),
     [
         ("1-text-to-sql", 16, "Cache reuse"),
-        ("2-extraction-in-a-program", 48, "extract: cannot_tell"),
+        ("2-extraction-in-a-program", 32, "extract: cannot_tell"),
         ("3-compile-and-compare", 16, "Be brief."),
-        ("4-wrap-a-program", 48, "vs baseline"),
+        ("4-wrap-a-program", 20, "vs baseline"),
     ],
 )
 def test_notebook(sglang_url, mlflow_client, tmp_path, monkeypatch, name, budget, shows):

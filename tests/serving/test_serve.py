@@ -161,7 +161,7 @@ def test_two_workers_pin_keys_and_one_may_die_in_the_middle_of_a_run(monkeypatch
         victim = next(owner for owner, address in listeners(process) if address.port == port)
         its_family = victim.children(recursive=True)
         lm = connect(url=str(client.base_url), ignore_eos=True)
-        run = pool.submit(evaluate, "practice", tmp_path / "run", lm=lm, limit=6, budget=48, track=False)
+        run = pool.submit(evaluate, "practice", tmp_path / "run", lm=lm, limit=6, budget=32, track=False)
         transcripts = tmp_path / "run" / "transcripts.jsonl"
         eventually(lambda: transcripts.exists() and transcripts.stat().st_size)
         victim.kill()

@@ -94,6 +94,10 @@ def main():
     multiprocessing.set_start_method = lambda method, force=False: None
 
     dtype = "auto" if torch.cpu._is_avx512_bf16_supported() else "float32"  # Emulated bfloat16 is slower.
+    if dtype == "float32" and os.environ.get("SGLANG_CPU_HALF_WEIGHTS"):
+        import half_weights
+
+        half_weights.install()
     flags = [*DEFAULTS, "--dtype", dtype, *sys.argv[1:]]
     at = flags.index("--model-path") + 1
     if not Path(flags[at]).is_dir():
