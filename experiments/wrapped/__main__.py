@@ -1,7 +1,6 @@
 """Does wrapping a working program pay? FOLDER holds clapnq.jsonl and sql/.
 
     python -m experiments.wrapped run FOLDER pipeline agent
-    python -m experiments.wrapped run FOLDER pipeline --rivals --limit 30
     python -m experiments.wrapped table
 
 `run` is one call of `evaluate`, into a folder under runs/wrapped from which it resumes. It adds the outcomes on the
@@ -30,8 +29,6 @@ def run(args: argparse.Namespace) -> None:
     for name in args.programs:
         folder = out / f"{name}-{args.split}"
         comparison = PROGRAMS[name].comparison(args.folder, args.split, out)
-        if not args.rivals:
-            comparison.pop("methods", None)
         print(evaluate(out=folder, limit=args.limit, concurrency=CONCURRENCY, track=False, **comparison))
         rows = table.outcomes(name, Run(folder))
         if args.split == "test" and args.model == MODEL:
@@ -47,7 +44,6 @@ if __name__ == "__main__":
     command.add_argument("programs", nargs="+", choices=PROGRAMS)
     command.add_argument("--model", default=MODEL)
     command.add_argument("--split", choices=("tune", "test"), default="test")
-    command.add_argument("--rivals", action="store_true", help="Also run dspy.Refine.")
     command.add_argument("--limit", type=int)
     command.add_argument("--out", type=Path, default=Path("runs/wrapped"))
     command.set_defaults(action=run)

@@ -14,6 +14,8 @@ from rrs_program import rules, with_reflection
 
 SIZES = {"tune": 8, "test": 40}
 TURNS = 3
+MORE_TURNS = 5
+"""For a plain agent, so that it may spend what the repairs do."""
 DATABASES = ("academic", "geography", "scholar")
 """On a CPU, reading the other two's long schemas would take most of the time."""
 _MOST_CELLS = 10
@@ -57,6 +59,13 @@ def query_tool(database: Path) -> dspy.Tool:
     return dspy.Tool(run_sql)
 
 
+def with_more_turns(plain: Analyst) -> Analyst:
+    twin = plain.deepcopy()
+    for agent in twin.agents.values():
+        agent.max_iters = MORE_TURNS
+    return twin
+
+
 def comparison(folder: Path, split: str, out: Path) -> dict[str, Any]:
     """The arguments of `evaluate`."""
     out.mkdir(parents=True, exist_ok=True)
@@ -70,6 +79,7 @@ def comparison(folder: Path, split: str, out: Path) -> dict[str, Any]:
         "signature": "database, question -> answer",
         "baseline": plain,
         "program": with_reflection(plain, only=own, on_fail="best"),
+        "methods": {"more-turns": with_more_turns(plain)},
         "metrics": {"right": is_right, "failing calls": failing_calls, "calls": calls},
     }
 

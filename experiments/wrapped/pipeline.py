@@ -81,6 +81,24 @@ def refined(program: PickAndRespond) -> PickAndRespond:
     return twin
 
 
+class Declining(dspy.Module):
+    """The cheapest use of the second check: where it fails, say that there is no answer."""
+
+    def __init__(self, respond: dspy.Predict):
+        self.respond = respond
+
+    def forward(self, **inputs: Any) -> dspy.Prediction:
+        reply = self.respond(**inputs)
+        holds, _ = uses_the_sentences(inputs, reply)
+        return reply if holds else dspy.Prediction(answerable=False, answer="")
+
+
+def declining(program: PickAndRespond) -> PickAndRespond:
+    twin = program.deepcopy()
+    twin.respond = Declining(twin.respond)
+    return twin
+
+
 def comparison(folder: Path, split: str, out: Path) -> dict[str, Any]:
     """The arguments of `evaluate`."""
     plain = compiled(examples(folder, "tune")[:TRAINING], out / "pipeline.json")
@@ -90,7 +108,7 @@ def comparison(folder: Path, split: str, out: Path) -> dict[str, Any]:
         "signature": "title, sentences: list[str], question -> answerable: bool, answer",
         "baseline": plain,
         "program": with_reflection(plain, {"pick": [numbers_exist], "respond": [uses_the_sentences]}, on_fail="best"),
-        "methods": {"refine": refined(plain)},
+        "methods": {"refine": refined(plain), "decline": declining(plain)},
         "metrics": {"right": is_right, "answers or declines rightly": answers_or_declines},
     }
 
