@@ -8,6 +8,7 @@ from collections import Counter, OrderedDict
 import dspy
 import pydantic
 import pytest
+import tqdm
 
 from rrs_program import RRSError, RRSModule, connect, evaluate, regrade
 from rrs_program.evaluation.runs import Run
@@ -92,7 +93,9 @@ def test_with_reflection_off_a_module_is_base_forced(scripted, tmp_path):
     assert whole.rows[0].tokens == plain.rows[0].tokens and whole.rows[1].flips and not whole.modules
 
 
-def test_threads_repeated_calls_and_a_predictors_own_model_are_all_recorded(scripted, tmp_path):
+def test_threads_repeated_calls_and_a_predictors_own_model_are_all_recorded(scripted, tmp_path, monkeypatch):
+    # Each `dspy.Parallel` empties this set without its lock, and another one that is just starting then raises.
+    monkeypatch.setattr(tqdm.tqdm._instances, "clear", lambda: None)
     other, server = scripted(script()), scripted(script())
 
     class Fan(dspy.Module):
