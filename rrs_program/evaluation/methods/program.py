@@ -8,6 +8,7 @@ import dspy
 
 from rrs_program.errors import InputError
 from rrs_program.evaluation.methods import ALONE, BASELINE
+from rrs_program.evaluation.methods.alike import alike
 from rrs_program.evaluation.methods.calls import with_replay
 from rrs_program.evaluation.methods.catalogue import Method
 from rrs_program.evaluation.methods.one_pass import OnePass
@@ -44,7 +45,7 @@ def program_methods(
         return Method(name, lambda *_: twin, variant, reflects=reflects, own=True, whole=True)
 
     methods = [method("rrs", None, names)]
-    if baseline is None or not _alike(_switched(program, (), {}, None), baseline):
+    if baseline is None or not alike(_switched(program, (), {}, None), baseline):
         methods.insert(0, method("base-forced", None, ()))
     methods += [method(ALONE, name, [name]) for name in names if len(names) > 1]
     return methods, _module_of(_reflecting(program)[names[0]]).settings.updated(**options)
@@ -90,15 +91,3 @@ def _switched(
             module.strategy = draft_only
             module.rules = None
     return with_replay(twin)
-
-
-def _alike(one: dspy.Module, other: dspy.Module) -> bool:
-    """Whether they are the same modules, with the same wording and models."""
-
-    def outline(program: dspy.Module) -> list[Any]:
-        parts = list(program.named_sub_modules())
-        predictors = [part for _, part in parts if isinstance(part, dspy.Predict)]
-        wording = [(repr(p.signature), repr(p.demos), p.config, p.lm and p.lm.model) for p in predictors]
-        return [[(name, type(part)) for name, part in parts], wording]
-
-    return outline(one) == outline(other)

@@ -66,6 +66,27 @@ def test_a_gain_from_other_wording_is_not_credited_to_reflection(scripted, tmp_p
     assert not summary.verdict.sentence.startswith("Reflection helps")
 
 
+class Searching(Rag):
+    def __init__(self, notes=1, index=None, temperature=0.5):
+        super().__init__()
+        self.notes = notes
+        self.index = index
+        self.search.lm = dspy.settings.lm.copy(temperature=temperature)
+        self.search.demos = [dspy.Example(question="Where?", query="places")]
+        self.tools = [dspy.Tool(self.look_up)]
+
+    def look_up(self, query: str):
+        return query
+
+
+@pytest.mark.parametrize("change", [{}, {"notes": 5}, {"index": object()}, {"temperature": 0.1}])
+def test_any_other_change_is_told_apart_from_reflection(scripted, tmp_path, change):
+    scripted(rag())
+    better = with_reflection(Searching(**change), "respond")
+    summary = evaluate(EXAMPLES[:1], tmp_path, program=better, baseline=Searching(), metric=correct, **QUIET)
+    assert ("base-forced" in [row.arm for row in summary.rows]) == bool(change)
+
+
 def test_latency_counts_a_shared_request_in_full(scripted, tmp_path):
     async def slow(ask):
         await asyncio.sleep(0.2)
