@@ -57,7 +57,7 @@ def compare(title: str, methods: dict[str, Rows], others: list[str], keys: set[s
     for name, own in counts.items():
         means = (f"{fmean(column(own, each)):,.2f} {each}" for each in ("requests", "tokens", "prompt_tokens"))
         calls = f"{sum(column(own, 'failed'))} of {sum(column(own, 'calls'))} tool calls failed"
-        print(f"  {name:10}{sum(column(own, 'right'))} right; {'; '.join(means)}; {calls}")
+        print(f"  {name:12}{sum(column(own, 'right'))} right; {'; '.join(means)}; {calls}")
     for name in others:
         pairs = zip(column(counts[WRAPPED], "right"), column(counts[name], "right"), strict=True)
         gains = [own - other for own, other in pairs]
