@@ -1,4 +1,4 @@
-"""Multiply by 16-bit copies of a model's weights, in 32-bit arithmetic. A small batch then decodes twice as fast.
+"""Multiply by 16-bit copies of a model's weights, in 32-bit arithmetic. For a small batch, that takes half the time.
 
 SmolLM2's weights are published in 16 bits, so next to nothing is rounded away.
 """
