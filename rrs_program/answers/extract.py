@@ -13,6 +13,7 @@ from typing import NamedTuple
 from rrs_program.answers.fences import fenced_blocks, program_among
 from rrs_program.answers.maths.corrections import corrected_answer
 from rrs_program.answers.maths.prose import is_finished, stated_answer
+from rrs_program.answers.objects import answer_in_object
 from rrs_program.engines.templates.dialects import ANY_CLOSING, ANY_OPENING
 
 _BRACES = re.compile(r"(\\\\?(?:boxed|fbox|framebox)\s*+\{)|\\[\\{}]|[{}]")
@@ -71,6 +72,8 @@ def _answer(text: str, cut_off: bool, prose: bool) -> str | None:
             return corrected if prose else None
         return _joined(reply, boxes)
     *thoughts, rest = ANY_CLOSING.split(text)
+    if prose and (member := answer_in_object(reply)):
+        return stated_answer(member) or member
     answer = stated_answer(reply, cut_off=cut_off, written_up=bool(thoughts)) if prose else None
     if answer and "\\boxed" not in answer:  # A box that is empty, or was never closed, states nothing.
         return answer

@@ -39,6 +39,9 @@ class SourceFlags:
         str | None, Option(metavar="YYYY-MM-DD", help="Only coding problems set on or before this day.")
     ] = None
     encoding: Encoding = None
+    trust_gold: Annotated[
+        bool | None, Option("--trust-gold", help="Take gold answers that look changed by a spreadsheet as they stand.")
+    ] = None
 
     def options(self) -> dict[str, Any]:
         """The arguments of `load_problems` that were given."""

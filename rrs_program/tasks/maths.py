@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from rrs_program.answers.extract import after_thinking, extract_answer
 from rrs_program.answers.maths.equivalence import equivalent
+from rrs_program.answers.options import letter_in, names_option, options_of
 from rrs_program.errors import InputError
 from rrs_program.tasks.formats import Boxed, Format
 from rrs_program.tasks.outputs import output_for
@@ -54,6 +55,9 @@ class Mathematics(Task):
         return as_text(value) or ""
 
     def matches(self, answer: str, gold: str, example: Example, grading: Grading) -> bool:
+        letter = letter_in(gold)
+        if letter and letter in (options := options_of(example.get("problem") or "")):
+            return names_option(answer, letter, options, equivalent)
         if grading.tolerance is not None:
             return equivalent(answer, gold, tolerance=grading.tolerance)
         return equivalent(answer, gold, tolerance=example.get("tolerance", 0.0), error=_error(example.get("error")))

@@ -1,11 +1,15 @@
 """The built-in tasks' metrics and verifiers."""
 
+import json
 from itertools import islice
 
 import dspy
 import pytest
 
-from rrs_program.tasks.builtin import bbh, cruxeval_input, cruxeval_output, game24, humaneval, word_sorting
+from rrs_program.evaluation.data.benchmarks import BBH
+from rrs_program.evaluation.data.examples import gather
+from rrs_program.tasks import Grading
+from rrs_program.tasks.builtin import bbh, cruxeval_input, cruxeval_output, dyck_languages, game24, humaneval, word_sorting
 
 CHOICE = "Which is ripe?\nOptions:\n(A) The pear\n(B) The plum"
 
@@ -16,12 +20,41 @@ CHOICE = "Which is ripe?\nOptions:\n(A) The pear\n(B) The plum"
         (CHOICE, "(B)", ["B", "(b)", r"\text{(B) The plum}", "the plum."], ["A", "(A) The plum", "A, B", ""]),
         ("Sum?", "-1200", ["-1200", "-1,200", "$-1200$"], ["1200", "-1200.5"]),
         ("Valid?", "Yes", ["yes", r"\textbf{Yes}"], ["no", "yes and no"]),
+        ("Does Ka tell the truth?", "No", ["No, Ka lies", "False", "Ka lies"], ["Ka tells the truth", "not sure"]),
+        ("Is the following sentence plausible?", "yes", ["Plausible", "True"], ["not plausible", "implausible"]),
+        ("Which?\n(A) Up\n(B) Monsters, Inc", "Monsters, Inc", ["B", "Monsters Inc."], ["A"]),
         ("Close it: { [", "] }", ["]}", r"] \}"], ["} ]", "]"]),
     ],
 )
 def test_bbh(question, gold, right, wrong):
     example = dspy.Example(bbh.fields({"input": question, "target": gold}))
     assert [answer for answer in right + wrong if bbh.metric(example, dspy.Prediction(answer=answer))] == right
+
+
+@pytest.mark.parametrize("question", ["Does Ka tell the truth?", 'Is the following sentence plausible? "He ran."'])
+def test_a_question_that_wants_yes_or_no_says_so(question):
+    assert bbh.fields({"input": question, "target": "no"})["question"] == f"{question}\nOptions:\n- Yes\n- No"
+
+
+@pytest.mark.parametrize(("answer", "right"), [("] }", True), ("{ [ ] }", True), ("} ]", False), ("]", False)])
+def test_dyck_languages(answer, right):
+    example = dspy.Example(dyck_languages.fields({"input": "Complete it. Input: { [", "target": "] }"}))
+    assert dyck_languages.metric(example, dspy.Prediction(brackets=answer)) is right
+
+
+@pytest.mark.shared
+def test_every_task_of_bbh_takes_its_own_gold_as_right_and_another_as_wrong(shared, tmp_path):
+    rows = [json.loads(line) for line in (shared / "tasks" / "bbh_sample.jsonl").read_text().splitlines()]
+    for name in BBH:
+        own = [row for row in rows if row["task"] == name]
+        (path := tmp_path / f"{name}.json").write_text(json.dumps(own))
+        examples = gather(f"bbh_{name}={path}")
+        assert len(examples) == 10
+        for example in examples:
+            (output,) = example.task.outputs
+            for gold in {other.gold for other in examples}:
+                values = example.task.format.read(f"So:\n{example.task.format.write({output: gold})}")
+                assert example.task.score(example, values, Grading()).correct == (gold == example.gold), (name, gold)
 
 
 @pytest.mark.parametrize(

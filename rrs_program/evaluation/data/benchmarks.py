@@ -48,6 +48,8 @@ BBH = (
     ),
     "word_sorting",
 )
+_APART = ("word_sorting", "dyck_languages")
+"""The tasks of BIG-Bench Hard that have a file of their own."""
 BENCHMARKS = (
     Benchmark("aime24", "HuggingFaceH4/aime_2024", "train", aliases=("aime2024",)),
     Benchmark("amc23", "math-ai/amc23", "test", aliases=("amc2023",)),
@@ -69,10 +71,7 @@ BENCHMARKS = (
     Benchmark("humaneval", "openai/openai_humaneval", "test", kind="humaneval"),
     Benchmark("cruxeval_output", "cruxeval-org/cruxeval", "test", aliases=("cruxeval",), kind="cruxeval_output"),
     Benchmark("cruxeval_input", "cruxeval-org/cruxeval", "test", kind="cruxeval_input"),
-    *(
-        Benchmark(f"bbh_{task}", "lukaemon/bbh", "test", task, kind=task if task == "word_sorting" else "bbh")
-        for task in BBH
-    ),
+    *(Benchmark(f"bbh_{task}", "lukaemon/bbh", "test", task, kind=task if task in _APART else "bbh") for task in BBH),
 )
 
 

@@ -3,25 +3,37 @@
 import json
 import logging
 import re
+from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
 from rrs_program.answers.extract import last_box
+from rrs_program.answers.options import listed
 from rrs_program.errors import InputError
 from rrs_program.evaluation.data import livecodebench
+from rrs_program.evaluation.data.choices import Choices, option_columns
 from rrs_program.evaluation.data.sources import Source
 from rrs_program.evaluation.data.tables import Row, column_key, is_blank
 
 # The usual names of each column. Of those that a table has, the earliest is used.
 USUAL = {
-    "problem": ("problem", "question", "question_content", "problem_statement", "prompt", "query", "input"),
+    "problem": (
+        *("problem", "question", "question_content", "problem_statement"),
+        *("prompt", "query", "input", "instruction"),
+    ),
     "gold": (
         *("gold", "gold_answer", "final_answer", "correct_answer", "expected_answer", "ground_truth"),
-        *("answer", "target", "expected", "solution"),
+        *("answer", "target", "expected", "solution", "answer_key", "output"),
     ),
     "id": ("id", "problem_id", "question_id", "unique_id", "task_id", "idx"),
 }
-_PARTS_OF_A_PROBLEM = ("choices", "options", "context", "passage")
+_USUAL_NAMES = {name for names in USUAL.values() for name in names}
+_NO_RIVALS = ("solution", "output", "instruction")
+BEFORE_THE_PROBLEM = ("instruction", "instructions", "context", "passage", "story", "article", "paragraph")
+_ABOUT_THE_PROBLEM = re.compile(
+    r"|unnamed.*|index|.*\bid|.*_id|subject|topic|category|type|level|difficulty|source|url|year|split|tags"
+    r"|explanation|rationale|reasoning|notes?|comments?"
+)
 # What a spreadsheet leaves of 1/2 once it has taken it for a date, or of -x+1 once it has taken it for a formula.
 MANGLED = re.compile(r"\d\d?-(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)|#(NAME\?|VALUE!|REF!|DIV/0!|N/A)")
 FOOTER = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
@@ -44,6 +56,8 @@ class Layout:
         self.names = {role: group for role, group in names.items() if not (self.coding and role == "gold")}
         self.columns = self._find(row)
         self.warned: set[str] = set()
+        self._choices: Choices | None = None
+        self._unseen: set[str] = set()
         has = ", ".join(repr(name[:40]) for name in islice(row, 20))
         if self.coding and livecodebench.TESTS not in row:
             raise InputError(f"{source}: row {number} has no {livecodebench.TESTS!r} column, only: {has}")
@@ -53,6 +67,18 @@ class Layout:
                     f"{source}: row {number} has no {role} column; name one with --{role}-column from: {has} "
                     f"(looked for {', '.join(group)})"
                 )
+
+    @property
+    def has_options(self) -> bool:
+        return self.benchmark.own and not self.coding and bool(self._option_columns)
+
+    def study_options(self, rows: Iterable[Row]) -> None:
+        """Take in all rows, before any is read."""
+        self._choices = Choices(self._option_columns, rows, self._gold)
+
+    @property
+    def _option_columns(self) -> list[str]:
+        return option_columns(dict.fromkeys(self.first_keys - set(self.columns.values())))
 
     def read(self, row: Row, index: int, where: str) -> dict[str, Any]:
         try:
@@ -73,7 +99,7 @@ class Layout:
         return {role: names[0] for role, names in present.items() if names}
 
     def _fields(self, row: Row, index: int) -> dict[str, Any]:
-        problem = _cell(row, self.columns["problem"])
+        problem = self._problem(row)
         if FOOTER.fullmatch(problem):
             raise InputError(f"{problem!r} is a spreadsheet's total, not a problem; delete the row")
         identifier = _cell(row, self.columns["id"]) if "id" in self.columns else str(index)
@@ -81,7 +107,28 @@ class Layout:
         if self.coding:
             return {**fields, "kind": "code", "gold": None, **livecodebench.code_fields(problem, row)}
         extras = {name: None if is_blank(row.get(name)) else _cell(row, name) for name in self.benchmark.extras}
-        return {**fields, "kind": "math", "problem": problem, "gold": self._gold(row), **extras}
+        gold = self._gold(row)
+        if self._choices and (options := self._choices.options(row)):
+            problem += f"\n{listed(list(options.values()))}"
+            gold = self._choices.letter(gold, options)
+        elif self._choices and (text := self._choices.as_one_text(row)):
+            problem += f"\nOptions:\n{text}"
+        return {**fields, "kind": "math", "problem": problem, "gold": gold, **extras}
+
+    def _problem(self, row: Row) -> str:
+        """With the instruction or the passage that a user's table has beside it."""
+        column = self.columns["problem"]
+        parts = [_cell(row, name) for name in self._preamble(row)]
+        if "instruction" in self._preamble(row) and is_blank(row.get(column)):
+            return "\n\n".join(parts)
+        problem = _cell(row, column)
+        return "\n\n".join([*(part for part in parts if part not in problem), problem])
+
+    def _preamble(self, row: Row) -> list[str]:
+        if not self.benchmark.own:
+            return []
+        names = [name for name in BEFORE_THE_PROBLEM if name not in self.columns.values()]
+        return [name for name in names if isinstance(row.get(name), str) and row[name].strip()]
 
     def _gold(self, row: Row) -> str:
         column = self.columns["gold"]
@@ -104,14 +151,24 @@ class Layout:
         for role in ("problem", "gold"):
             used = self.columns.get(role, "")
             for other in self.names.get(role, ()):
-                if other != "solution" and not is_blank(row.get(other)) and row[other] != row[used]:
+                if other not in _NO_RIVALS and not is_blank(row.get(other)) and row[other] != row[used]:
                     doubts[role] = f"the {role} is read from {used!r}, not {other!r}; --{role}-column chooses"
-        for name in _PARTS_OF_A_PROBLEM:
-            if not is_blank(row.get(name)) and name not in self.columns.values():
-                doubts[name] = f"the model will not see {name!r}; put it in {self.columns['problem']!r} if it should"
+        if unseen := [name for name in self._unused(row) if name not in self._unseen]:
+            self._unseen.update(unseen)
+            names = ", ".join(repr(name[:40]) for name in unseen[:20])
+            advice = f"put what it needs in {self.columns['problem']!r}, or give a --signature"
+            _log.warning("%s: the model will not see %s; %s", where, names, advice)
         for kind in sorted(doubts.keys() - self.warned):
             self.warned.add(kind)
             _log.warning("%s: %s", where, doubts[kind])
+
+    def _unused(self, row: Row) -> list[str]:
+        """The columns that may be part of the problem."""
+        if self.coding:
+            return []
+        used = {*self.columns.values(), *self._preamble(row), *(self._choices.columns if self._choices else ())}
+        names = [name for name in row if name not in used and name not in _USUAL_NAMES]
+        return [name for name in names if not is_blank(row[name]) and not _ABOUT_THE_PROBLEM.fullmatch(name)]
 
 
 def _cell(row: Row, column: str) -> str:

@@ -6,6 +6,7 @@ it also has that as `task`, and what the user gave as `given`: so the user's fie
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date, time
 from pathlib import Path
 from typing import Any
 
@@ -151,6 +152,11 @@ def _complete(example: dspy.Example, index: int, needs_gold: bool) -> dspy.Examp
         raise InputError(
             f"example {index} needs a `problem` (or `question`) and a `gold` (or `answer`); "
             "for other fields, give a signature"
+        )
+    if needs_gold and isinstance(gold, date | time):
+        raise InputError(
+            f"example {index} has the {type(gold).__name__} {gold} as its gold answer, which is what a spreadsheet "
+            "makes of 1/2 or 3:4: give it as text"
         )
     if not needs_gold and (unseen := sorted((example._input_keys or set()) - {"problem", "question"})):
         raise InputError(

@@ -1,6 +1,8 @@
 """Fill a signature's fields from a table's columns."""
 
 import logging
+from collections.abc import Iterable, Iterator
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -8,9 +10,11 @@ from dspy.adapters.utils import annotation_allows_none
 from pydantic.fields import FieldInfo
 
 from rrs_program.errors import InputError
-from rrs_program.evaluation.data.columns import FOOTER, MANGLED, USUAL
+from rrs_program.evaluation.data.choices import option_columns
+from rrs_program.evaluation.data.columns import BEFORE_THE_PROBLEM, FOOTER, MANGLED, USUAL
 from rrs_program.evaluation.data.sources import Source
-from rrs_program.evaluation.data.tables import Row, column_key, is_blank, with_numbers
+from rrs_program.evaluation.data.spellings import Column
+from rrs_program.evaluation.data.tables import Number, Row, column_key, is_blank, with_numbers
 from rrs_program.tasks import Task
 from rrs_program.tasks.builtin import file_of
 from rrs_program.tasks.values import typed
@@ -37,12 +41,20 @@ class Fields:
         self.wanted = {*self.columns.values(), *self.ids}
         self._first: set[str] | None = None
         self._warned: set[str] = set()
+        self.rows: Iterable[Row] = ()
+        """All of the table's, for a cell that is in doubt."""
+        self._spellings = {
+            name: Column(field.annotation, partial(self._texts, self.columns[name]))
+            for name, field in self.fields.items()
+        }
 
     def read(self, row: Row, index: int, where: str) -> dict[str, Any]:
         if missing := sorted(self.needed - row.keys()):
             has = ", ".join(repr(name[:40]) for name in islice(row, 20))
             raise InputError(f"{where} has no column {missing[0]!r}, only: {has}")
-        self._first = self._first or set(row)
+        if not self._first:
+            self._first = set(row)
+            self._warn_of_unseen(row, where)
         first = next(iter(row.values()))
         if isinstance(first, str) and FOOTER.fullmatch(first.strip()) and any(map(is_blank, row.values())):
             raise InputError(f"{where}: {first!r} is a spreadsheet's total, not a problem; delete the row")
@@ -73,6 +85,8 @@ class Fields:
             text = cell.strip("\r\n").rstrip() if "\n" in cell.strip() else cell.strip()
             if MANGLED.fullmatch(text) and (name in self.task.outputs or text.startswith("#")):
                 raise InputError(f"has been turned into {text!r} by a spreadsheet; retype it in a text cell")
+            if not isinstance(cell, Number):
+                text = self._spellings[name].plainly(text)
             return {name: typed(text, field)}
         if field.annotation is str and isinstance(cell, list | dict | bytes):
             raise InputError(f"is a {type(cell).__name__}, not text; give `{name}` its type in the signature")
@@ -82,6 +96,19 @@ class Fields:
             return {name: typed(with_numbers(cell), field)}
         except InputError:  # Such as 2024 in a list of texts.
             return {name: typed(cell, field)}
+
+    @cached_property
+    def _table(self) -> list[Row]:
+        return list(self.rows)
+
+    def _texts(self, column: str) -> Iterator[str]:
+        return (row[column].strip() for row in self._table if isinstance(row.get(column), str))
+
+    def _warn_of_unseen(self, row: Row, where: str) -> None:
+        parts = [*(name for name in BEFORE_THE_PROBLEM if name in row), *option_columns(row)]
+        if unseen := [name for name in parts if name not in self.columns.values()]:
+            names = ", ".join(map(repr, unseen))
+            _log.warning("%s: the model will not see %s; if it should, name them among the inputs", where, names)
 
 
 class Builtin:

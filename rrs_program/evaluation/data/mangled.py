@@ -1,7 +1,9 @@
 """Gold answers that a spreadsheet may have changed: a fraction into a date, a ratio into a time, and the like."""
 
-import logging
 import re
+from typing import NamedTuple
+
+from rrs_program.errors import InputError
 
 _MONTH = (
     r"(?:(?:jan|ene|gen|feb|f[eé]v|m[aä]r|mrz|a[pbv]r|ma[iyg]|mei|ju[nli]|giu|lug|aug|ago|ao[uû]|se[pt]|o[ckt]t|nov|d[eéi][cz])"
@@ -34,30 +36,55 @@ _ASKS_FOR_A_MEASURE = re.compile(
 )
 _ORDER = re.compile(r"(?<=[.!]\s)(?:Find|Give|Compute|Calculate|Determine|Express|Simplify|Solve|State|Write)\b")
 _SENTENCE_END = re.compile(r"[.!?]\s")
-_log = logging.getLogger(__name__)
+_ASKS_FOR_A_SHARE = re.compile(r"(?i)\b(?:what|which) (?:fraction|proportion|is the (?:probability|fraction))\b")
+_HOLDS_A_DATE = re.compile(r"(?i)(?<![a-z])(?:dates?|day|due|deadline|born|birth\w*|dob|when|expir\w+)(?![a-z])")
+_HOLDS_A_TIME = re.compile(r"(?i)(?<![a-z])(?:time\w*|duration|when|start|end)(?![a-z])")
+_MOST_NAMED = 20
 
 
-def warn_of_mangled(source: str, rows: list[tuple[int, str, str]]) -> None:
-    """Each row is its number, its problem and a gold answer."""
-    dates = [row for row in rows if _DATE.fullmatch(row[2])]
-    unasked = [row for row in dates if not _asks_for_a_date(row[1])]
+class Gold(NamedTuple):
+    row: int
+    problem: str
+    text: str
+
+
+def require_intact(source: str, golds: list[Gold], about: str = "") -> None:
+    """`about` is what a signature says of the output: its name, its description and the instructions."""
     kinds = {
-        "a date": [] if len(unasked) < len(dates) == len(rows) else unasked,  # It may be a task of dates.
-        "a time": [row for row in rows if _was_a_ratio(*row[1:])],
-        "a rounded number": [row for row in rows if _was_rounded(*row[1:])],
-        "a count of days": [
-            row for row in rows if _SERIAL.fullmatch(row[2]) and _ASKS_WHAT_DATE.search(_question(row[1]))
-        ],
-        "an error": [row for row in rows if _ERROR.fullmatch(row[2])],
+        "a date": [] if _HOLDS_A_DATE.search(about) else _unasked_dates(golds),
+        "a time": [] if _HOLDS_A_TIME.search(about) else [gold for gold in golds if _was_a_ratio(gold)],
+        "a rounded number": list(filter(_was_rounded, golds)),
+        "a count of days": list(filter(_was_a_date, golds)),
+        "an error": [gold for gold in golds if _ERROR.fullmatch(gold.text)],
     }
-    for kind, found in kinds.items():
-        if found:
-            named = ", ".join(f"row {number} ({gold})" for number, _, gold in found[:20])
-            more = f" and {len(found) - 20:,} more" * (len(found) > 20)
-            advice = "It is graded as it stands; if it is wrong, retype it in a text cell"
-            _log.warning(
-                "%s: a spreadsheet may have made %s of the gold answer in %s%s. %s", source, kind, named, more, advice
-            )
+    faults = [f"{kind} of the gold answer in {_named(found)}" for kind, found in kinds.items() if found]
+    if faults:
+        raise InputError(
+            f"{source}: a spreadsheet seems to have made {'; and '.join(faults)}. "
+            "Retype each in a text cell or, if they are right as they stand, give --trust-gold (trust_gold=True)"
+        )
+
+
+def _named(golds: list[Gold]) -> str:
+    named = ", ".join(f"row {gold.row} ({gold.text})" for gold in golds[:_MOST_NAMED])
+    if len(golds) > _MOST_NAMED:
+        named += f" and {len(golds) - _MOST_NAMED:,} more"
+    return named
+
+
+def _unasked_dates(golds: list[Gold]) -> list[Gold]:
+    dates = [gold for gold in golds if _DATE.fullmatch(gold.text)]
+    unasked = [gold for gold in dates if not _asks_for_a_date(gold.problem)]
+    is_a_task_of_dates = len(unasked) < len(dates) == len(golds)
+    return [] if is_a_task_of_dates else unasked
+
+
+def _was_a_date(gold: Gold) -> bool:
+    """Either one that was meant, or one that was made of a fraction."""
+    if not _SERIAL.fullmatch(gold.text):
+        return False
+    question = _question(gold.problem)
+    return bool(_ASKS_WHAT_DATE.search(question) or _ASKS_FOR_A_SHARE.search(question))
 
 
 def _question(problem: str) -> str:
@@ -73,15 +100,15 @@ def _asks_for_a_date(problem: str) -> bool:
     return bool(_ASKS_FOR_A_DATE.search(question)) and not _ASKS_FOR_A_NUMBER.search(question)
 
 
-def _was_rounded(problem: str, gold: str) -> bool:
-    if not (number := _ROUNDED.fullmatch(gold)):
+def _was_rounded(gold: Gold) -> bool:
+    if not (number := _ROUNDED.fullmatch(gold.text)):
         return False
-    question = _question(problem)
+    question = _question(gold.problem)
     return not _ASKS_FOR_ROUNDING.search(question) and bool(number["long"] or not _ASKS_FOR_A_MEASURE.search(question))
 
 
-def _was_a_ratio(problem: str, gold: str) -> bool:
-    if not (time := _TIME.fullmatch(gold)):
+def _was_a_ratio(gold: Gold) -> bool:
+    if not (time := _TIME.fullmatch(gold.text)):
         return False
-    question = _question(problem)
+    question = _question(gold.problem)
     return bool(_ASKS_FOR_A_RATIO.search(question) or (time["seconds"] and not _ASKS_FOR_A_TIME.search(question)))

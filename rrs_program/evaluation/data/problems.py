@@ -5,14 +5,14 @@ import json
 from collections.abc import Iterator
 from dataclasses import astuple
 from datetime import date
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rrs_program.errors import InputError
 from rrs_program.evaluation.data import livecodebench
 from rrs_program.evaluation.data.columns import USUAL, Layout, column_names
-from rrs_program.evaluation.data.mangled import warn_of_mangled
+from rrs_program.evaluation.data.mangled import Gold, require_intact
 from rrs_program.evaluation.data.sources import Source, find_source
 from rrs_program.evaluation.data.tables import Row
 
@@ -38,6 +38,7 @@ def load_problems(
     since: str | date | None = None,
     until: str | date | None = None,
     encoding: str | None = None,
+    trust_gold: bool = False,
 ) -> "list[dspy.Example]":
     """Read a benchmark's name, `NAME=PATH`, a file or a Hub dataset.
 
@@ -47,6 +48,7 @@ def load_problems(
     Examples have `id` and `benchmark`. With a `signature`, and for a built-in task, they have its fields. Else the one
     input is `problem`, beside `kind` ("math" or "code") and `gold`, and for code `public_tests`.
     `release`, `since` and `until` select from LiveCodeBench; both days are included.
+    `trust_gold` takes gold answers as they stand, though they look as if a spreadsheet had changed them.
     """
     problems = read_problems(**locals())
     import dspy  # Seconds to import, which `rrs data` and a refused file need not wait for.
@@ -64,12 +66,22 @@ def read_problems(source: str | Path, *, limit: int | None = None, **options: An
     if limit is not None and limit < 1:
         raise InputError(f"the limit must be at least 1, not {limit}")
     read = list(islice(_problems(source, options), limit))
-    if find_source(source).benchmark.own:
-        task = None if options.get("signature") is None else _task(options["signature"])
-        inputs, outputs = (task.inputs, task.outputs) if task else (["problem"], ["gold"])
-        golds = [(n, " ".join(str(row.get(i)) for i in inputs), row.get(name)) for n, row in read for name in outputs]
-        warn_of_mangled(str(source), [(n, problem, gold) for n, problem, gold in golds if isinstance(gold, str)])
+    if find_source(source).benchmark.own and not options.get("trust_gold"):
+        _require_intact_gold(str(source), read, options.get("signature"))
     return [fields for _, fields in read]
+
+
+def _require_intact_gold(source: str, rows: list[tuple[int, dict[str, Any]]], signature: Any) -> None:
+    task = None if signature is None else _task(signature)
+    inputs = task.inputs if task else ["problem"]
+    for name in task.outputs if task else ["gold"]:
+        about = f"{name} {task.outputs[name].json_schema_extra} {task.instructions}" if task else ""
+        golds = [
+            Gold(number, " ".join(str(row.get(each)) for each in inputs), row[name])
+            for number, row in rows
+            if isinstance(row.get(name), str)
+        ]
+        require_intact(source, golds, about)
 
 
 def fingerprint(example: "dspy.Example") -> str:
@@ -126,7 +138,11 @@ def _by_fields(source: Source, chosen: dict[str, str | None], options: dict[str,
 
     signature = options.get("signature")
     layout = Builtin(source, chosen) if signature is None else Fields(source, _task(signature), chosen)
-    for index, (number, row) in enumerate(_rows(source, layout.wanted, options)):
+    rows = _rows(source, layout.wanted, options)
+    if isinstance(layout, Fields):
+        rows, again = tee(rows)
+        layout.rows = (row for _, row in again)
+    for index, (number, row) in enumerate(rows):
         yield number, layout.read(row, index, f"{source}: row {number}")
 
 
@@ -142,6 +158,9 @@ def _by_roles(source: Source, chosen: dict[str, str | None], options: dict[str, 
     rows = _rows(source, {livecodebench.TESTS, *(name for group in names.values() for name in group)}, options)
     layout = Layout(source, names, *(first := next(rows)))
     rows = chain([first], rows)
+    if layout.has_options:
+        rows, again = tee(rows)
+        layout.study_options(row for _, row in again)
     # One command can name several sources, so a release or a window passes over those that it cannot apply to.
     if layout.coding and version:
         rows = livecodebench.in_release(rows, version, str(source))

@@ -11,7 +11,7 @@ from types import ModuleType
 
 from rrs_program.tasks.own import OwnTask
 
-KINDS = ("bbh", "word_sorting", "game24", "humaneval", "cruxeval_input", "cruxeval_output")
+KINDS = ("bbh", "word_sorting", "dyck_languages", "game24", "humaneval", "cruxeval_input", "cruxeval_output")
 
 
 def file_of(kind: str) -> ModuleType:

@@ -8,6 +8,9 @@ import dspy
 from rrs_program import MathAnswer
 
 COLUMNS = ("input", "target")
+_LISTS_NO_OPTIONS = re.compile(r"^Is the following sentence plausible\?|tell the truth\?$")
+_YES = re.compile(r"(?:yes|true|(?:it is )?plausible|(?:\w+ )?tells the truth)\b(?! (?:and|or)\b)")
+_NO = re.compile(r"(?:no|false|(?:it is )?(?:im|not )plausible|(?:\w+ )?(?:lies|does not tell))\b(?! (?:and|or)\b)")
 
 
 class Signature(dspy.Signature):
@@ -16,24 +19,29 @@ class Signature(dspy.Signature):
 
 
 def fields(row: dict[str, str]) -> dict[str, str]:
-    return {"question": row["input"], "answer": row["target"]}
+    """Two tasks want yes or no, and do not say so."""
+    question = row["input"]
+    if _LISTS_NO_OPTIONS.search(question):
+        question += "\nOptions:\n- Yes\n- No"
+    return {"question": question, "answer": row["target"]}
 
 
 def metric(example: dspy.Example, prediction: dspy.Prediction, trace: Any = None) -> bool:
     """An option may be named by its letter, its text, or both."""
     answer, gold = _bare(prediction.answer), _bare(example.answer)
-    if options := dict(re.findall(r"^\(([A-Z])\) (.+)$", example.question, re.MULTILINE)):
-        for letter, text in options.items():
-            names = [_bare(name) for name in (letter, text, f"{letter} {text}", f"option {letter}")]
-            if gold in names:
-                return answer in names
+    options = dict(re.findall(r"^\(([A-Z])\) (.+)$", example.question, re.MULTILINE))
+    if text := options.get(letter := gold.upper()):
+        return answer in [_bare(name) for name in (letter, text, f"{letter} {text}", f"option {letter}")]
+    if gold in ("yes", "no"):
+        return bool((_YES if gold == "yes" else _NO).match(answer))
     if re.fullmatch(r"-?\d+", gold):
-        return answer.replace(" ", "") == gold
-    return answer == gold
+        return answer.replace(" ", "").replace("−", "-") == gold
+    letters = [letter.lower() for letter, text in options.items() if _bare(text) == gold]
+    return answer in (gold, *letters)
 
 
 def _bare(text: str) -> str:
     text = re.sub(r"\\(?:text|math)\w*\{([^{}]*)\}", r" \1 ", text)
-    if not re.search(r"\w", text):  # In one task the answer is made of brackets.
+    if not re.search(r"\w", text):  # Older runs have `dyck_languages` under this kind.
         return re.sub(r"[\\\s]", "", text)
     return " ".join(re.sub(r"[(){}$*:,\\]|\.(?!\d)", " ", text).lower().split())

@@ -1,10 +1,13 @@
 """Files that could be read as something else than their authors meant."""
 
 import json
+import re
+from datetime import datetime
 
 import pytest
 
 from rrs_program.errors import InputError
+from rrs_program.evaluation.data.examples import gather
 from rrs_program.evaluation.data.problems import read_problems
 
 
@@ -78,10 +81,9 @@ def test_single_backslashes_in_a_folder(tmp_path):
         read_problems(tmp_path)
 
 
-def warning_of(folder, caplog, problem, gold):
+def with_gold(folder, problem, gold):
     (path := folder / "p.csv").write_text(f'problem,gold\nOne?,1\n"{problem}","{gold}"\n')
-    assert read_problems(path)[1]["gold"] == gold
-    return caplog.text
+    return path
 
 
 @pytest.mark.parametrize(
@@ -92,6 +94,7 @@ def warning_of(folder, caplog, problem, gold):
         ("Ann ate half on her birthday. What is left?", "1/2/2026"),
         ("Ann ate half on her birthday. Find what is left.", "1/2/2026"),
         ("On what date is it due?", "46085"),
+        ("What fraction is left?", "46024"),
         ("What is the distance?", "1.09951E+12"),
         ("What fraction of the dates are ripe?", "1/2/2026"),
         ("When is 2x = 1?", "1/2/2026"),
@@ -103,8 +106,10 @@ def warning_of(folder, caplog, problem, gold):
         *(("Halve 1.", gold) for gold in ("########", "Err:509", "#NUM!", "#WERT!")),
     ],
 )
-def test_a_mangled_gold_answer_is_warned_of(tmp_path, caplog, problem, gold):
-    assert f"row 3 ({gold})" in warning_of(tmp_path, caplog, problem, gold)
+def test_a_mangled_gold_answer_is_refused_unless_it_is_trusted(tmp_path, problem, gold):
+    with pytest.raises(InputError, match=re.escape(f"row 3 ({gold})")):
+        read_problems(with_gold(tmp_path, problem, gold))
+    assert read_problems(tmp_path / "p.csv", trust_gold=True)[1]["gold"] == gold
 
 
 @pytest.mark.parametrize(
@@ -124,28 +129,40 @@ def test_a_mangled_gold_answer_is_warned_of(tmp_path, caplog, problem, gold):
         ("Name the shape.", "12-gon"),
     ],
 )
-def test_an_honest_gold_answer_is_not(tmp_path, caplog, problem, gold):
-    assert not warning_of(tmp_path, caplog, problem, gold)
+def test_an_honest_gold_answer_is_not(tmp_path, problem, gold):
+    assert read_problems(with_gold(tmp_path, problem, gold))[1]["gold"] == gold
+
+
+def test_an_output_that_is_named_as_a_date_may_hold_dates(tmp_path):
+    (path := tmp_path / "p.csv").write_text("text,due_date,share\nPay by New Year.,1/1/2027,1/2/2026\n")
+    assert read_problems(path, signature="text -> due_date")[0]["due_date"] == "1/1/2027"
+    with pytest.raises(InputError, match="made a date"):
+        read_problems(path, signature="text -> share")
+
+
+def test_a_date_that_pandas_read_from_a_spreadsheet_is_no_gold_answer():
+    with pytest.raises(InputError, match="what a spreadsheet makes of 1/2"):
+        gather([{"problem": "Halve 1.", "gold": datetime(2026, 1, 2)}])
 
 
 @pytest.mark.parametrize("signature", [None, "problem -> gold"])
-def test_mangled_gold_answers_are_named_and_honest_ones_are_not(tmp_path, caplog, signature):
+def test_mangled_gold_answers_are_named_and_honest_ones_are_not(tmp_path, signature):
     mangled = ["01. Feb", "1/2/2026", "2026-01-02 00:00:00", "Feb-01", "03.04.2026", "1.09951E+12"]
     honest = [("On what date is it due?", "1/2/2026"), ("Mass?", "4.5e33"), ("Mass?", "4.50E+33"), ("Half?", "1/2")]
     rows = [("Simplify it.", gold) for gold in mangled] + honest + [("How many?", "3 marbles"), ("Version?", "1.2.3")]
     (path := tmp_path / "p.csv").write_text("problem,gold\n" + "".join(f"{problem},{gold}\n" for problem, gold in rows))
-    assert len(read_problems(path, signature=signature)) == len(rows)
-    assert all(f"row {number} ({gold})" in caplog.text for number, gold in enumerate(mangled, 2))
-    assert caplog.text.count("row ") == len(mangled)
+    with pytest.raises(InputError) as refusal:
+        read_problems(path, signature=signature)
+    assert all(f"row {number} ({gold})" in str(refusal.value) for number, gold in enumerate(mangled, 2))
+    assert str(refusal.value).count("row ") == len(mangled)
 
 
 @pytest.mark.shared
-def test_published_problems_raise_no_alarm(shared, tmp_path, caplog):
+def test_published_problems_raise_no_alarm(shared, tmp_path):
     for path in [*(shared / "benchmarks").glob("m*.jsonl"), shared / "benchmarks" / "gsm8k.jsonl"]:
         rows = [{"problem": each["problem"], "gold": each["gold"]} for each in read_problems(path)]
         (own := tmp_path / "own.json").write_text(json.dumps(rows))
         assert len(read_problems(own)) == len(rows)
-    assert "spreadsheet" not in caplog.text
 
 
 def test_a_copy_of_livecodebench_with_its_script(tmp_path):

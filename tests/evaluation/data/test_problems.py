@@ -102,7 +102,7 @@ def test_a_fault_is_named_with_its_row(save, name, content, message):
     [
         ("question;answer\na;1,000\nb;2,5\nc;3,5\n", "row 3: the gold answer '2,5' is graded as typed"),
         ("problem,question,answer\n1,a,1\n2,b,2\n", "the problem is read from 'problem', not 'question'"),
-        ("question,choices,answer\na,A or B,A\n", "the model will not see 'choices'"),
+        ("question,table,level,answer\na,1 2,3,A\nb,3 4,3,B\n", "the model will not see 'table';"),
     ],
 )
 def test_a_doubtful_reading_warns_once(save, caplog, content, warning):

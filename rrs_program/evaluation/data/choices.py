@@ -1,0 +1,107 @@
+"""The options of a multiple-choice table, and which of them its gold answer names."""
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
+
+from rrs_program.answers.options import LETTERS, letter_in
+from rrs_program.errors import InputError
+from rrs_program.evaluation.data.tables import Row, is_blank
+
+LISTS = ("choices", "options")
+_ONE_OPTION = re.compile(r"(?:option|choice|answer|opt|op)_?(?:[a-j]|\d)|\(?[a-j]\)?")
+_BY_LETTER, _BY_TEXT = "by its letter", "by its text"
+
+Options = dict[str, str]
+"""Their texts, by the table's own labels."""
+
+
+def option_columns(row: Row) -> list[str]:
+    """One that lists the options, or one for each."""
+    if names := [name for name in LISTS if name in row]:
+        return names[:1]
+    names = sorted(filter(_ONE_OPTION.fullmatch, row))
+    is_a_series = len(names) > 1 and names[0].rstrip(")").endswith(("a", "0", "1"))
+    return names if is_a_series else []
+
+
+class Choices:
+    """A gold answer may name its option by letter, text or place. The way that suits the most rows holds for all."""
+
+    def __init__(self, columns: list[str], rows: Iterable[Row], gold_of: Callable[[Row], str]):
+        self.columns = columns
+        fits: Counter[str] = Counter()
+        asked = 0
+        for row in rows:
+            with suppress(InputError):  # It is refused when its turn comes.
+                if options := self.options(row):
+                    fits.update(_places(gold_of(row), options).keys())
+                    asked += 1
+        most = max(fits.values(), default=0)
+        self._ways = [way for way, count in fits.items() if count == most]
+        if _BY_LETTER in self._ways:
+            self._ways = [_BY_LETTER]
+        if len(columns[0]) == 1 and 2 * most <= asked:  # Columns a, b and c may as well be an equation's.
+            self.columns = []
+
+    def options(self, row: Row) -> Options:
+        """Empty if the row has none, or has them as one text."""
+        if len(self.columns) == 1:
+            options = _listed(row.get(self.columns[0]))
+        else:
+            options = {letter: row.get(name) for letter, name in zip(LETTERS, self.columns, strict=False)}
+        options = {label: text for label, text in options.items() if not is_blank(text)}
+        if len(options) > len(LETTERS):
+            raise InputError(f"has {len(options)} options, and the most is {len(LETTERS)}")
+        return {label: _unlabelled(label, str(text)) for label, text in options.items()}
+
+    def as_one_text(self, row: Row) -> str:
+        cell = row.get(self.columns[0]) if len(self.columns) == 1 else None
+        return cell.strip() if isinstance(cell, str) else ""
+
+    def letter(self, gold: str, options: Options) -> str:
+        places = _places(gold, options)
+        letters = {way: LETTERS[places[way]] for way in self._ways if way in places}
+        if not letters:
+            raise InputError(f"the gold answer {gold!r} names none of the options; write the right one's letter")
+        if len(set(letters.values())) > 1:
+            either = " or ".join(f"{letter} ({way})" for way, letter in letters.items())
+            raise InputError(f"the gold answer {gold!r} may name option {either}; write the right one's letter")
+        return next(iter(letters.values()))
+
+
+def _listed(cell: Any) -> dict[str, Any]:
+    if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
+        with suppress(ValueError, SyntaxError, RecursionError):
+            cell = ast.literal_eval(cell.strip())
+    if isinstance(cell, list) and all(isinstance(option, dict) and "text" in option for option in cell):
+        return {str(option.get("label", place)): option["text"] for place, option in enumerate(cell)}
+    if isinstance(cell, list):
+        return {LETTERS[place] if place < len(LETTERS) else str(place): text for place, text in enumerate(cell)}
+    if isinstance(cell, dict) and isinstance(cell.get("text"), list):
+        return dict(zip(map(str, cell.get("label") or LETTERS), cell["text"], strict=False))
+    if isinstance(cell, dict):
+        return {str(label): text for label, text in cell.items()}
+    return {}
+
+
+def _unlabelled(label: str, text: str) -> str:
+    return re.sub(rf"^\(?{re.escape(label)}\)\s*(?=\S)", "", text.strip())
+
+
+def _places(gold: str, options: Options) -> dict[str, int]:
+    """For each way in which it names an option, that option's place."""
+    labels = [label.upper() for label in options]
+    texts = [text.casefold() for text in options.values()]
+    places = {}
+    if (label := letter_in(gold) or gold) in labels:
+        places[_BY_LETTER] = labels.index(label)
+    if gold.casefold() in texts:
+        places[_BY_TEXT] = texts.index(gold.casefold())
+    for first in (0, 1):
+        if re.fullmatch(r"\d\d?", gold) and 0 <= int(gold) - first < len(options):
+            places[f"counted from {first}"] = int(gold) - first
+    return places
