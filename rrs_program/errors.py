@@ -37,6 +37,12 @@ class ModelChanged(EngineError):
     """The server no longer runs the model that RRS connected to."""
 
 
+def changed_model(error: BaseException | None) -> ModelChanged | None:
+    """DSPy wraps one that an engine raises."""
+    causes = (error, error and error.__cause__)
+    return next((cause for cause in causes if isinstance(cause, ModelChanged)), None)
+
+
 def require(extra: str, *modules: str) -> None:
     """Say which extra to install when one of `modules` is missing."""
     for module in modules:

@@ -14,6 +14,20 @@ HELD = {True: "held", False: "broken", None: "not checked"}
 
 
 @dataclass(frozen=True)
+class RuleResult:
+    """What one rule says of an answer."""
+
+    passed: bool | None
+    """None if it was not checked: the model gave no verdict, or the draft was halted at another rule."""
+    feedback: str = ""
+    score: float | None = None
+    """A function's own; for a sentence, the probability that it holds."""
+
+    def __bool__(self) -> bool:
+        return bool(self.passed)
+
+
+@dataclass(frozen=True)
 class Branch:
     """One vote in a join."""
 
@@ -31,20 +45,16 @@ class Branch:
     passed: bool | None = None
     """The verifier's result."""
     error: str | None = None
+    checks: dict[str, RuleResult] = field(default_factory=dict, hash=False, repr=False)
+    """By the rule's name."""
+    output: str = ""
+    """What a program printed, or its error."""
+    won: bool = False
+    """Whether the final answer is this branch's. If it is none's, it is the draft's."""
 
-
-@dataclass(frozen=True)
-class RuleResult:
-    """What one rule says of an answer."""
-
-    passed: bool | None
-    """None if it was not checked: the model gave no verdict, or the draft was halted at another rule."""
-    feedback: str = ""
-    score: float | None = None
-    """A function's own; for a sentence, the probability that it holds."""
-
-    def __bool__(self) -> bool:
-        return bool(self.passed)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle may be from before there were rules."""
+        vars(self).update({"checks": {}} | state)
 
 
 @dataclass(frozen=True, repr=False)

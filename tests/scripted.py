@@ -137,6 +137,8 @@ class Scripted:
         else:
             prompt = body.get("prompt") or body["text"]
         ask = Ask(prompt, body, request.path, dict(request.headers))
+        if prompt == "A" and ask.sampling.get("top_p") == 0.001:  # RRS asks whether log-probabilities are scaled.
+            return web.json_response({"meta_info": {"output_token_logprobs": [[-1.0, 0, None]]}})
         size = len(body.get("input_ids") or self._encode(prompt))
         limit = ask.sampling.get("max_new_tokens", body.get("max_tokens") or body.get("max_completion_tokens"))
         if size + (limit or 0) > self.context:

@@ -44,6 +44,8 @@ class Job:
     constraint: Constraint | None = None
     """Only one that the engine `honours`."""
     logprobs: bool = False
+    needs_logprobs: bool = False
+    """Whether they are worth a further request."""
     barred: tuple[int, ...] = ()
     """Tokens that may not be drawn, for an engine whose `bars_tokens` is true."""
 
@@ -68,6 +70,10 @@ class Completion:
     """Of its last `TAIL` tokens, once it has ended. Empty if the engine gave none."""
     seconds: float | None = field(default=None, compare=False)
     """How long its request took, where a run keeps it."""
+    cache_writes: int = 0
+    """The prompt tokens that a provider says it has written to its cache, which may cost more."""
+    served_by: str = ""
+    """The model that the server's reply names, if RRS cannot ask the server which it runs."""
 
 
 def rounded(logprob: float) -> float:

@@ -118,7 +118,7 @@ class _Bridge:
         reply = completion.text if transcript else reply  # A phase reads the dialect itself, with the ids beside it.
         return lm15.Response(
             id=None,
-            model=request.model,
+            model=completion.served_by or request.model,
             message=lm15.Message.assistant([*([lm15.ThinkingPart(thought)] if thought else []), lm15.TextPart(reply)]),
             finish_reason="stop" if finished else "length",
             usage=lm15.Usage(
@@ -239,6 +239,7 @@ def _job(engine: Engine, request: lm15.Request, transcript: Any, extra: dict[str
         live=live,
         constraint=constraint,
         logprobs=bool(transcript) and config.logprobs is not None,
+        needs_logprobs=bool(transcript) and transcript.get("needs_logprobs", False),
         barred=tuple(unpack(b64decode(transcript.get("barred", "")))) if transcript else (),
     )
 

@@ -25,6 +25,7 @@ from rrs_program.engines.prompts.raw import RawPrompt
 from rrs_program.engines.prompts.turns import Prompt
 from rrs_program.engines.servers.http import TOO_LONG
 from rrs_program.engines.servers.providers import THINKING, Provider, provider_of
+from rrs_program.engines.servers.scaling import may_be_scaled
 from rrs_program.engines.steering import Steering, tokens_that_begin, tokens_that_hold
 from rrs_program.engines.templates.template import TEMPLATE_ARGS, Turn, pack, unpack
 from rrs_program.errors import InputError
@@ -77,6 +78,12 @@ def alike(one: dspy.BaseLM, other: dspy.BaseLM | None) -> bool:
     """Whether two LMs were made alike. A loaded one stays unconnected."""
     made = [lm and (lm.model, lm.kwargs, getattr(lm.engine, "options", None)) for lm in (one, other)]
     return made[0] == made[1]
+
+
+def address_of(lm: dspy.BaseLM) -> str | None:
+    options = getattr(lm.engine, "options", None) or {}
+    address: str | None = options.get("url") or lm.kwargs.get("api_base") or lm.kwargs.get("base_url")
+    return address
 
 
 def derive(*parts: Any) -> int:
@@ -256,11 +263,11 @@ class Client:
         options: dict[str, Any] = {"temperature": 0.0} if greedy else {}
         is_streamed = dspy.settings.send_stream or (steering and steering.halts)
         cheap = self.engine and self._template and not (self.engine.repeats_logprobs and is_streamed)
-        wanted = cheap or needs_logprobs or dspy.settings.get("rrs_logprobs")
+        needed = bool(needs_logprobs or dspy.settings.get("rrs_logprobs"))
         model = self.engine or (self.lm.model, self.options.get("api_base"))
-        if wanted and model not in _NO_LOGPROBS and (self.engine or "logprobs" in self.lm.supported_params):
+        if (cheap or needed) and model not in _NO_LOGPROBS and (self.engine or "logprobs" in self.lm.supported_params):
             try:
-                return await send(options | {"logprobs": True})
+                return await send(options | {"logprobs": True}, needed)
             except LMError as error:
                 if "logprob" not in str(error).lower():
                     raise
@@ -276,8 +283,11 @@ class Client:
         constraint: Constraint | None,
         steering: Steering | None,
         options: dict[str, Any],
+        needs_logprobs: bool = False,
     ) -> Completion:
         turns, extensions = prompt.request()
+        if extensions and needs_logprobs:
+            extensions[EXTENSION]["needs_logprobs"] = True
         if constraint:
             extensions[EXTENSION]["constraint"] = constraint.to_json()
         if steering:
@@ -313,4 +323,6 @@ class Client:
                 response = await background.in_thread(partial(self.lm, request, **call))
         if extensions or (options.get("logprobs") and not self.options.get("logprobs")):
             lighten(response, raw=bool(extensions))
+        if may_be_scaled(response.provider_data, config.temperature):
+            response = replace(response, logprobs=None)
         return prompt.completion(response, stop)

@@ -1,6 +1,7 @@
 """What a request costs in US dollars: by the user's prices, or else by litellm's table."""
 
 import math
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -23,6 +24,8 @@ _FILED_UNDER = {
     "cohere": ("cohere", "cohere_chat"),
     "vertex_ai": ("vertex_ai", "vertex_ai-language-models"),
 }
+_FOR_MINUTES, _FOR_AN_HOUR = 0.25, 1.0
+"""What Anthropic adds to the price of a token that it writes to its cache."""
 
 
 class Prices(NamedTuple):
@@ -60,14 +63,40 @@ def priced(lm: LM, prices: Sequence[float] | None) -> LM:
     return copy
 
 
-def cost_of(lm: dspy.BaseLM, prompt_tokens: int, cached_tokens: int | None, completion_tokens: int) -> float | None:
-    """The dollars for one request, or None if the price is unknown. `prompt_tokens` includes the cached ones."""
+def cost_of(
+    lm: dspy.BaseLM, prompt_tokens: int, cached_tokens: int | None, completion_tokens: int, cache_writes: int = 0
+) -> float | None:
+    """The dollars for one request, or None if the price is unknown.
+
+    `prompt_tokens` includes those that were read from the cache, and those that were written to it.
+    """
     cached = min(cached_tokens or 0, prompt_tokens)
+    written = min(cache_writes, prompt_tokens - cached)
     if prices := checked(getattr(lm, "prices", None)):  # `lm.copy(prices=...)` sets them unchecked.
-        fresh = prompt_tokens - cached
+        fresh = prompt_tokens - cached + _surcharge(lm, written)
         return (fresh * prices.input + cached * prices.cached + completion_tokens * prices.output) / 1e6
     name = _hosted_name(lm)
-    return _listed_cost(name, prompt_tokens, cached, completion_tokens) if name and _is_listed(name) else None
+    if not name or not _is_listed(name):
+        return None
+    if not _caches_for_an_hour(lm):
+        return _listed_cost(name, prompt_tokens, cached, completion_tokens, written)
+    return _listed_cost(name, prompt_tokens + round(_surcharge(lm, written)), cached, completion_tokens)
+
+
+def _surcharge(lm: dspy.BaseLM, written: int) -> float:
+    """For writing so many tokens to the cache, as further tokens of input."""
+    if not written:
+        return 0.0
+    if _caches_for_an_hour(lm):
+        return written * _FOR_AN_HOUR
+    name = _hosted_name(lm)
+    if name and (fresh := _listed_cost(name, 1, 0, 0)):
+        return written * ((_listed_cost(name, 1, 0, 0, 1) or fresh) / fresh - 1)
+    return written * _FOR_MINUTES if re.search(r"(?i)claude|anthropic/", lm.model) else 0.0
+
+
+def _caches_for_an_hour(lm: dspy.BaseLM) -> bool:
+    return "claude" in lm.model.lower() and getattr(lm.kwargs.get("prompt_cache"), "retention", None) == "long"
 
 
 def _hosted_name(lm: dspy.BaseLM) -> str:
@@ -87,10 +116,10 @@ def _is_listed(name: str) -> bool:
     return bool(_listed_cost(name, 1, 0, 1))
 
 
-def _listed_cost(name: str, prompt_tokens: int, cached_tokens: int, completion_tokens: int) -> float | None:
+def _listed_cost(name: str, prompt: int, cached: int, completion: int, written: int = 0) -> float | None:
     # DSPy ships litellm's table, and reads it in a tenth of a second. Importing litellm takes seconds.
     provider, _, model = name.partition("/")
-    usage = lm15.Usage(input_tokens=prompt_tokens, cache_read_tokens=cached_tokens, output_tokens=completion_tokens)
+    usage = lm15.Usage(prompt, completion, cache_read_tokens=cached, cache_write_tokens=written)
     reply = lm15.Response(id=None, model=model, message=lm15.Message.assistant(""), finish_reason="stop", usage=usage)
     cost, _ = estimate_cost(reply, provider=provider, requested_model=model, namespaces=_FILED_UNDER.get(provider))
     return None if cost is None else float(cost)

@@ -14,21 +14,22 @@ from rrs_program.engines.bridge import engine_of
 from rrs_program.engines.client import Client
 from rrs_program.engines.prices import cost_of
 from rrs_program.errors import InputError, require
-from rrs_program.evaluation.analysis.publish import publish
-from rrs_program.evaluation.data.examples import Asking, Problems, gather, listed, require_gold, signature_of
+from rrs_program.evaluation.analysis.publish import open_tracker, publish
+from rrs_program.evaluation.data.examples import Asking, Problems, gather, listed, require_gold, restored, signature_of
 from rrs_program.evaluation.grading import GRADER
 from rrs_program.evaluation.methods import ALONE, BASELINE, DEFAULT, THINKING
 from rrs_program.evaluation.methods.catalogue import Method, MethodSpec, VariantSpec, build_methods, own_method
 from rrs_program.evaluation.methods.program import baseline_method, program_methods
 from rrs_program.evaluation.regrade import regrade
-from rrs_program.evaluation.runs import Run, arm_name, identity
+from rrs_program.evaluation.runs import Result, Run, arm_name, identity
+from rrs_program.evaluation.runs.alike import grade_alike
 from rrs_program.evaluation.runs.calibration import calibrate
 from rrs_program.evaluation.runs.progress import Tally, progress_bar
 from rrs_program.evaluation.runs.runner import Runner, Work, default_concurrency
-from rrs_program.evaluation.runs.writer import open_run, record, save_info
-from rrs_program.integrations.tracking import Tracker
+from rrs_program.evaluation.runs.writer import open_run, record
 from rrs_program.migrations.defaults import TODAY, Defaults
 from rrs_program.module import RRSModule
+from rrs_program.settings import Settings
 from rrs_program.tasks import MATHEMATICS, Grading, Metric, OwnTask, require_graders, task_of
 from rrs_program.tasks.metric import named_metrics
 from rrs_program.writing.replay import Refused
@@ -95,7 +96,7 @@ def evaluate(
         public_tests: Whether reflective methods and `vote` use a coding problem's public tests as their verifier.
         metric_timeout: The seconds after which a metric counts as hung.
         max_cost: In US dollars, for the whole folder. Once it is spent, no request is begun, and the run can resume.
-        track, traces, experiment: Whether to record in MLflow, with a trace of each cycle, and under which name.
+        track, traces, experiment: Whether to record in MLflow, with a trace of each result, and under which name.
         sources: By benchmark, the `source` and `options` that examples were loaded from, for `regrade`.
         options: For `RRSModule`: `budget`, `forks`, `verifier` and so on.
     """
@@ -146,37 +147,65 @@ def evaluate(
         coding = [example for example in examples if not task_of(example).has_gold]
         regrade(out, coding, sandbox=sandbox, track=False, progress=progress)
     with open_run(Path(out), lm, described, [*map(record, examples)], arms) as writer:
-        info = writer.run.info
+        info, recorder = writer.run.info, writer.recorder
         info.sources |= sources or {}
-        work = _plan(writer.run, examples, samples, chosen)
-        _record_strategies(writer.run, examples, chosen, grading)
-        tracker = Tracker(track, info.mlflow)
-        tracker.start(info.id, writer.run.folder.resolve().name, described, experiment)
-        info.mlflow, info.stopped = tracker.state, ""
-        writer.limit_cost(max_cost)
-        save_info(writer.run)
-
+        info.stopped = ""
+        recorder.limit_cost(max_cost)
         concurrency = concurrency or default_concurrency(engine, settings, sum(method.cache_need for method in chosen))
         runner = Runner(lm, writer, grading, seed, concurrency)
         modules = (part for method in chosen for _, part in method.program(task, 1).named_sub_modules(RRSModule))
         runner.needs_logprobs = any(module.needs_logprobs for module in modules)
         try:
-            with progress_bar(progress and bool(work)) as bar, tracker.tracing(traces):
-                tally = Tally(bar, sum(len(item.methods) for item in work), writer.run.results())
-                writer.on_request = tally.count
-                try:
-                    if any(method.name == "alpha1" for method in chosen):
-                        background.run(calibrate(runner, examples, settings))
-                except Refused:
-                    runner.stopped = True
-                background.run(runner.run(work, tally.add))
+            _take_up(runner, examples, samples, {arm.name for arm in arms}, asking, progress)
+        except Refused:
+            runner.stopped = True
+        work = _plan(writer.run, examples, samples, chosen)
+        _record_strategies(writer.run, examples, chosen, grading)
+        tracker = open_tracker(writer.run, track, experiment)
+        try:
+            _do(runner, work, examples, settings, progress)
         except BaseException as error:
             tracker.finish("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")
             raise
+        if runner.stopped and recorder.unpriced:
+            tracker.finish("FAILED")
+            raise _no_price(recorder.unpriced)
         if runner.stopped:
-            writer.run.info.stopped = f"it reached its limit of ${max_cost:g}"
-            save_info(writer.run)
-        return publish(Run(out), tracker)
+            info.stopped = f"it reached its limit of ${max_cost:g}"
+            writer.run.save_info()
+        return publish(Run(out), tracker, traces)
+
+
+def _take_up(
+    runner: Runner, examples: list[dspy.Example], samples: int, arms: set[str], asking: Asking, progress: bool
+) -> None:
+    """Make the stored results ready to be added to. Errors are tried again, so their lines make way."""
+    writer = runner.writer
+    asked = {(example.benchmark, example.id): example for example in examples}
+
+    def is_planned(result: Result) -> bool:
+        return result.arm in arms and result.key[:2] in asked and result.sample < samples
+
+    if asking.metric and any(writer.run.results()):
+        whole = (problem for problem in writer.run.problems() if not problem.unkept)
+        others = {(p.benchmark, p.problem_id): p for p in whole if (p.benchmark, p.problem_id) not in asked}
+        known = asked | {key: restored(problem.model_dump(), asking) for key, problem in others.items()}
+        with dspy.context(lm=dspy.settings.lm or runner.lm):
+            grade_alike(writer, known, runner.grading, is_planned, progress)
+    if any(result.status == "error" for result in writer.run.results()):
+        writer.rewrite(result for result in writer.run.results() if result.status == "ok" or not is_planned(result))
+
+
+def _do(runner: Runner, work: list[Work], examples: list[dspy.Example], settings: Settings, progress: bool) -> None:
+    with progress_bar(progress and bool(work)) as bar:
+        tally = Tally(bar, sum(len(item.methods) for item in work), runner.writer.run.results())
+        runner.writer.recorder.on_request = tally.count
+        try:
+            if any(method.name == "alpha1" for item in work for method in item.methods):
+                background.run(calibrate(runner, examples, settings))
+        except Refused:
+            runner.stopped = True
+        background.run(runner.run(work, tally.add))
 
 
 def _rivals(
@@ -206,10 +235,14 @@ def _require_prices(max_cost: float, lm: dspy.BaseLM, programs: list[dspy.Module
     others = [part.lm for program in programs for _, part in program.named_sub_modules(dspy.Predict) if part.lm]
     for model in (lm, *others):
         if cost_of(model, 1, 0, 1) is None:
-            raise InputError(
-                f"the price of {model.model} is unknown, so no limit of cost can hold: "
-                "give it with connect(prices=...), --prices or --critic-prices"
-            )
+            raise _no_price(model.model)
+
+
+def _no_price(model: str) -> InputError:
+    return InputError(
+        f"the price of {model} is unknown, so no limit of cost can hold: "
+        "give it with connect(prices=...), priced(lm, ...), --prices or --critic-prices"
+    )
 
 
 def _record_strategies(run: Run, examples: list[dspy.Example], methods: list[Method], grading: Grading) -> None:

@@ -2,26 +2,24 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
-from itertools import islice
+from contextlib import closing
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import dspy
 
-from rrs_program.errors import InputError, require
+from rrs_program.errors import InputError, RRSError, require
 from rrs_program.evaluation.analysis.publish import publish
 from rrs_program.evaluation.data.examples import Asking, Problems, gather, require_gold, restored
 from rrs_program.evaluation.data.problems import load_problems
 from rrs_program.evaluation.grading import GRADER
-from rrs_program.evaluation.methods import METHODS
-from rrs_program.evaluation.runs import Problem, Result, Run, identity, locked, replace_file
-from rrs_program.evaluation.runs.grades import METRIC_ERROR, Grader
-from rrs_program.evaluation.runs.progress import progress_bar
+from rrs_program.evaluation.runs import Problem, Run, Unit, identity, locked, replace_file
+from rrs_program.evaluation.runs.grades import Grader, mark_again
+from rrs_program.evaluation.runs.recorder import OF_METRIC, Recorder
 from rrs_program.evaluation.runs.writer import record, save_problems
 from rrs_program.integrations.tracking import Tracker
-from rrs_program.tasks import Grading, Metric, MetricError, OwnTask, require_graders, task_for_kind, task_of
+from rrs_program.tasks import Grading, Metric, OwnTask, require_graders, task_for_kind, task_of
 from rrs_program.tasks.metric import named_metrics
 
 if TYPE_CHECKING:
@@ -54,37 +52,38 @@ def regrade(
         asking = _asking(run, signature, metric, sandbox)
         examples = _examples(run, gather(problems, None, asking) if problems else [], asking)
         require_gold(example for example in examples.values() if isinstance(task_of(example), OwnTask))
-        run.info.settings |= {"grader": GRADER} | ({} if tolerance is None else {"tolerance": tolerance})
-        run.info.settings |= {"metric": identity.of_task(asking)["metric"]} if metric else {}
-        grading = Grading(run.info.settings.get("tolerance"), sandbox, metric_timeout=metric_timeout, metrics=named)
-        run.info.settings |= identity.of_metrics(grading) if metric else {}
+        tolerance = run.info.settings.get("tolerance") if tolerance is None else tolerance
+        grading = Grading(tolerance, sandbox, metric_timeout=metric_timeout, metrics=named)
         require_graders(examples.values(), grading)
-        graders = {key: Grader(example, grading) for key, example in examples.items()}
-        programs = run.info.programs
-        context = copy_context()  # A metric may use DSPy's settings.
-
-        def again(result: Result) -> str:
-            if result.status == "ok" or result.grade == METRIC_ERROR:
-                own = result.method not in METHODS or result.arm in programs
-                reflects = result.initial_correct is not None
-                try:
-                    context.copy().run(graders[result.key[:2]].mark, result, reflects, own)
-                except (MetricError, InputError) as error:
-                    where = f"problem {result.problem_id} of {result.benchmark}"
-                    raise InputError(f"{where}: {error}; no grade was changed") from error
-            return result.model_dump_json()
-
-        def lines() -> Iterator[str]:
-            results = run.results()
-            while batch := list(islice(results, 512)):
-                yield from pool.map(again, batch)
-
-        with ThreadPoolExecutor() as pool, progress_bar(progress) as bar:
-            replace_file(run.results_path, bar.track(lines(), sum(1 for _ in run.results()), description="Grading"))
+        _mark_all(run, examples, grading, progress)
+        run.info.settings |= {"grader": GRADER} | ({} if tolerance is None else {"tolerance": tolerance})
+        if metric:
+            run.info.settings |= {"metric": identity.of_task(asking)["metric"]} | identity.of_metrics(grading)
         save_problems(run, map(record, examples.values()))
         tracker = Tracker(track and bool(run.info.mlflow), run.info.mlflow)
         tracker.start(run.info.id, run.folder.resolve().name, run.info.settings)
         return publish(run, tracker)
+
+
+def _mark_all(run: Run, examples: dict[tuple[str, str], dspy.Example], grading: Grading, progress: bool) -> None:
+    """A judge is asked afresh, and may now be another model."""
+    run.info.served = {name: model for name, model in run.info.served.items() if not name.startswith(OF_METRIC)}
+
+    @cache
+    def grader_for(unit: Unit) -> Grader:
+        replay = recorder.metric_replay(unit)
+        replay.known.clear()
+        return Grader(examples[unit[:2]], grading, replay)
+
+    def lines() -> Iterator[str]:
+        for stored, fresh in mark_again(run, grader_for, progress, errors_too=True):
+            if isinstance(fresh, RRSError):
+                where = f"problem {stored.problem_id} of {stored.benchmark}"
+                raise InputError(f"{where}: {fresh}; no grade was changed") from fresh
+            yield (fresh or stored).model_dump_json()
+
+    with closing(Recorder(run)) as recorder:
+        replace_file(run.results_path, lines())
 
 
 def _asking(run: Run, signature: str | type[dspy.Signature] | None, metric: Metric | None, sandbox: bool) -> Asking:

@@ -136,8 +136,8 @@ def compile_wording(
         task = bar.add_task("", total=max_trials + 2 * len(test))
 
         def replay_for(example: dspy.Example) -> Replay:
-            replay = writer.replay(unit := (example.benchmark, example.id, 0))
-            replay.known |= stored.completions(unit) if stored else {}
+            replay = writer.recorder.replay(unit := (example.benchmark, example.id, 0))
+            replay.known |= stored.transcripts.completions(unit) if stored else {}
             return replay
 
         def tried(candidate: Wording) -> None:

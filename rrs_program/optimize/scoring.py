@@ -8,11 +8,12 @@ from typing import Any
 import dspy
 
 from rrs_program.evaluation.runs.digests import digest
-from rrs_program.evaluation.runs.grades import grade_answer
+from rrs_program.evaluation.runs.grades import grade_answer, measured
 from rrs_program.reflection import Reflection
 from rrs_program.tasks import Grade, Grading, OwnTask, task_of
 from rrs_program.tasks.values import plain
 from rrs_program.transcript import as_text, excerpt
+from rrs_program.writing.replay import Replay
 
 
 class Scorer:
@@ -38,7 +39,7 @@ class Scorer:
         key = (example.problem, digest([plain(answer), answered]) if isinstance(task, OwnTask) else as_text(answer))
         if key not in self._grades:
             if isinstance(task, OwnTask):
-                grade = task.score(example, task.values_of(answer, answered), self.grading)
+                grade = measured(task, example, task.values_of(answer, answered), self.grading, Replay(example.id))
             else:
                 grade = grade_answer(example, key[1], self.grading)
             self._seen.add(self.value(self._grades.setdefault(key, grade)))

@@ -2,7 +2,7 @@
 
 from dspy.utils.exceptions import LMError
 
-from rrs_program.reflection import Branch
+from rrs_program.reflection import Branch, RuleResult
 from rrs_program.search.places import Place, place_of
 from rrs_program.writing.candidate import Candidate
 
@@ -57,12 +57,8 @@ class Record:
         """The candidates without the critiques, which only keep an earlier answer."""
         return [candidate for candidate in self.candidates if candidate.phase != "critique"]
 
-    @property
-    def branches(self) -> list[Branch]:
-        branches = [
-            Branch(end.round, end.fork, end.phase, end.answer, end.critique or "", end.sound, end.passed)
-            for end in self.ends
-        ]
+    def branches(self, winner: Candidate) -> list[Branch]:
+        branches = [_branch(end, winner) for end in self.ends]
         for place, (kind, error) in self._failures.items():
             branches.append(Branch(place.round, place.fork, kind, error=str(error)))
         return sorted(branches, key=lambda branch: (branch.round, branch.fork))
@@ -77,3 +73,18 @@ class Record:
             return None
         first = min(place for place in self._failures if place.round == last_round)
         return self._failures[first][1]
+
+
+def _branch(end: Candidate, winner: Candidate) -> Branch:
+    return Branch(
+        round=end.round,
+        fork=end.fork,
+        kind=end.phase,
+        answer=end.answer,
+        critique=end.critique or "",
+        sound=end.sound,
+        passed=end.passed,
+        checks={name: RuleResult(check.passed, check.feedback, check.score) for name, check in end.checks.items()},
+        output=end.output if end.phase == "program" else "",
+        won=(place_of(end), end.phase) == (place_of(winner), winner.phase),
+    )

@@ -119,7 +119,7 @@ def _handle_failure(winner: Candidate, branching: Branching) -> None:
 async def _describe(winner: Candidate, candidates: list[Candidate], branching: Branching) -> Reflection:
     call = branching.call
     draft = candidates[0]
-    branches = branching.record.branches
+    branches = branching.record.branches(winner)
     changed = await differ(draft, winner)
     final_confidence = await confidence(winner, candidates)
     critique = winner.critique

@@ -10,10 +10,13 @@ from typing import Any
 import dspy
 from dspy.utils.exceptions import LMError, LMInvalidRequestError
 
+from rrs_program import background
 from rrs_program.engines.base import Completion
 from rrs_program.engines.client import Client, Position, is_too_long
 from rrs_program.engines.prompts.turns import Prompt
+from rrs_program.engines.servers.scaling import AS_THEY_ARE
 from rrs_program.engines.servers.seeds import SEEDS_IGNORED
+from rrs_program.engines.servers.sglang import SGLangEngine
 from rrs_program.engines.templates import dialects
 from rrs_program.transcript import Message, Transcript
 
@@ -114,11 +117,9 @@ class Check:
         prompt = self._prompt(_STORY)
         if not (await self._ask(prompt, 1, logprobs=True)).logprobs:
             return self._finding("logprobs", False, "none are given, so confidence rests on agreement and a verifier")
-        if self.engine.name == "sglang":
-            cold, hot = [await self._ask(prompt.begun("A"), 1, temperature=each, top_p=0.001) for each in (0.5, 2.0)]
-            if abs(cold.logprobs[0][1] - hot.logprobs[0][1]) > 0.3:
-                mend = "Start it with SGLANG_RETURN_ORIGINAL_LOGPROB=1, as `rrs serve` does."
-                return Finding("logprobs", False, "they are scaled by the temperature, which inflates confidence", mend)
+        if isinstance(self.engine, SGLangEngine) and await background.hop(self.engine.scales_logprobs()):
+            found = "they are scaled by the temperature, so a confidence takes a further request"
+            return Finding("logprobs", False, found, f"Start it with {AS_THEY_ARE}=1, as `rrs serve` does.")
         return Finding("logprobs", True, "they are given")
 
     async def _seeds(self) -> Finding:

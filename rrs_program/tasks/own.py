@@ -18,7 +18,7 @@ from rrs_program.tasks.maths import Mathematics
 from rrs_program.tasks.metric import Metric, measure, with_two_arguments
 from rrs_program.tasks.task import Example, Grade, Grading, Task
 from rrs_program.tasks.values import beyond_comparison, equal, is_a, is_json, plain, typed
-from rrs_program.tasks.verifier import Verifier
+from rrs_program.tasks.verifier import Verifier, copied
 from rrs_program.transcript import evolve, inputs_text, text_or_json
 
 OWN = "task"
@@ -146,8 +146,10 @@ class OwnTask(Task):
         if values is None:
             return Grade(False, "no_answer", 0.0)
         if self._metric:
-            prediction = dspy.Prediction(**values)
-            score, feedback = measure(self._metric, example.given, prediction, grading.metric_timeout)
+            given = example.given.copy()  # The metric may change what it is given.
+            given._store = copied(given._store)
+            prediction = dspy.Prediction(**copied(values))
+            score, feedback = measure(self._metric, given, prediction, grading.metric_timeout)
         else:
             score, feedback = float(self._matches(values, self.gold(example.given), grading)), ""
         verdict = {0: "wrong_answer", 1: "correct"}.get(score, "scored")  # type: ignore[call-overload]

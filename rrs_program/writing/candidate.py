@@ -76,6 +76,8 @@ class Candidate:
     """It grows with the rules that hold, and is negative if the draft is better in some way."""
     critique: str | None = None
     """This branch's."""
+    output: str = ""
+    """What a program on its path printed, or its error."""
     sound: bool | None = None
     """The critique's verdict, if it was asked for one."""
 

@@ -8,7 +8,7 @@ import dspy
 from dspy import lm15
 from dspy.utils.exceptions import AdapterParseError
 
-from rrs_program.engines.prompts.turns import Prompt, text_of
+from rrs_program.engines.prompts.turns import read_response, text_of
 from rrs_program.tasks import Format, Values
 from rrs_program.tasks.adapted import AdaptedTask
 from rrs_program.transcript import Message, Transcript, evolve, excerpt, recast
@@ -84,7 +84,7 @@ class OwnDraft(Draft):
         self._is_taken = True
         form = self._task.format
         opened = self.opened(candidate, form.request)
-        replies = [Prompt(turns=(), route="").completion(response, ()) for response in self._drafted.responses]
+        replies = [read_response(response) for response in self._drafted.responses]
         steps = [step_of(self.lm, reply, self.name, opened.opening[-1].text) for reply in replies]
         candidate.log.append(steps)
         candidate.call.log.append(steps)

@@ -92,6 +92,7 @@ class Program(Phase):
             remarks=(f"The program gave this:\n{reply}",),
             solution=shown,
             critique=shown,
+            output=reply,
             probability=per_token(generation.logprobs),
         )
         if not ran:

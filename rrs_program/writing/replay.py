@@ -13,11 +13,11 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 import dspy
-from dspy.utils.exceptions import LMError, LMInvalidRequestError
+from dspy.utils.exceptions import LMError, LMInvalidRequestError, LMUnsupportedModelError
 
 from rrs_program.engines.base import Completion
 from rrs_program.engines.templates.template import NOW
-from rrs_program.errors import RRSError
+from rrs_program.errors import ModelChanged, RRSError
 from rrs_program.reflection import Reflection
 from rrs_program.transcript import Step
 
@@ -26,19 +26,37 @@ class Refused(RRSError):
     """The replay may make no new request."""
 
 
+class Keeper:
+    """What stores a replay's new replies. This one stores nothing, and allows any request."""
+
+    def may_ask(self) -> bool:
+        return True
+
+    def keep(self, step: Step, completion: Completion) -> None:
+        pass
+
+    def place_of(self, lm: dspy.BaseLM) -> str:
+        """What tells it from an LM of the same name at another address."""
+        return ""
+
+    def confirm(self, lm: dspy.BaseLM, served: str) -> None:
+        """Raise `ModelChanged` if that LM's replies have so far named another model."""
+
+
 class Replay:
-    """The replies for one sample of one problem. Use it on one event loop."""
+    """The replies for one sample of one problem. Use `get` on one event loop."""
 
     def __init__(
         self,
         name: str,
         known: dict[str, Completion] | None = None,
-        keep: Callable[[Step, Completion], None] | None = None,
+        keeper: Keeper | None = None,
         date: datetime | None = None,
-        may_ask: Callable[[], bool] = lambda: True,
     ):
-        self.name, self.known, self.keep, self.date = name, known or {}, keep, date
-        self.may_ask = may_ask
+        self.name = name
+        self.known = known or {}
+        self.keeper = keeper or Keeper()
+        self.date = date
         self.refused = False
         """Whether any request was. A program may have swallowed the error, and answered with less."""
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -52,9 +70,7 @@ class Replay:
                 failure = self._failures.get(key)
                 if failure is not None and failure is not earlier:
                     raise failure
-                if not self.may_ask():
-                    self.refused = True
-                    raise Refused("the run has reached its limit of cost")
+                self.require_room()
                 start = time.monotonic()
                 try:
                     step, completion = await make()
@@ -62,14 +78,18 @@ class Replay:
                     self._failures[key] = error
                     raise
                 completion = replace(completion, seconds=round(time.monotonic() - start, 3))
-                if self.keep:
-                    self.keep(step, completion)
+                self.keeper.keep(step, completion)
                 self.known[key] = completion
         return self.known[key]
 
+    def require_room(self) -> None:
+        if not self.keeper.may_ask():
+            self.refused = True
+            raise Refused("the run has reached its limit of cost")
+
     @contextmanager
     def share(self) -> Iterator["Share"]:
-        """Send the phases' requests made in this block through the replay, with its date in their prompts."""
+        """Send the requests made in this block through the replay, with its date in their prompts."""
         share, clock = Share(self), NOW.set(self.date or NOW.get())
         try:
             with dspy.context(rrs_share=share):
@@ -91,7 +111,7 @@ class Share:
     """How often it has made each request outside a phase."""
     reflections: list[tuple[str, Reflection]] = field(default_factory=list)
     """Of each call of a wrapped predictor, with that predictor's name."""
-    failure: LMError | None = None
+    failure: LMError | ModelChanged | None = None
     """Of a request that might succeed another time. The program may have swallowed it."""
     _start: float = field(default_factory=time.monotonic)
     _spared: float | None = 0.0
@@ -99,18 +119,23 @@ class Share:
 
     async def get(self, key: str, make: Callable[[], Awaitable[tuple[Step, Completion]]]) -> Completion:
         asked_at = self.seconds
-        try:
+        with self.noting_failure():
             completion = await self.replay.get(key, make)
-        except LMError as error:
-            if not isinstance(error, LMInvalidRequestError):
-                self.failure = error
-            raise
         now = self.seconds
         if asked_at is None or now is None or self._spared is None or completion.seconds is None:
             self._spared = None
         else:
             self._spared += max(0.0, asked_at + completion.seconds - now)
         return completion
+
+    @contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except (LMError, ModelChanged) as error:
+            if not isinstance(error, LMInvalidRequestError) or isinstance(error, LMUnsupportedModelError):
+                self.failure = error
+            raise
 
     @property
     def seconds(self) -> float | None:

@@ -20,6 +20,12 @@ def step_of(lm: dspy.BaseLM, completion: Completion, phase: str, cue: str, **fur
         completion_tokens=completion.completion_tokens,
         finish_reason=completion.finish_reason or "aborted",
         model=lm.model,
-        cost=cost_of(lm, completion.prompt_tokens, completion.cached_tokens, completion.completion_tokens),
+        cost=cost_of(
+            lm,
+            completion.prompt_tokens,
+            completion.cached_tokens,
+            completion.completion_tokens,
+            completion.cache_writes,
+        ),
         **further,
     )

@@ -64,6 +64,13 @@ def test_after_thinking(text, reply):
         ("The answer is 2.5 million.", "2.5 million"),
         ("The answer is 5 apples or 6.", "5 apples or 6"),
         ("</think>\n\n42", "42"),
+        *((f"6 * 7 is less than 50.\nFinal Answer {mark} 42", "42") for mark in ("-", "–", "—", "--", "->", "=>")),
+        ("**Final Answer** - -42.", "-42"),
+        ('{"answer": 42}', "42"),
+        ('```json\n{"reasoning": "The answer is 41?", "Final Answer": "4.50"}\n```\nHope this helps!', "4.50"),
+        ('{"answer": [1, 2], "steps": [{"result": 3}]}', "1, 2"),
+        (r'{"answer": "\frac{1}{2}"}', r"\frac{1}{2}"),
+        (r"So: {'answer': '\\sqrt{2}'}", r"\sqrt{2}"),
         (r"Thus, the point is \((3, \frac{\pi}{2})\).", r"(3, \frac{\pi}{2})"),
         ("So, the radius is 3 units.\n\nI think that's it.", "3"),
         ("It costs $5 and sells for $23. She makes **$18** a day.", "$18"),
@@ -97,6 +104,8 @@ def test_the_answer_is_found(text, answer):
         "I think the answer is correct.",
         "I hope these answers are helpful.",
         "We now compute:\n\n1.",
+        '{"answer": null, "confidence": 0.5}',
+        '{"steps": [{"result": 3}]}',
     ],
 )
 def test_a_stray_number_is_no_answer(text):

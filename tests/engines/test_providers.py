@@ -3,9 +3,10 @@
 import dspy
 import pytest
 from aiohttp import web
+from dspy import lm15
 from dspy.utils.exceptions import LMError
 
-from rrs_program import RRSError, RRSModule, connect, evaluate
+from rrs_program import RRSError, RRSModule, connect, evaluate, priced
 from rrs_program.engines.bridge import engine_of
 from rrs_program.engines.servers.names import choose, same_model
 from tests.command import rrs
@@ -58,6 +59,8 @@ def anthropic(ask):
     hit = 1500 * ("cache_control" in str(body["messages"][-1]) and len(body["messages"]) > 1)
     thought = [{"type": "thinking", "thinking": "Perhaps \\boxed{5}.", "signature": "s"}] * bool(budget)
     usage = {"input_tokens": 2000 - hit, "cache_read_input_tokens": hit, "output_tokens": (budget or 0) + 9}
+    if "cache_control" in str(body["messages"][-1]):
+        usage |= {"input_tokens": 100, "cache_creation_input_tokens": 1900 - hit}
     reply = {"id": "x", "type": "message", "role": "assistant", "model": body["model"], "stop_reason": "end_turn"}
     return web.json_response(reply | {"content": [*thought, {"type": "text", "text": REPLIES(ask)}], "usage": usage})
 
@@ -129,6 +132,24 @@ def test_claude_gets_what_it_takes_and_is_asked_to_cache(hosted, options, plain)
     assert (reflection.initial_answer, reflection.answer) == ("1", "2") and reflection.tokens <= 4000
     assert [step.cached_tokens for step in reflection.steps] == [0, 1500, 1500]
     assert ("thinking" in server.asks[0].body) == bool(options.keys() - {"top_p"})
+
+
+@pytest.mark.parametrize(
+    ("plain", "prices", "options", "written"),
+    [
+        (False, None, {}, 3.75),
+        (True, None, {}, 3.75),
+        (False, (3, 15, 0.3), {}, 3.75),
+        (True, None, {"prompt_cache": lm15.CacheConfig(prefix="history", retention="long")}, 6),
+    ],
+)
+def test_writing_to_claudes_cache_costs_more_than_other_input(hosted, tmp_path, plain, prices, options, written):
+    lm = priced(hosted(anthropic, CLAUDE, plain, **options)[1], prices)
+    dollars = (3 * (100 * 3 + 9 * 15) + 2 * 1500 * 0.3 + (1900 + 2 * 400) * written) / 1e6
+    assert RRSModule()(problem="p", lm=lm).reflection.cost == pytest.approx(dollars)
+    for methods in (["base"], ["rrs"]):  # The second reads its draft from the folder.
+        summary = evaluate([dspy.Example(problem="p", gold="2")], tmp_path, lm=lm, methods=methods, track=False)
+    assert summary.cost == pytest.approx(dollars) == summary.rows[-1].cost
 
 
 def test_claude_never_gets_both_even_from_one_call(hosted):

@@ -10,8 +10,10 @@ from dspy.utils.exceptions import LMError
 from experiments.servers import MODEL, free_port
 from rrs_program import RRSError, RRSModule, background, connect
 from rrs_program.engines.bridge import engine_of
+from rrs_program.engines.client import Client, Position
 from rrs_program.engines.servers.sglang import SGLangEngine
 from rrs_program.engines.templates.template import unpack
+from rrs_program.transcript import Message, Transcript
 from tests.command import refusal, rrs
 from tests.scripted import Scripted, by_phase, eventually, tokenizer_of
 
@@ -49,6 +51,27 @@ def test_each_request_extends_the_last_and_is_found_cached(sglang_url, wire, pla
         }
     ]
     assert wire[0][0] == tokenizer_of(MODEL).apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
+
+
+@pytest.mark.parametrize("engine", ["sglang", "litellm", "litellm-chat", "plain"])
+def test_log_probabilities_that_the_server_has_scaled_are_right_or_not_given(sglang_url, engine):
+    """The tests start SGLang as its own manual does, so it scales them."""
+
+    def scores(temperature, needed=True):
+        sampling = {"temperature": temperature, "top_p": 0.001}
+        if engine == "plain":
+            lm = dspy.LM(f"hosted_vllm/{MODEL}", api_base=f"{sglang_url}/v1", api_key="none", cache=False, **sampling)
+        else:
+            lm = connect(url=sglang_url, engine=engine, **sampling)
+        client = Client(lm)
+        prompt = client.prompt(Transcript((Message("user", "Write a strange story."),)))
+        reply = background.run(client.complete(prompt, Position("initial", 0, 0, 0), 3, (), needs_logprobs=needed))
+        return [score for _, score in reply.logprobs]
+
+    unscaled = scores(1.0)
+    assert len(unscaled) == 3 and sum(unscaled) < -0.5
+    assert scores(0.3) == (pytest.approx(unscaled, abs=0.15) if engine == "sglang" else [])
+    assert scores(0.3, needed=False) == []
 
 
 def test_forks_share_the_cached_draft(sglang_url):

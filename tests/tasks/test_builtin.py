@@ -9,7 +9,15 @@ import pytest
 from rrs_program.evaluation.data.benchmarks import BBH
 from rrs_program.evaluation.data.examples import gather
 from rrs_program.tasks import Grading
-from rrs_program.tasks.builtin import bbh, cruxeval_input, cruxeval_output, dyck_languages, game24, humaneval, word_sorting
+from rrs_program.tasks.builtin import (
+    bbh,
+    cruxeval_input,
+    cruxeval_output,
+    dyck_languages,
+    game24,
+    humaneval,
+    word_sorting,
+)
 
 CHOICE = "Which is ripe?\nOptions:\n(A) The pear\n(B) The plum"
 

@@ -184,6 +184,7 @@ class Prompt:
             text=text,
             prompt_tokens=usage.input_tokens or self.length,
             cached_tokens=usage.cache_read_tokens,
+            cache_writes=usage.cache_write_tokens or 0,
             completion_tokens=usage.output_tokens or _estimate(text),
             finish_reason=finish,
             logprobs=tuple((token.token, rounded(token.logprob)) for token in (response.logprobs or ())[-TAIL:]),
@@ -221,6 +222,11 @@ class Prompt:
 
     def _afresh(self) -> Self:
         return evolve(self, written="", began_in_thought=self.in_thought)
+
+
+def read_response(response: lm15.Response) -> Completion:
+    """Of a request that no phase made."""
+    return Prompt(turns=(), route="").completion(response, ())
 
 
 def in_the_open(thinking: str, reply: str) -> str:

@@ -21,6 +21,7 @@ from rrs_program.engines.servers.http import TOO_LONG, Server
 from rrs_program.engines.servers.identity import Identity, of_cards
 from rrs_program.engines.servers.names import choose, hub_id
 from rrs_program.engines.servers.providers import CONTEXT, THINKING, UNCUT, provider_of
+from rrs_program.engines.servers.scaling import may_be_scaled
 from rrs_program.engines.templates import dialects
 from rrs_program.engines.templates.template import SWITCHES, TEMPLATE_ARGS, Template
 from rrs_program.errors import EngineError, InputError
@@ -204,12 +205,14 @@ class LiteLLMEngine(ChatEngine):
                 cached = getattr(usage.prompt_tokens_details, "cached_tokens", None)
                 done = Completion(prompt_tokens=usage.prompt_tokens, cached_tokens=cached)
             cut = choice.finish_reason == "length"
+            scores = None if may_be_scaled(sent, job.temperature) else sent["choices"][0].get("logprobs")
             done = replace(
                 done,
                 text=done.text + (choice.text or ""),
                 completion_tokens=done.completion_tokens + usage.completion_tokens,
                 finish_reason="stop" if not cut else None if left > usage.completion_tokens >= leg else "length",
-                logprobs=(done.logprobs + _logprobs(sent["choices"][0].get("logprobs") or {}))[-TAIL:],
+                logprobs=(done.logprobs + _logprobs(scores or {}))[-TAIL:],
+                served_by="" if self.identity else sent.get("model") or "",
             )
             yield done
 

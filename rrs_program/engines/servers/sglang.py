@@ -1,5 +1,6 @@
 """SGLang's native `/generate`, with token ids, so that every request extends a prefix in its radix cache."""
 
+import asyncio
 import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
@@ -10,11 +11,12 @@ from typing import Any
 import orjson
 from dspy import lm15
 
-from rrs_program.engines.base import TAIL, Completion, Engine, Job, steady
+from rrs_program.engines.base import TAIL, Completion, Engine, Job, Logprobs, steady
 from rrs_program.engines.constraint import Constraint
 from rrs_program.engines.servers.http import Server, refusal
 from rrs_program.engines.servers.identity import Identity
 from rrs_program.engines.servers.names import hub_id, same_model
+from rrs_program.engines.servers.scaling import would_scale
 from rrs_program.engines.servers.seeds import SEEDS_IGNORED, ignores_seeds
 from rrs_program.engines.servers.structural_tag import structural_tag
 from rrs_program.engines.templates.template import Template, pack, unpack
@@ -30,6 +32,8 @@ _LEG = 2048
 # SGLang refuses prompts within a few tokens of its context length.
 _MARGIN = 8
 _NEVER = -100.0
+_COLD, _HOT = 0.5, 2.0
+_BEYOND_ROUNDING = 0.3
 
 
 class SGLangEngine(Engine):
@@ -50,6 +54,8 @@ class SGLangEngine(Engine):
         **template_options: Any,
     ):
         self.server = Server.at_root(url, api_key, timeout)
+        self._scales: bool | None = None
+        self._finding_out = asyncio.Lock()
         for page in ("/model_info", "/get_model_info"):
             if "model_path" in (served := self.server.describe(page)):
                 break
@@ -94,7 +100,57 @@ class SGLangEngine(Engine):
     def honours(self, constraint: Constraint) -> bool:
         return self._has_grammars
 
+    async def scales_logprobs(self) -> bool:
+        """Found out once, by the likeliest token after one word, at two temperatures."""
+        async with self._finding_out:
+            if self._scales is None:
+                ids = unpack(self.template.encode("A"))
+                cold, hot = await asyncio.gather(self._likeliest(ids, _COLD), self._likeliest(ids, _HOT))
+                self._scales = abs(cold - hot) > _BEYOND_ROUNDING
+        return self._scales
+
+    async def _likeliest(self, ids: list[int], temperature: float) -> float:
+        sampling = {"max_new_tokens": 1, "temperature": temperature, "top_p": 0.001}
+        scores = (await self._score(ids, sampling, "")).get("output_token_logprobs")
+        return scores[0][0] or 0.0 if scores else 0.0
+
+    async def _rescored(self, job: Job, done: Completion) -> Logprobs:
+        """A prompt's log-probabilities are never scaled. The server computes only its last tokens again."""
+        ids = unpack(job.ids + done.ids)
+        count = min(TAIL, len(unpack(done.ids)))
+        if not count:
+            return ()
+        meta = await self._score(ids, {"max_new_tokens": 0}, job.route, logprob_start_len=len(ids) - count - 1)
+        return self._logprobs(meta.get("input_token_logprobs") or [])
+
+    async def _score(self, ids: list[int], sampling: dict[str, Any], route: str, **further: Any) -> dict[str, Any]:
+        body = {"input_ids": ids, "sampling_params": sampling, "return_logprob": True, **further}
+        headers = self._routing(body, route)
+        async with self.server.request("/generate", orjson.dumps(body), headers) as response:
+            return dict(_event(await response.read())["meta_info"])
+
+    def _routing(self, body: dict[str, Any], route: str) -> dict[str, str]:
+        """The headers that keep a path on one worker. It adds to the body too."""
+        if not (self.routed and route):
+            return {}
+        # The router's `manual` policy reads the header. Its `cache_aware` policy reads `text`, which a worker
+        # ignores beside ids. Left to match ids, it would move a critique whose draft dwarfs the first prompt.
+        body["text"] = route
+        return {"X-SMG-Routing-Key": route}
+
+    def _logprobs(self, scored: list[list[Any]]) -> Logprobs:
+        texts = self.template.pieces([token for _, token, *_ in scored])
+        return tuple((text, score[0]) for text, score in zip(texts, scored, strict=True) if score[0] is not None)
+
     async def generate(self, job: Job) -> AsyncGenerator[Completion, None]:
+        scaled = job.logprobs and would_scale(job.temperature) and await self.scales_logprobs()
+        async with aclosing(self._generate(replace(job, logprobs=False) if scaled else job)) as parts:
+            async for part in parts:
+                if part.finish_reason and scaled and job.needs_logprobs:
+                    part = replace(part, logprobs=await self._rescored(job, part))
+                yield part
+
+    async def _generate(self, job: Job) -> AsyncGenerator[Completion, None]:
         stream = job.live or self._throttles
         done = Completion()
         while True:
@@ -146,11 +202,7 @@ class SGLangEngine(Engine):
         }
         if job.logprobs:  # With a `logprob_start_len`, the server would compute the cached prompt again.
             body["return_logprob"] = True
-        headers = {}
-        if self.routed and job.route:
-            # The router's `manual` policy reads the header. Its `cache_aware` policy reads `text`, which a worker
-            # ignores beside ids. Left to match ids, it would move a critique whose draft dwarfs the first prompt.
-            headers["X-SMG-Routing-Key"] = body["text"] = job.route
+        headers = self._routing(body, job.route)
 
         text, completion = "", Completion()
         output: list[int] = []
@@ -167,9 +219,7 @@ class SGLangEngine(Engine):
                     yield completion
         if not completion.finish_reason:
             raise lm15.TransportError(f"the server at {self.server.url} broke off its reply")
-        texts = self.template.pieces([token for _, token, *_ in scored])
-        logprobs = tuple((text, score[0]) for text, score in zip(texts, scored, strict=True) if score[0] is not None)
-        yield replace(completion, logprobs=logprobs)
+        yield replace(completion, logprobs=self._logprobs(scored))
 
     async def _events(self, response: Any) -> AsyncGenerator[dict[str, Any], None]:
         if response.content_type != "text/event-stream":

@@ -33,7 +33,7 @@ class Summary:
     tokens_alone: int
     """What its methods would have generated, each run alone."""
     cost: float | None = None
-    """What the run spent, in US dollars. None if any price was unknown."""
+    """What the run spent, its metric included, in US dollars. None if any price was unknown."""
     scores: bool = False
     """Whether the metric gave anything but right and wrong."""
     scale: Scale = SHARES
@@ -45,6 +45,17 @@ class Summary:
     """What `rrs-auto` chose, a line for each benchmark."""
     control: str = CONTROL
     """The arm that the verdict is against: `baseline` if the run has one."""
+    metric_tokens: int = 0
+    """What the models that the metric asked have generated. It is no part of `tokens_spent`."""
+    metric_cost: float | None = None
+
+    @property
+    def spent_on_grading(self) -> str:
+        """A sentence, or nothing if the metric has asked no model."""
+        if not self.metric_tokens:
+            return ""
+        price = "whose price is unknown" if self.metric_cost is None else f"for {dollars(self.metric_cost)}"
+        return f"The metric's own requests generated {self.metric_tokens:,} tokens, {price}."
 
     @property
     def measure(self) -> str:
@@ -78,6 +89,8 @@ class Summary:
             "tokens_spent": self.tokens_spent,
             "tokens_alone": self.tokens_alone,
             "cost": self.cost,
+            "metric_tokens": self.metric_tokens,
+            "metric_cost": self.metric_cost,
             "scores": self.scores,
             "scale": list(self.scale),
             "modules": [asdict(module) for module in self.modules],
@@ -104,7 +117,8 @@ class Summary:
 
     def _setup(self) -> str:
         spent = f"{self.tokens_spent:,} tokens spent, cost {dollars(self.cost)}"
-        return f"{self.settings.get('model')}, budget {self.settings.get('budget')}, {spent}"
+        setup = f"{self.settings.get('model')}, budget {self.settings.get('budget')}, {spent}"
+        return f"{setup}. {self.spent_on_grading}" if self.metric_tokens else setup
 
     @property
     def sentences(self) -> list[str]:

@@ -17,7 +17,15 @@ _COLUMNS = {
 _ANSWER = 200  # Characters of an answer in a table. The run folder has whole programs.
 
 
-def publish(run: Run, tracker: Tracker) -> "Summary":
+def open_tracker(run: Run, track: bool, experiment: str | None = None) -> Tracker:
+    tracker = Tracker(track, run.info.mlflow)
+    tracker.start(run.info.id, run.folder.resolve().name, run.info.settings, experiment)
+    run.info.mlflow = tracker.state
+    run.save_info()
+    return tracker
+
+
+def publish(run: Run, tracker: Tracker, traces: bool = False) -> "Summary":
     from rrs_program.evaluation.analysis.summary import summarise
 
     summary = summarise(run)
@@ -48,6 +56,6 @@ def publish(run: Run, tracker: Tracker) -> "Summary":
         "run.json": run.info_path,
     }
     cost = {} if summary.cost is None else {"cost": summary.cost}
-    tracker.log({"generated_tokens": run.generated_tokens, **cost}, files)
+    tracker.log({"generated_tokens": summary.tokens_spent, **cost}, files)
     tracker.finish("KILLED" if summary.stopped else "FINISHED", " ".join(summary.sentences))
     return summary

@@ -71,13 +71,14 @@ def summarise(run: Run) -> Summary:
             warnings += cautions.about_baseline(last, primary.difference)
 
     every = [score for samples in groups for score in samples.values()]
+    judged = run.metric_requests.index
     return Summary(
         folder=run.folder,
         settings=run.info.settings,
         rows=rows,
         verdict=verdict,
         warnings=warnings,
-        tokens_spent=run.generated_tokens + sum(score.unstored_tokens for score in every),
+        tokens_spent=run.transcripts.index.tokens + sum(score.unstored_tokens for score in every),
         tokens_alone=sum(score.tokens for score in every),
         cost=total_cost([*run.costs, *(score.unstored_cost for score in every)]) if run.costs else None,
         scores=not values <= {0.0, 1.0},
@@ -86,6 +87,8 @@ def summarise(run: Run) -> Summary:
         stopped=run.info.stopped if gaps else "",
         strategies=[f"{arm.name} on {name}: {plan}" for arm in arms for name, plan in arm.strategies.items()],
         control=control,
+        metric_tokens=judged.tokens,
+        metric_cost=total_cost(judged.costs) if judged.costs else None,
     )
 
 

@@ -18,7 +18,7 @@ def alike(one: dspy.Module, other: dspy.Module) -> bool:
 def _alike(one: Any, other: Any, seen: set[tuple[int, int]]) -> bool:
     if one is other:
         return True
-    if isinstance(one, dspy.BaseLM) and isinstance(other, dspy.BaseLM):  # A run's copy is of a subclass.
+    if isinstance(one, dspy.BaseLM) and isinstance(other, dspy.BaseLM):
         return (one.model, one.kwargs) == (other.model, other.kwargs)
     if type(one) is not type(other):
         return False

@@ -14,7 +14,6 @@ from rrs_program.engines.client import alike
 from rrs_program.errors import InputError
 from rrs_program.evaluation.methods import METHODS
 from rrs_program.evaluation.methods.alpha_one import AlphaOne
-from rrs_program.evaluation.methods.calls import with_replay
 from rrs_program.evaluation.methods.one_pass import Drafts, OnePass
 from rrs_program.evaluation.methods.s1 import S1
 from rrs_program.integrations.loading import load_variant, with_defaults
@@ -269,6 +268,4 @@ def own_method(spec: tuple[str, dspy.Module] | dspy.Module, taken: Collection[st
         raise InputError(f"the method {name} must be a dspy.Module that takes the task's inputs and gives its outputs")
     program = with_defaults(program, defaults)
     reflects = isinstance(program, RRSModule | Reflective)
-    if any(predictor.lm for _, predictor in program.named_sub_modules(dspy.Predict)):
-        program = with_replay(copied(program))
     return Method(name, lambda *_: program, reflects=reflects, own=True)

@@ -9,7 +9,6 @@ import dspy
 from rrs_program.errors import InputError
 from rrs_program.evaluation.methods import ALONE, BASELINE
 from rrs_program.evaluation.methods.alike import alike
-from rrs_program.evaluation.methods.calls import with_replay
 from rrs_program.evaluation.methods.catalogue import Method
 from rrs_program.evaluation.methods.one_pass import OnePass
 from rrs_program.migrations.defaults import TODAY, Defaults
@@ -54,7 +53,7 @@ def program_methods(
 def baseline_method(baseline: dspy.Module) -> Method:
     """The user's program as it was."""
     _require_module(baseline, "baseline")
-    twin = with_replay(copied(baseline))
+    twin = copied(baseline)
     return Method(BASELINE, lambda *_: twin, own=True, whole=True, is_baseline=True)
 
 
@@ -90,4 +89,4 @@ def _switched(
             module.initial = OnePass.like(module.initial)
             module.strategy = draft_only
             module.rules = None
-    return with_replay(twin)
+    return twin

@@ -12,4 +12,5 @@ from rrs_program.evaluation.runs.records import (
     StepRecord,
     arm_name,
 )
-from rrs_program.evaluation.runs.store import Run, Unit
+from rrs_program.evaluation.runs.requests import Unit
+from rrs_program.evaluation.runs.store import Run

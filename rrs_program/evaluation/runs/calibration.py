@@ -9,7 +9,6 @@ import dspy
 from rrs_program.evaluation.methods.catalogue import build_methods
 from rrs_program.evaluation.runs.runner import Runner
 from rrs_program.evaluation.runs.sample import Sample, sampled
-from rrs_program.evaluation.runs.writer import save_info
 from rrs_program.settings import Settings
 from rrs_program.transcript import split_thought
 
@@ -23,7 +22,7 @@ async def calibrate(runner: Runner, examples: list[dspy.Example], settings: Sett
     places = asyncio.Semaphore(runner.concurrency)
 
     async def thinking(example: dspy.Example) -> float:
-        sample = Sample(example, 0, writer.replay((example.benchmark, example.id, 0)), runner.grading)
+        sample = Sample(example, 0, writer.recorder.replay((example.benchmark, example.id, 0)), runner.grading)
         async with places:
             with dspy.context(lm=sampled(runner.lm, example, 0, runner.seed), disable_history=True, trace=None):
                 result = await sample.answer(base, 0)
@@ -39,5 +38,4 @@ async def calibrate(runner: Runner, examples: list[dspy.Example], settings: Sett
         if benchmark not in writer.run.info.thinking_lengths:
             lengths = await asyncio.gather(*map(thinking, group[:_PROBLEMS]))
             writer.run.info.thinking_lengths[benchmark] = max(1, round(mean(lengths)))
-            save_info(writer.run)
-    writer.reread()
+            writer.run.save_info()

@@ -1,17 +1,28 @@
 """Put grades on the results of one problem."""
 
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from itertools import chain, groupby, islice
 from typing import Any
 
 import dspy
 
+from rrs_program.errors import RRSError, changed_model
 from rrs_program.evaluation.grading import grade, metric
+from rrs_program.evaluation.methods import METHODS
 from rrs_program.evaluation.runs.digests import digest
+from rrs_program.evaluation.runs.progress import progress_bar
 from rrs_program.evaluation.runs.records import Result
+from rrs_program.evaluation.runs.requests import Unit
+from rrs_program.evaluation.runs.store import Run
 from rrs_program.tasks import Grade, Grading, MetricError, OwnTask, Values, task_of
 from rrs_program.tasks.values import plain
 from rrs_program.transcript import excerpt
+from rrs_program.writing.replay import Refused, Replay
 
 METRIC_ERROR = "metric_error"
+Marked = tuple[Result, Result | RRSError | None]
 Outputs = tuple[Values | None, Values | None]
 """The final ones and the draft's, with their types."""
 
@@ -24,11 +35,29 @@ def grade_answer(example: dspy.Example, answer: str | None, grading: Grading, wh
     return grade(example, answer, tolerance=grading.tolerance, sandbox=grading.sandbox)
 
 
+def measured(task: OwnTask, example: dspy.Example, values: Values | None, grading: Grading, replay: Replay) -> Grade:
+    """The metric's grade, unless one of its own requests failed: it may have caught the error, and given 0."""
+    with replay.share() as share:
+        try:
+            grade = task.score(example, values, grading)
+        except MetricError:
+            if not share.failure and not replay.refused:
+                raise
+    if replay.refused:
+        raise Refused("the run has reached its limit of cost")
+    if share.failure:
+        raise changed_model(share.failure) or MetricError(f"a request of the metric failed: {share.failure}")
+    return grade
+
+
 class Grader:
     """It remembers its grades: most methods give the same answer, and a metric that is a model might not agree."""
 
-    def __init__(self, example: dspy.Example, grading: Grading):
-        self.example, self.grading, self.task = example, grading, task_of(example)
+    def __init__(self, example: dspy.Example, grading: Grading, replay: Replay):
+        self.example = example
+        self.grading = grading
+        self.task = task_of(example)
+        self._replay = replay
         self._grades: dict[Any, Grade | MetricError] = {}
 
     def mark(self, result: Result, reflects: bool, own: bool, outputs: Outputs | None = None) -> None:
@@ -60,7 +89,7 @@ class Grader:
     def _scored(self, task: OwnTask, values: Values | None, name: str = "") -> Grade:
         if (key := (name, digest(plain(values)))) not in self._grades:
             try:
-                self._grades[key] = task.score(self.example, values, self.grading)
+                self._grades[key] = measured(task, self.example, values, self.grading, self._replay)
             except MetricError as error:
                 self._grades[key] = MetricError(f"{name}: {error}") if name else error
         return self._known(key)
@@ -69,3 +98,39 @@ class Grader:
         if isinstance(known := self._grades[key], MetricError):
             raise known
         return known
+
+
+def mark_again(
+    run: Run, grader_for: Callable[[Unit], Grader | None], progress: bool, *, errors_too: bool
+) -> Iterator[Marked]:
+    """Each stored result, in order, with a copy that has today's grade, or with why it has none.
+
+    With `errors_too`, so have the answers on which the metric had failed.
+    """
+    programs = run.info.programs
+    context = copy_context()  # A metric may use DSPy's settings.
+
+    def again(results: list[Result]) -> list[Marked]:
+        grader = grader_for(results[0].key[:3])
+        return [(result, context.copy().run(marked, result, grader)) for result in results]
+
+    def marked(result: Result, grader: Grader | None) -> Result | RRSError | None:
+        has_answer = result.status == "ok" or (errors_too and result.grade == METRIC_ERROR)
+        if grader is None or not has_answer:
+            return None
+        fresh = result.model_copy()
+        own = result.method not in METHODS or result.arm in programs
+        try:
+            grader.mark(fresh, result.initial_correct is not None, own)
+        except RRSError as error:
+            return error
+        return fresh
+
+    def pairs() -> Iterator[Marked]:
+        samples = (list(results) for _, results in groupby(run.results(), lambda result: result.key[:3]))
+        while batch := list(islice(samples, 256)):
+            yield from chain.from_iterable(pool.map(again, batch))
+
+    total = sum(1 for _ in run.results())
+    with ThreadPoolExecutor() as pool, progress_bar(progress) as bar:
+        yield from bar.track(pairs(), total, description="Grading")

@@ -131,7 +131,7 @@ def date_of(run: Run, lm: dspy.BaseLM) -> datetime:
     """The time that the run's prompts tell the model. If it was not recorded, the first prompt shows it."""
     if run.info.date:
         return run.info.date
-    prompt = next((request.cue for _, request in read_lines(run.transcripts_path, Request)), "")
+    prompt = next((request.cue for _, request in read_lines(run.transcripts.path, Request)), "")
     return date_in(prompt, Client(lm).date_formats) or datetime.now().replace(microsecond=0)
 
 

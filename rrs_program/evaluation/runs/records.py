@@ -72,6 +72,8 @@ class RunInfo(Record):
     """By benchmark, the mean thinking length that `alpha1` works from."""
     stopped: str = ""
     """Why the run last ended before its work was done, if it was asked to."""
+    served: dict[str, str] = {}
+    """By LM, the model that its replies have named."""
     mlflow: dict[str, Any] = {}
     """`tracking_uri`, `experiment` and `run_id`."""
 
@@ -114,7 +116,7 @@ class Counted(Record):
 
 
 class Request(Counted):
-    """A line of `transcripts.jsonl`: one request, stored once however many methods share it."""
+    """A line of `transcripts.jsonl` or `metric.jsonl`: one request, stored once however many methods share it."""
 
     benchmark: str
     problem_id: str
@@ -127,6 +129,7 @@ class Request(Counted):
     logprobs: tuple[tuple[str, float], ...] = ()
     """The last tokens, each with its log-probability."""
     seconds: float | None = None
+    cache_writes: int = 0
 
 
 class StepRecord(Counted):
@@ -147,6 +150,39 @@ class CheckRecord(Record):
     final: bool | None
     feedback: str = ""
     """On the final answer if that broke it, and else on the draft."""
+
+
+class Finding(Record):
+    """What a rule says of one attempt."""
+
+    passed: bool | None
+    feedback: str = ""
+
+
+class Attempt(Record):
+    """The draft, or where a branch ended."""
+
+    kind: str
+    """As a `Branch` has it."""
+    round: int = 0
+    fork: int = 0
+    answer: str | None = None
+    checks: dict[str, Finding] = {}
+    sound: bool | None = None
+    """The verdict of its critique."""
+    output: str = ""
+    """A program's."""
+    won: bool = False
+
+
+class Story(Record):
+    """How one call of a module came to its answer."""
+
+    module: str = ""
+    """In a whole program, the wrapped predictor's name."""
+    attempts: list[Attempt]
+    why: str = ""
+    confidence: float | None = None
 
 
 class Result(Record):
@@ -180,7 +216,7 @@ class Result(Record):
     critique_sound: bool | None = None
     """The first critique's verdict on A0, if it gave one: True for "correct"."""
     untraced_tokens: int = 0
-    """The part of `tokens` that a user's method generated outside RRS's phases."""
+    """In older runs, the part of `tokens` that is in no stored request."""
     stopped: str = ""
     notes: list[str] = []
     error: str | None = None
@@ -201,6 +237,15 @@ class Result(Record):
     """By name, in a run with `metrics`. The first is `score`."""
     seconds: float | None = None
     """How long the method would have taken, under the run's load, had it shared no request."""
+    unkept: list[str] | None = None
+    """The outputs that lost their type on the way into JSON. None in older runs, which did not look."""
+    stories: list[Story] = []
+    """One for each call that went beyond its draft."""
+
+    def fail(self, error: object) -> None:
+        self.status = "error"
+        self.correct = None
+        self.error = " ".join(str(error).split())[:1000]
 
     @property
     def value(self) -> float | None:

@@ -8,7 +8,7 @@ import dspy
 from dspy.utils.exceptions import LMError, LMTransportError
 
 from rrs_program.engines.base import Engine
-from rrs_program.errors import ModelChanged, ServerUnavailable
+from rrs_program.errors import ServerUnavailable, changed_model
 from rrs_program.evaluation.methods.catalogue import Method
 from rrs_program.evaluation.runs.records import Result
 from rrs_program.evaluation.runs.sample import Sample, sampled
@@ -48,24 +48,30 @@ class Runner:
     async def run(self, work: Iterable[Work], done: Callable[[Result], None]) -> None:
         """A sample keeps its place from its draft to its last revision, so later phases never wait for new drafts."""
         places = asyncio.Semaphore(self.concurrency)
-        backlog = asyncio.Semaphore(2 * self.concurrency + 16)
+        recorder = self.writer.recorder
+        # Under a limit of cost, a sample keeps its place while it is graded, since a metric may make requests too.
+        backlog = asyncio.Semaphore(self.concurrency if recorder.max_cost else 2 * self.concurrency + 16)
 
         async def one(item: Work) -> None:
             unit = (item.example.benchmark, item.example.id, item.sample)
-            sample = Sample(item.example, item.sample, self.writer.replay(unit), self.grading)
+            sample = Sample(item.example, item.sample, recorder.replay(unit), self.grading)
             length = self.writer.run.info.thinking_lengths.get(item.example.benchmark, 0)
             # DSPy's history and trace would hold every transcript in memory.
             lm = sampled(self.lm, item.example, item.sample, self.seed)
             with dspy.context(lm=lm, disable_history=True, trace=None, rrs_logprobs=self.needs_logprobs):
                 results = await sample.answer_all(item.methods, length)
             places.release()
-            if changed := next((e.__cause__ for e in sample.errors if isinstance(e.__cause__, ModelChanged)), None):
+            refused = sample.replay.refused
+            if not refused and not any(map(changed_model, sample.errors)):
+                judging = recorder.metric_replay(unit)
+                with dspy.context(lm=dspy.settings.lm or self.lm):  # A metric may be a judge.
+                    await sample.grade(results, judging)
+                refused = judging.refused
+            if changed := next(filter(None, map(changed_model, sample.errors)), None):
                 raise changed
-            if sample.replay.refused:  # Its replies so far are stored, and it is finished on resuming.
+            if refused:  # Its replies so far are stored, and it is finished on resuming.
                 self.stopped = True
             else:
-                with dspy.context(lm=dspy.settings.lm or self.lm):  # A metric may be a judge.
-                    await sample.grade(results)
                 for _, result in results:
                     self.writer.add(result)
                     done(result)

@@ -11,13 +11,14 @@ from dspy.utils.exceptions import AdapterParseError, LMError
 from rrs_program import background
 from rrs_program.engines.client import derive
 from rrs_program.errors import InputError, RRSError, RulesBroken
-from rrs_program.evaluation.methods.calls import replayed
 from rrs_program.evaluation.methods.catalogue import Method
 from rrs_program.evaluation.runs.grades import METRIC_ERROR, Grader, Outputs
 from rrs_program.evaluation.runs.records import CheckRecord, Result, StepRecord
+from rrs_program.evaluation.runs.stories import story_of
 from rrs_program.reflection import Reflection
 from rrs_program.tasks import Grading, MetricError, OwnTask, Values, task_of
 from rrs_program.tasks.values import plain
+from rrs_program.tasks.verifier import copied
 from rrs_program.transcript import Step, as_text, excerpt, total_cost
 from rrs_program.writing.replay import Replay
 
@@ -31,14 +32,14 @@ class _GaveUp(Exception):
 
 def sampled(lm: dspy.BaseLM, example: dspy.Example, sample: int, seed: int | None) -> dspy.BaseLM:
     """The LM for one sample."""
-    return replayed(lm, seed=None if seed is None else derive(seed, example.benchmark, example.id, sample))
+    return lm.copy(seed=None if seed is None else derive(seed, example.benchmark, example.id, sample))
 
 
 def sample_config(program: dspy.Module) -> dict[str, Any]:
     """The arguments that do what `sampled` does for phases with a model of their own. Use it inside the sample."""
     if not any(predictor.lm for predictor in program.predictors()):
         return {}
-    return {"config": {"cache": False, "seed": dspy.settings.lm.kwargs.get("seed")}}
+    return {"config": {"seed": dspy.settings.lm.kwargs.get("seed")}}
 
 
 class Sample:
@@ -60,7 +61,7 @@ class Sample:
         )
         prediction = None
         # `dspy.Refine` and `BestOfN` add to the trace.
-        with self.replay.share() as share, dspy.track_usage() as usage, dspy.context(trace=[] if method.own else None):
+        with self.replay.share() as share, dspy.context(trace=[] if method.own else None):
             try:
                 prediction = await self._ask(method, thinking_length)
             except AdapterParseError:
@@ -70,20 +71,18 @@ class Sample:
             except (LMError, RRSError) as error:
                 self._fail(result, error)
         result.seconds = share.seconds and round(share.seconds, 3)
-        if method.own and share.failure and result.status == "ok":  # It went on without, and answered with less.
+        if share.failure and result.status == "ok":  # The user's code went on without, and answered with less.
             self._fail(result, share.failure)
         reflection = getattr(prediction, "reflection", None)
         if not method.reflects:
             _add_checks(result, share.reflections)
+            result.stories = [story for name, each in share.reflections if (story := story_of(each, name))]
         is_of_one_stage = not method.reflects and any(reflection is own for _, own in share.reflections)
         if isinstance(reflection, Reflection) and not is_of_one_stage:
             _describe(result, reflection, method.reflects)
             if failed := [branch.error for branch in reflection.branches if branch.error]:
                 # A vote with some missing is another vote.
                 self._fail(result, RRSError(f"a branch failed: {failed[0]}"))
-        if method.own:
-            used = sum(total.get("completion_tokens") or 0 for total in usage.get_total_tokens().values())
-            result.untraced_tokens = max(0, used - share.generated)
         if prediction is not None and result.status == "ok":
             self._take(result, method, prediction)
         steps = [step for log in share.logs for step in log]
@@ -97,7 +96,7 @@ class Sample:
 
     async def _ask(self, method: Method, thinking_length: int) -> Any:
         program = method.prepared(self._task, thinking_length, self._verifier)
-        inputs = self._task.inputs_of(self.example)  # Nothing else of the example goes in.
+        inputs = copied(self._task.inputs_of(self.example))  # Nothing else of the example goes in.
         try:
             if method.own and hasattr(type(program), "forward"):  # A subclass may override only that.
                 return await background.in_thread(partial(program, **inputs))
@@ -124,12 +123,13 @@ class Sample:
         initial = reflection and task.values_of(reflection.initial_answer, reflection.draft_answered)
         self._outputs[result.arm] = final, initial
         result.outputs, result.initial_outputs = plain(final), plain(initial)
+        result.unkept = task.unkept(final or {}) or task.unkept(initial or {})
         result.answer, result.initial_answer = task.text(final), task.text(initial)
         result.initial_correct = False if method.reflects else None  # So that a regrade knows, if the metric fails.
 
-    async def grade(self, results: list[tuple[Method, Result]]) -> None:
+    async def grade(self, results: list[tuple[Method, Result]], replay: Replay) -> None:
         def work() -> None:
-            grader = Grader(self.example, self.grading)
+            grader = Grader(self.example, self.grading, replay)
             for method, result in results:
                 try:
                     if result.status == "ok":
@@ -142,7 +142,7 @@ class Sample:
 
     def _fail(self, result: Result, error: Exception) -> None:
         self.errors.append(error)
-        result.status, result.correct, result.error = "error", None, " ".join(str(error).split())[:1000]
+        result.fail(error)
 
     async def answer_all(self, methods: list[Method], thinking_length: int) -> list[tuple[Method, Result]]:
         async with asyncio.TaskGroup() as group:
@@ -153,6 +153,7 @@ class Sample:
 def _describe(result: Result, reflection: Reflection, reflects: bool) -> None:
     result.stopped, result.notes = reflection.stopped, list(reflection.notes)
     result.draft_cut_off, result.confidence = reflection.draft_cut_off, reflection.confidence
+    result.stories += filter(None, [story_of(reflection)])
     for name, final in reflection.checks.items():
         draft = reflection.initial_checks[name]
         feedback = excerpt((final if final.passed is False else draft).feedback, 500)
@@ -185,8 +186,8 @@ def _count(result: Result, steps: list[Step]) -> None:
         StepRecord(characters=len(step.text), **{k: v for k, v in vars(step).items() if k in StepRecord.model_fields})
         for step in steps
     ]
-    result.tokens = sum(step.completion_tokens for step in steps) + result.untraced_tokens
-    result.cost = total_cost(step.cost for step in steps) if steps and not result.untraced_tokens else None
+    result.tokens = sum(step.completion_tokens for step in steps)
+    result.cost = total_cost(step.cost for step in steps) if steps else None
     ended = [step.finish_reason for step in steps if not step.forced and step.finish_reason != "aborted"]
     result.finish_reason = "error" if result.status == "error" else ended[-1] if ended else "stop"
     if drafts := [step.text for step in steps if step.phase in ("initial", "call") and not step.fork]:

@@ -1,33 +1,16 @@
 """Read a run folder. Transcripts stay on disk until one is asked for."""
 
 import json
-import zlib
-from base64 import b64decode
-from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
 from pathlib import Path
 
-from pydantic import BaseModel
-
-from rrs_program.engines.base import Completion
 from rrs_program.errors import InputError
-from rrs_program.evaluation.runs.jsonl import read_at, read_lines
-from rrs_program.evaluation.runs.records import Problem, Request, Result, RunInfo
+from rrs_program.evaluation.runs.jsonl import read_lines, replace_file
+from rrs_program.evaluation.runs.records import Problem, Result, RunInfo
+from rrs_program.evaluation.runs.requests import Requests
 from rrs_program.migrations.defaults import Defaults, defaults_of
 from rrs_program.migrations.runs import upgrade_run
 from rrs_program.transcript import Step
-
-Unit = tuple[str, str, int]
-"""A benchmark, a problem's id and a sample: what shares one draft."""
-
-
-class _RequestHead(BaseModel):
-    benchmark: str
-    problem_id: str
-    sample: int
-    completion_tokens: int
-    cost: float | None = None
 
 
 class Run:
@@ -38,7 +21,8 @@ class Run:
         self.info_path = self.folder / "run.json"
         self.problems_path = self.folder / "problems.jsonl"
         self.results_path = self.folder / "results.jsonl"
-        self.transcripts_path = self.folder / "transcripts.jsonl"
+        self.transcripts = Requests(self.folder / "transcripts.jsonl")
+        self.metric_requests = Requests(self.folder / "metric.jsonl")
         self.info, self.defaults = self._read_info()
 
     def _read_info(self) -> tuple[RunInfo, Defaults]:
@@ -62,7 +46,7 @@ class Run:
 
     def steps(self, result: Result) -> list[Step]:
         """A result's transcript. A step that was aborted has no text."""
-        requests = self.requests((result.benchmark, result.problem_id, result.sample))
+        requests = self.transcripts.of(result.key[:3])
         return [
             Step(
                 cue=requests[step.key].cue if step.key in requests else "",
@@ -72,36 +56,10 @@ class Run:
             for step in result.steps
         ]
 
-    def requests(self, unit: Unit) -> dict[str, Request]:
-        offsets = self._index[0].get(unit)
-        return {request.key: request for request in read_at(self.transcripts_path, offsets, Request)} if offsets else {}
-
-    def completions(self, unit: Unit) -> dict[str, Completion]:
-        """What a `Replay` needs, so as not to ask again."""
-        return {
-            key: Completion(
-                ids=zlib.decompress(b64decode(request.ids)) if request.ids else b"",
-                **request.model_dump(include=set(Completion.__dataclass_fields__) - {"ids"}),
-            )
-            for key, request in self.requests(unit).items()
-        }
-
-    @property
-    def generated_tokens(self) -> int:
-        """The tokens of the stored requests, each counted once: what the run really spent on RRS's phases."""
-        return self._index[1]
-
     @property
     def costs(self) -> list[float | None]:
-        """Of the same requests, in US dollars."""
-        return self._index[2]
+        """Of every stored request, the metric's too, in US dollars."""
+        return self.transcripts.index.costs + self.metric_requests.index.costs
 
-    @cached_property
-    def _index(self) -> tuple[dict[Unit, list[int]], int, list[float | None]]:
-        offsets: defaultdict[Unit, list[int]] = defaultdict(list)
-        tokens, costs = 0, []
-        for offset, head in read_lines(self.transcripts_path, _RequestHead):
-            offsets[head.benchmark, head.problem_id, head.sample].append(offset)
-            tokens += head.completion_tokens
-            costs.append(head.cost)
-        return offsets, tokens, costs
+    def save_info(self) -> None:
+        replace_file(self.info_path, [self.info.model_dump_json(indent=2)])

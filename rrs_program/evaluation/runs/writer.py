@@ -1,11 +1,8 @@
 """Write a run folder: one writer at a time, one experiment a folder, one line a result."""
 
-import math
 import uuid
-import zlib
-from base64 import b64encode
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
@@ -13,16 +10,14 @@ from typing import Any
 
 import dspy
 
-from rrs_program.engines.base import Completion
 from rrs_program.errors import InputError
 from rrs_program.evaluation.data.problems import fingerprint
 from rrs_program.evaluation.runs.identity import ELSEWHERE, date_of, require_same, stored_settings
 from rrs_program.evaluation.runs.jsonl import Appender, locked, replace_file
-from rrs_program.evaluation.runs.records import Arm, Problem, Request, Result, RunInfo
-from rrs_program.evaluation.runs.store import Run, Unit
+from rrs_program.evaluation.runs.recorder import Recorder
+from rrs_program.evaluation.runs.records import Arm, Problem, Result, RunInfo
+from rrs_program.evaluation.runs.store import Run
 from rrs_program.tasks import OwnTask, task_of
-from rrs_program.transcript import Step
-from rrs_program.writing.replay import Replay
 
 
 @contextmanager
@@ -31,7 +26,7 @@ def open_run(
 ) -> Iterator["Writer"]:
     """Start a run, or go on with it. What would make it another experiment is refused before anything is changed."""
     folder.mkdir(parents=True, exist_ok=True)
-    with locked(folder), ExitStack() as files:
+    with locked(folder):
         if not (folder / "run.json").exists():
             if strays := sorted(folder.glob("results.jsonl")) + sorted(folder.glob("problems.jsonl")):
                 raise InputError(f"{folder} has a {strays[0].name} but no run.json: use another folder")
@@ -52,20 +47,8 @@ def open_run(
                 )
         run.info.arms, run.info.date = list(stored_arms.values()), date_of(run, lm)
         save_problems(run, stored.values())
-        # Errors are tried again, and their lines make way.
-        if any(result.status == "error" for result in run.results()):
-            asked = {(problem.benchmark, problem.problem_id) for problem in problems}
-            names = {arm.name for arm in arms}
-            lasting = (
-                result
-                for result in run.results()
-                if result.status != "error" or result.arm not in names or result.key[:2] not in asked
-            )
-            replace_file(run.results_path, (result.model_dump_json() for result in lasting))
-        results, transcripts = (
-            files.enter_context(closing(Appender(path))) for path in (run.results_path, run.transcripts_path)
-        )
-        yield Writer(run, results, transcripts)
+        with closing(Writer(run, Recorder(run, lm))) as writer:
+            yield writer
 
 
 def record(example: dspy.Example) -> Problem:
@@ -76,62 +59,27 @@ def record(example: dspy.Example) -> Problem:
     return Problem(problem_id=example.id, fingerprint=fingerprint(example), **fields)
 
 
-def save_info(run: Run) -> None:
-    replace_file(run.info_path, [run.info.model_dump_json(indent=2)])
-
-
 def save_problems(run: Run, problems: Iterable[Problem]) -> None:
     problems = list(problems)
     replace_file(run.problems_path, (problem.model_dump_json() for problem in problems))
     run.info.data_hash = sha256("".join(sorted(problem.fingerprint for problem in problems)).encode()).hexdigest()
-    save_info(run)
+    run.save_info()
 
 
 class Writer:
-    def __init__(self, run: Run, results: Appender, transcripts: Appender):
-        self.run, self._results, self._transcripts = run, results, transcripts
-        self.on_request: Callable[[Step], None] = lambda step: None
-        self.max_cost: float | None = None
-        self._spent = 0.0
-
-    def limit_cost(self, max_cost: float | None) -> None:
-        """Make no new request once the folder's requests have cost so many dollars."""
-        if max_cost is not None:
-            self.max_cost, self._spent = max_cost, math.fsum(filter(None, self.run.costs))
-
-    def may_ask(self) -> bool:
-        return self.max_cost is None or self._spent < self.max_cost
-
-    def replay(self, unit: Unit) -> Replay:
-        """A replay that knows the stored replies for a sample, and stores each new one."""
-
-        def keep(step: Step, completion: Completion) -> None:
-            self._transcripts.add(
-                Request(
-                    benchmark=unit[0],
-                    problem_id=unit[1],
-                    sample=unit[2],
-                    ids=b64encode(zlib.compress(completion.ids, 1)).decode() if completion.ids else "",
-                    stopped_on=completion.stopped_on,
-                    logprobs=completion.logprobs,
-                    seconds=completion.seconds,
-                    **{name: value for name, value in vars(step).items() if name in Request.model_fields},
-                )
-            )
-            self._spent += step.cost or 0.0
-            self.on_request(step)
-
-        return Replay("/".join(map(str, unit)), self.run.completions(unit), keep, self.run.info.date, self.may_ask)
+    def __init__(self, run: Run, recorder: Recorder):
+        self.run = run
+        self.recorder = recorder
+        self._results = Appender(run.results_path)
 
     def add(self, result: Result) -> None:
         self._results.add(result)
-        if self.max_cost is not None and result.untraced_tokens:
-            raise InputError(
-                f"{result.arm} calls a model that RRS cannot follow, so no limit of cost can hold: "
-                "give that model to its predictor with `set_lm`, in place of `dspy.context`"
-            )
 
-    def reread(self) -> None:
-        """Take in the requests that were stored since the folder was opened."""
-        info, self.run = self.run.info, Run(self.run.folder)
-        self.run.info = info
+    def rewrite(self, results: Iterable[Result]) -> None:
+        replace_file(self.run.results_path, (result.model_dump_json() for result in results))
+        self._results.close()
+        self._results = Appender(self.run.results_path)
+
+    def close(self) -> None:
+        self._results.close()
+        self.recorder.close()

@@ -192,7 +192,7 @@ def test_modules_in_any_kind_of_dict_are_copied(scripted, tmp_path):
     assert [row.pass_at_1.value for row in summary.rows[:2]] == [0, 1] and program.steps["add"].settings.rounds == 1
 
 
-def test_a_limit_of_cost_refuses_a_model_that_it_cannot_follow(scripted, tmp_path):
+def test_a_limit_of_cost_refuses_a_model_that_turns_out_to_have_no_price(scripted, tmp_path):
     other = scripted(script()).lm
 
     class Elsewhere(Pipeline):
@@ -202,7 +202,7 @@ def test_a_limit_of_cost_refuses_a_model_that_it_cannot_follow(scripted, tmp_pat
             return super().forward(question)
 
     scripted(script(), lm={"prices": (1, 2)})
-    with pytest.raises(RRSError, match="set_lm"):
+    with pytest.raises(RRSError, match=r"price of .* is unknown"):
         evaluate(EXAMPLES[:2], tmp_path, program=Elsewhere(), max_cost=5, **QUIET)
 
 
