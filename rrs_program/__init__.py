@@ -16,13 +16,13 @@ if TYPE_CHECKING:
     from rrs_program.errors import RRSError as RRSError
     from rrs_program.errors import RulesBroken as RulesBroken
     from rrs_program.evaluation.data.problems import load_problems as load_problems
-    from rrs_program.evaluation.experiment import evaluate as evaluate
     from rrs_program.evaluation.grading import metric as metric
-    from rrs_program.evaluation.regrade import regrade as regrade
     from rrs_program.integrations.loading import load_variant as load_variant
     from rrs_program.module import RRSModule as RRSModule
     from rrs_program.optimize.compile import compile_wording as compile_wording
     from rrs_program.reflection import Reflection as Reflection
+    from rrs_program.report.current import evaluate as evaluate
+    from rrs_program.report.current import regrade as regrade
     from rrs_program.search import Candidate as Candidate
     from rrs_program.search import Search as Search
     from rrs_program.tasks.maths import MathAnswer as MathAnswer
@@ -52,12 +52,12 @@ _HOMES = {
     "Step": "transcript",
     "compile_wording": "optimize.compile",
     "connect": "engines.connect",
-    "evaluate": "evaluation.experiment",
+    "evaluate": "report.current",
     "load_problems": "evaluation.data.problems",
     "load_variant": "integrations.loading",
     "metric": "evaluation.grading",
     "priced": "engines.prices",
-    "regrade": "evaluation.regrade",
+    "regrade": "report.current",
     "with_reflection": "wrap",
 }
 __all__ = [*_HOMES, "rules"]

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -12,6 +13,8 @@ THINK, END_THINK = "<think>", "</think>"
 # Placed inside a control token that is only quoted, so that no tokenizer reads it as one. It is invisible, and
 # engines that take token ids drop it and cut the text there instead.
 BREAK = "\u2060\u2060"
+# A bracket is inert unless a link's target follows it, and the intervals read better with theirs bare.
+_MARKDOWN = re.compile(r"[\\`*_<>|~&$]|(?<=\])[(\[:]|^#(?=[# ])|(?<=\w):(?=//)|(?<=www)\.")
 _TITLES = {
     "initial": "Draft",
     "critique": "Critique",
@@ -169,6 +172,11 @@ def inputs_text(inputs: Mapping[str, Any]) -> str:
     if len(inputs) == 1:
         return "".join(texts.values())
     return "\n\n".join(f"{name}: {text}" for name, text in texts.items())
+
+
+def as_markdown(text: str) -> str:
+    """So that it reads as it stands."""
+    return _MARKDOWN.sub(r"\\\g<0>", text)
 
 
 def excerpt(text: str, limit: int = 1500) -> str:

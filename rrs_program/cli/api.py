@@ -29,7 +29,7 @@ def api(
     run_code: Annotated[bool, Option("--run-code", help="Let strategies run the model's programs, sandboxed.")] = False,
     max_body: Annotated[int, Option(min=1, metavar="BYTES", help="The largest request.")] = 4 << 20,
     max_requests: Annotated[int, Option(min=1, metavar="N", help="The most choices in flight.")] = 512,
-    traces: Annotated[bool, Option("--traces", help="Record each phase in MLflow's traces.")] = False,
+    traces: Annotated[bool, Option("--traces", help="Record a trace of each answer in MLflow.")] = False,
     experiment: Annotated[str | None, Option(metavar="NAME", help="In MLflow. Default: rrs.")] = None,
 ) -> None:
     """Serve reflection to any client of OpenAI's chat API."""
@@ -65,7 +65,7 @@ def api(
     tracker = Tracker(traces)
     tracker.start(os.urandom(8).hex(), "api", {"model": lms["lm"].model, "strategy": offered["rrs"].plan}, experiment)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    with tracker.tracing(traces), socket.create_server((host, port), family=family, backlog=2048) as listener:
+    with tracker.tracing(), socket.create_server((host, port), family=family, backlog=2048) as listener:
         endpoint = Endpoint(offered, key, max_body, max_requests, lm=lms["lm"], callbacks=dspy.settings.callbacks)
         say(f"Serving {', '.join(offered)} at {ports.url(host, port)}/v1")
         out.file.flush()

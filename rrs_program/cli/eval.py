@@ -80,7 +80,7 @@ def evaluate(
         float | None, Option(metavar="USD", help="Stop, ready to resume, once the folder has cost this much.")
     ] = None,
     run: RunFlags,
-    traces: Annotated[bool, Option("--traces", help="Record each phase in MLflow's traces.")] = False,
+    traces: Annotated[bool, Option("--traces", help="Record a trace of each result in MLflow.")] = False,
     reading: SourceFlags,
     as_json: AsJson = False,
 ) -> None:

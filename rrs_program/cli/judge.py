@@ -48,7 +48,8 @@ def judge(
     from rrs_program.evaluation.study.figures import judge_tables
     from rrs_program.evaluation.study.judge import Judge
     from rrs_program.evaluation.study.judging import judge_run
-    from rrs_program.report.text import Table, print_tables
+    from rrs_program.report.cells import Table
+    from rrs_program.report.text import print_tables
 
     # Verdicts that were cut off are counted, so a warning for each would only bury the count.
     logging.getLogger("dspy.clients.lm").addFilter(lambda record: "truncated" not in record.getMessage())

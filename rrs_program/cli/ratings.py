@@ -71,7 +71,8 @@ def import_(
     from rrs_program.evaluation.runs import Run
     from rrs_program.evaluation.study.figures import people_tables
     from rrs_program.evaluation.study.ratings import import_sheets
-    from rrs_program.report.text import Table, print_tables
+    from rrs_program.report.cells import Table
+    from rrs_program.report.text import print_tables
 
     if rater is not None and not rater.strip():
         raise InputError("--rater is empty: give a name")

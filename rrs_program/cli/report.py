@@ -7,9 +7,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from rrs_program.cli.terminal import err, out, say
-from rrs_program.errors import InputError, require
-
-MAX_MEGABYTES = 150
+from rrs_program.errors import InputError
+from rrs_program.report.own_page import MAX_MEGABYTES, PAGE, require_page
 
 
 def report(
@@ -38,14 +37,14 @@ def show(
     """Print the report, write its page, and add the page to the first run in MLflow."""
     if as_json and markdown:
         raise InputError("choose one of --json and --markdown")
-    require("eval", "scipy", "matplotlib", "sphinxcontrib", "sphinxcontrib.katex")
+    require_page()
     from rrs_program.integrations import tracking
     from rrs_program.report import text
     from rrs_program.report.contents import Contents
     from rrs_program.report.page import write_page
 
     contents = Contents(folders)
-    path = html or folders[0] / "report.html"
+    path = html or folders[0] / PAGE
     if as_json:
         print(json.dumps(contents.to_dict() | {"page": str(path)}, indent=2), flush=True)
     elif markdown:
@@ -61,4 +60,5 @@ def show(
     if written.left_out:
         note += f", without the transcripts of {written.left_out:,} of {written.samples:,} samples: see --max-mb"
     say(note, err)
-    tracking.log_file(contents.sections[0].run.info.mlflow, path)
+    if html is None:  # Under another name, nothing would keep it up to date.
+        tracking.log_file(contents.sections[0].run.info.mlflow, path)

@@ -14,7 +14,7 @@ from rrs_program.engines.bridge import engine_of
 from rrs_program.engines.client import Client
 from rrs_program.engines.prices import cost_of
 from rrs_program.errors import InputError, require
-from rrs_program.evaluation.analysis.publish import open_tracker, publish
+from rrs_program.evaluation.dashboard.publish import open_tracker, publish
 from rrs_program.evaluation.data.examples import Asking, Problems, gather, listed, require_gold, restored, signature_of
 from rrs_program.evaluation.grading import GRADER
 from rrs_program.evaluation.methods import ALONE, BASELINE, DEFAULT, THINKING
@@ -161,7 +161,7 @@ def evaluate(
             runner.stopped = True
         work = _plan(writer.run, examples, samples, chosen)
         _record_strategies(writer.run, examples, chosen, grading)
-        tracker = open_tracker(writer.run, track, experiment)
+        tracker = open_tracker(writer.run, track, experiment, traces)
         try:
             _do(runner, work, examples, settings, progress)
         except BaseException as error:
@@ -173,7 +173,7 @@ def evaluate(
         if runner.stopped:
             info.stopped = f"it reached its limit of ${max_cost:g}"
             writer.run.save_info()
-        return publish(Run(out), tracker, traces)
+        return publish(Run(out), tracker, progress)
 
 
 def _take_up(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import dspy
 
 from rrs_program.errors import InputError, RRSError, require
-from rrs_program.evaluation.analysis.publish import publish
+from rrs_program.evaluation.dashboard.publish import open_tracker, publish
 from rrs_program.evaluation.data.examples import Asking, Problems, gather, require_gold, restored
 from rrs_program.evaluation.data.problems import load_problems
 from rrs_program.evaluation.grading import GRADER
@@ -18,7 +18,6 @@ from rrs_program.evaluation.runs import Problem, Run, Unit, identity, locked, re
 from rrs_program.evaluation.runs.grades import Grader, mark_again
 from rrs_program.evaluation.runs.recorder import OF_METRIC, Recorder
 from rrs_program.evaluation.runs.writer import record, save_problems
-from rrs_program.integrations.tracking import Tracker
 from rrs_program.tasks import Grading, Metric, OwnTask, require_graders, task_for_kind, task_of
 from rrs_program.tasks.metric import named_metrics
 
@@ -60,9 +59,7 @@ def regrade(
         if metric:
             run.info.settings |= {"metric": identity.of_task(asking)["metric"]} | identity.of_metrics(grading)
         save_problems(run, map(record, examples.values()))
-        tracker = Tracker(track and bool(run.info.mlflow), run.info.mlflow)
-        tracker.start(run.info.id, run.folder.resolve().name, run.info.settings)
-        return publish(run, tracker)
+        return publish(run, open_tracker(run, track and bool(run.info.mlflow)), progress)
 
 
 def _mark_all(run: Run, examples: dict[tuple[str, str], dspy.Example], grading: Grading, progress: bool) -> None:

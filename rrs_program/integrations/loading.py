@@ -10,7 +10,7 @@ from rrs_program.integrations import tracking
 from rrs_program.migrations.defaults import TODAY, Defaults, defaults_of
 from rrs_program.module import RRSModule
 from rrs_program.strategies import shorthand
-from rrs_program.variants import REGISTRY, parse_variant, read_file
+from rrs_program.variants import REGISTRY, parse_registered, parse_variant, read_file
 
 M = TypeVar("M", bound=dspy.Module)
 
@@ -28,8 +28,10 @@ def load_variant(
     module = signature.deepcopy() if isinstance(signature, RRSModule) else RRSModule(signature)
     if source is None:
         return module.with_options(**options)
-    text = tracking.load_prompt(str(source)) if str(source).startswith(REGISTRY) else read_file(source)
-    variant = parse_variant(source, text)
+    if str(source).startswith(REGISTRY):
+        variant = parse_registered(str(source), tracking.load_prompt(str(source)))
+    else:
+        variant = parse_variant(source, read_file(source))
     defaults = defaults_of(variant.initial.rrs.model_dump(), source)
     for name, saved in variant:
         if saved:

@@ -94,6 +94,7 @@ def compile_wording(
         options: For `RRSModule`: `budget`, `forks`, `vote_on` and so on.
     """
     check_installed(optimizer, track)
+    from rrs_program.evaluation.analysis.settings import readable
     from rrs_program.optimize import strategies
     from rrs_program.optimize.ledger import Ledger
     from rrs_program.optimize.outcome import Compiled
@@ -153,7 +154,7 @@ def compile_wording(
         params |= {f"{name}_model": phase.lm.model for name, phase in module.named_predictors() if phase.lm}
         params |= {"signature": OwnTask(module.signature).fields}
         params |= {"metric": getattr(metric, "__name__", type(metric).__name__)} if metric else {}
-        tracker.start(uuid.uuid4().hex, f"optimize {out.stem}", settings | params, experiment)
+        tracker.start(uuid.uuid4().hex, f"optimize {out.stem}", readable(settings) | params, experiment)
         ledger.registers = bool(tracker.takes(name))  # So that any warning comes before the search.
         try:
             bench.run_all([first], validation, threads)

@@ -11,13 +11,14 @@ import cloudpickle
 import dspy
 
 from rrs_program.engines.client import SECRETS
+from rrs_program.evaluation.analysis.texts import interval_text
 from rrs_program.evaluation.runs import replace_file
-from rrs_program.integrations.tracking import Tracker
+from rrs_program.integrations.tracking import Entry, Tracker
 from rrs_program.module import RRSModule
 from rrs_program.optimize.bench import Bench, Wording
 from rrs_program.optimize.outcome import Compiled
 from rrs_program.optimize.scoring import measures
-from rrs_program.variants import variant_text
+from rrs_program.variants import registry_text, variant_text
 
 _log = logging.getLogger(__name__)
 
@@ -56,30 +57,43 @@ class Ledger:
             # A score over some of the validation problems cannot be compared with the others.
             whole = candidate.on(self.validation) if candidate.score(self.validation) is not None else []
             figures = measures("train", candidate.on(self.train)) | measures("validation", whole)
-            params = {f"wording.{phase}": text for phase, text in candidate.wording.items()}
-            self.tracker.child(
-                f"candidate {candidate.number}",
-                params | {"strategy": candidate.module.plan, "winner": candidate is self.best},
-                figures,
+            params: dict[str, Any] = {f"wording.{phase}": text for phase, text in candidate.wording.items()}
+            role = self._role(candidate)
+            params |= {"strategy": candidate.module.plan, "winner": candidate is self.best}
+            entry = Entry(
+                _charted(figures),
+                {"verdict": role or "-"} | _shown(figures),
                 {"variant.json": variant_text(candidate.module)},
             )
+            part = f"candidate {candidate.number}"
+            self.tracker.child(part, f"{role}: {part}" if role else part, params, entry)
             rows.append({"wording": candidate.wording, "strategy": candidate.module.plan, **figures})
         return rows
 
+    def _role(self, candidate: Wording) -> str:
+        is_start = candidate is next(iter(self.bench.candidates.values()))
+        if candidate is self.best:
+            return "start and winner" if is_start else "winner"
+        return "start" if is_start else ""
+
     def publish(self, compiled: Compiled, name: str | None, alias: str) -> None:
-        text = variant_text(self.best.module)
-        figures = measures("validation", self.best.on(self.validation)) | compiled.test_measures
+        figures = measures("validation", self.best.on(self.validation))
+        metrics = _charted(figures) | {"generated_tokens": compiled.generated_tokens}
+        tags = {"verdict": "unchanged"} | _shown(figures)
         if test := compiled.test:
-            figures |= {
-                "test_difference": test.value,
-                "test_difference_low": test.low,
-                "test_difference_high": test.high,
-            }
-        files = {"variant.json": text, "compile.json": json.dumps(compiled.to_dict(), indent=2)}
-        self.tracker.log(figures | {"generated_tokens": compiled.generated_tokens}, files)
+            metrics |= {"gain": test.value, "gain_low": test.low, "gain_high": test.high}
+            tags["verdict"] = "better" if test.low > 0 else "worse" if test.high < 0 else "cannot tell"
+            tags["gain"] = interval_text(test)
+        files = {
+            "variant.json": variant_text(self.best.module),
+            "compile.json": json.dumps(compiled.to_dict(), indent=2),
+        }
+        self.tracker.log(Entry(metrics, tags, files))
         name = name or re.sub(r"[^\w.-]", "-", self.out.stem, flags=re.ASCII)
         if self.registers:
-            compiled.prompt_uri = self.tracker.register(name, text, alias, compiled.conclusion)
+            compiled.prompt_uri = self.tracker.register(
+                name, registry_text(self.best.module), alias, compiled.conclusion
+            )
         # MLflow pickles DSPy's settings with the program, so they must hold no key, and no history of prompts.
         program = compiled.module.with_options()
         for phase in program.predictors():
@@ -87,7 +101,22 @@ class Ledger:
         if self.tracker.enabled and _can_be_pickled(program):
             with dspy.context(lm=_keyless(self.bench.lm), callbacks=[]):
                 compiled.model_uri = self.tracker.log_program(program)
-        self.tracker.finish("FINISHED", compiled.conclusion)
+        self.tracker.conclude(f"optimize {self.out.stem}", [compiled.conclusion])
+        self.tracker.finish("FINISHED")
+
+
+def _charted(figures: dict[str, float]) -> dict[str, float]:
+    """A wording that was dropped early has figures only for the training part."""
+    part = "validation" if "validation_score" in figures else "train"
+    names = [f"{part}_{name}" for name in ("score", "accuracy", "tokens", "fixed", "broke")]
+    return {name: figures[name] for name in names if name in figures}
+
+
+def _shown(figures: dict[str, float]) -> dict[str, str]:
+    if "validation_score" not in figures:
+        return {"score": "dropped early"}
+    score, tokens = figures["validation_score"], figures["validation_tokens"]
+    return {"score": f"{score:.3g} on validation", "spends": f"{tokens:,.0f} tokens a problem in the tuned phases"}
 
 
 def _can_be_pickled(program: RRSModule) -> bool:

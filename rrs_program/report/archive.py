@@ -8,16 +8,21 @@ from typing import Any
 
 import orjson
 
+from rrs_program.evaluation.analysis import fields
+from rrs_program.evaluation.analysis.outcomes import NOTABLE, choices, outcomes, scores
+from rrs_program.evaluation.analysis.story import moves_in, notes_of
 from rrs_program.evaluation.analysis.texts import dollars
 from rrs_program.evaluation.runs import Problem, Result, Unit, read_at, read_lines
 from rrs_program.reflection import HELD
-from rrs_program.report import fields
+from rrs_program.report import stories
 from rrs_program.report.cards import Passages, cards
 from rrs_program.report.contents import Section
-from rrs_program.report.outcomes import NOTABLE, choices, outcomes, scores
+from rrs_program.transcript import split_thought
+from rrs_program.writing.moves import Move, Titles
 
-_ANSWER_PREVIEW, _SEARCHED = 60, 10_000
-_DETAILS = {"answer", "correct", "grade", "initial_answer", "initial_correct", "stopped", "notes", "error"}
+_ANSWER_PREVIEW = 60
+_SEARCHED_PROBLEM, _SEARCHED_TEXT = 10_000, 2000
+_DETAILS = {"answer", "correct", "grade", "initial_answer", "initial_correct", "stopped", "confidence", "error"}
 
 
 @dataclass
@@ -26,8 +31,8 @@ class _Sample:
     unit: Unit
     results: dict[str, tuple[int, list[Any]]] = field(default_factory=dict)
     """By arm: where its line is in the results, and its line of the index."""
-    text: int | None = None
-    """The number of its problem's text, once that is in the page anyway."""
+    texts: list[list[int]] = field(default_factory=list)
+    """For each result, the numbers of the texts that a search looks through, once they are in the page anyway."""
 
 
 def _compress(data: Any) -> str:
@@ -68,7 +73,7 @@ class Archive:
 
     def index(self) -> str:
         """Call it after `payloads`."""
-        samples = [[s.run, *s.unit, [line for _, line in s.results.values()], s.text] for s in self.samples]
+        samples = [[s.run, *s.unit, [line for _, line in s.results.values()], s.texts] for s in self.samples]
         runs, words = [s.name for s in self.sections], choices(s.summary for s in self.sections)
         return _compress({"runs": runs, "outcomes": words, "samples": samples, "texts": list(self._texts)})
 
@@ -83,33 +88,49 @@ class Archive:
 
         size = 0
         for number in sorted(range(len(self.samples)), key=rank):
-            data, text = self._payload(self.samples[number])
+            data, searched = self._payload(self.samples[number])
             payload = _compress(data)
             size += len(payload)
             if size > max_bytes:
                 return
-            self.samples[number].text = self._texts.setdefault(text[:_SEARCHED].lower(), len(self._texts))
+            self.samples[number].texts = [[self._number(text) for text in texts if text] for texts in searched]
             yield number, payload
 
-    def _payload(self, sample: _Sample) -> tuple[dict[str, Any], str]:
-        """And the problem's text."""
+    def _number(self, text: str) -> int:
+        return self._texts.setdefault(text, len(self._texts))
+
+    def _payload(self, sample: _Sample) -> tuple[dict[str, Any], list[list[str]]]:
+        """And for each result, the texts to search."""
         section, passages = self.sections[sample.run], Passages()
         run = section.run
         results = list(read_at(run.results_path, [offset for offset, _ in sample.results.values()], Result))
-        details = [_details(section, result, passages) for result in results]
-        about, text = None, ""
+        moves = [moves_in(run, result) for result in results]
+        details = [_details(section, result, own, passages) for result, own in zip(results, moves, strict=True)]
+        searched = [_searched(result, own) for result, own in zip(results, moves, strict=True)]
+        about = None
         if (offset := self._problems[sample.run].get(sample.unit[:2])) is not None:
             [problem] = read_at(run.problems_path, [offset], Problem)
-            about = _about(section, problem, {name for result in results for name in result.outputs or ()}, passages)
-            text = problem.problem
+            outputs = {name for result in results for name in result.outputs or ()}
+            about = _about(section, problem, outputs, passages)
+            gold = fields.gold_text(problem, outputs) or ""
+            searched = [[problem.problem[:_SEARCHED_PROBLEM], gold[:_SEARCHED_TEXT], *texts] for texts in searched]
             for shown in details if problem.kind == "code" else ():
                 programs = filter(None, (shown["answer"], shown["initial_answer"]))
                 shown["programs"] = [[code, passages.add(f"````python\n{code}\n````", True)] for code in programs]
-        return {"problem": about, "results": details, "passages": passages.to_list()}, text
+        return {"problem": about, "results": details, "passages": passages.to_list()}, searched
 
 
-def _details(section: Section, result: Result, passages: Passages) -> dict[str, Any]:
+def _searched(result: Result, moves: list[Move]) -> list[str]:
+    """Its answer, and what critiques, rules and the metric said of it."""
+    critiques = [split_thought(move.text) for move in moves if move.steps[0].phase == "critique"]
+    texts = [result.answer or "", result.feedback, *(check.feedback for check in result.checks.values())]
+    texts += [reply.strip() or thought for thought, reply, _ in critiques]
+    return [text[:_SEARCHED_TEXT] for text in texts]
+
+
+def _details(section: Section, result: Result, moves: list[Move], passages: Passages) -> dict[str, Any]:
     score, initial_score = scores(result, section.summary)
+    titles = Titles(move.steps[0] for move in moves)
     return result.model_dump(include=_DETAILS) | {
         "outputs": fields.named(result.outputs),
         "initial_outputs": fields.named(result.initial_outputs),
@@ -119,8 +140,10 @@ def _details(section: Section, result: Result, passages: Passages) -> dict[str, 
         "checks": [
             [name, HELD[check.draft], HELD[check.final], check.feedback] for name, check in result.checks.items()
         ],
+        "stories": [stories.shown(story, titles) for story in result.stories],
+        "notes": notes_of(result, titles),
         "cost": dollars(result.cost) if section.summary.priced else None,
-        "cards": cards(section.run.steps(result), passages, program=result.arm in section.programs),
+        "cards": cards(moves, passages),
     }
 
 

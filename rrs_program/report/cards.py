@@ -1,4 +1,4 @@
-"""One sample's transcripts as the browser shows them: a card for each phase, fork and round."""
+"""One sample's transcripts as the browser shows them: a card for each move."""
 
 from functools import lru_cache
 from itertools import groupby
@@ -10,7 +10,8 @@ from pygments.token import Comment, Keyword, Name, Number, String
 
 from rrs_program.answers.fences import all_blocks
 from rrs_program.evaluation.analysis.scores import CUT_OFF
-from rrs_program.transcript import BREAK, END_THINK, THINK, Step, split_thought
+from rrs_program.transcript import BREAK, END_THINK, THINK, split_thought
+from rrs_program.writing.moves import Move, fenced
 
 _TOKENS = {Comment: "comment", Keyword: "keyword", String: "string", Number: "number", Name.Builtin: "builtin"}
 _LONGEST_COLOURED = 20_000
@@ -29,44 +30,33 @@ class Passages:
         return [{"text": text, "blocks": _blocks(text, coloured)} for text, coloured in self._numbers]
 
 
-def cards(steps: list[Step], passages: Passages, *, program: bool = False) -> list[dict[str, Any]]:
-    """Requests that carry on one phase share a card; a forced answer has its own."""
-    groups: list[list[Step]] = []
-    for step in steps:
-        if not groups or not _carries_on(groups[-1][-1], step, program):
-            groups.append([])
-        groups[-1].append(step)
+def cards(moves: list[Move], passages: Passages) -> list[dict[str, Any]]:
     shown = []
-    for group in groups:
-        first = group[0]
-        parts = [[kind, passages.add(text.strip(), kind == "reply")] for kind, text in _parts(group) if text.strip()]
+    for move in moves:
+        first = move.steps[0]
+        stretches = [(kind, text) for kind, text in _parts(move) if text.strip()]
         shown.append(
             {
-                "title": first.title,
+                "title": move.title,
+                "about": move.about,
                 "phase": first.phase,
-                "other_model": "" if first.model == steps[0].model else first.model,
+                "other_model": "" if first.model == moves[0].steps[0].model else first.model,
                 "forced": first.forced,
                 "cue": passages.add(first.cue.strip()),
-                "parts": parts,
-                "tokens": sum(step.completion_tokens for step in group),
+                "parts": [[kind, passages.add(text.strip(), kind == "reply")] for kind, text in stretches],
+                "tokens": sum(step.completion_tokens for step in move.steps),
                 "prompt": first.prompt_tokens,
                 "cached": first.cached_tokens,
                 "reusable": first.reusable_tokens,
-                "finish": group[-1].finish_reason,
+                "finish": move.steps[-1].finish_reason,
             }
         )
     return shown
 
 
-def _carries_on(before: Step, step: Step, program: bool) -> bool:
-    if step.title != before.title or step.phase == "call":
-        return False
-    # In a whole program, one module's draft may follow another's. Then it reuses none of that one's tokens.
-    return not program or step.reusable_tokens == before.prompt_tokens + before.completion_tokens - 1
-
-
-def _parts(steps: list[Step]) -> list[list[str]]:
-    """A phase's text in order, each stretch with its kind: thought, reply, or words that RRS inserted."""
+def _parts(move: Move) -> list[list[str]]:
+    """Its text in order, each stretch with its kind: thought, reply, output, or words that RRS inserted."""
+    steps = move.steps
     parts: list[list[str]] = []
     in_thought = False
     for number, step in enumerate(steps):
@@ -76,7 +66,7 @@ def _parts(steps: list[Step]) -> list[list[str]]:
             in_thought = False  # A chat model was asked to go on, and a new turn starts outside any thought.
         if number and step.cue:
             parts.append(["inserted in thought" if in_thought else "inserted", step.cue])
-        thought, reply, in_thought = split_thought(step.text, in_thought)
+        thought, reply, in_thought = split_thought(fenced(step), in_thought)
         # A thought stays in its requests' pieces, which methods share. A reply is joined, as code may span them.
         if thought:
             parts.append(["thought", thought])
@@ -84,6 +74,8 @@ def _parts(steps: list[Step]) -> list[list[str]]:
             parts[-1][1] += reply
         elif reply:
             parts.append(["reply", reply])
+        if move.output and not number:
+            parts.append(["output", move.output])
     return parts
 
 

@@ -18,8 +18,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from rrs_program.evaluation.analysis.overview import Summary
+from rrs_program.evaluation.analysis.rows import Row
 from rrs_program.evaluation.analysis.statistics import SHARES, Estimate
-from rrs_program.report.tables import label, measure, short_names
+from rrs_program.evaluation.analysis.texts import label
+from rrs_program.report.side_by_side import measure, short_names
 
 _STYLE = {
     "svg.fonttype": "none",
@@ -80,6 +82,8 @@ class Charts:
                 continue
             axes = _axes(3 + 0.07 * len(rows), "Tokens generated for a result", "both")
             marks = [self._mark(axes, row.arm, row.pass_at_1, row.tokens, upright=True) for row in rows]
+            for other in self._beside(summary, benchmark):
+                _make_room(axes, [other.tokens or 0.0], _ends(other.pass_at_1))
             _uncover(axes, marks)
             axes.set_ylabel(summary.measure + " (%)" * (summary.scale == SHARES))
             axes.margins(x=0.12)
@@ -100,6 +104,9 @@ class Charts:
         axes.axvline(0, color="#30363d", linewidth=0.8)
         for place, row in enumerate(rows):
             self._mark(axes, row.arm, row.comparisons[reference].difference, place)
+        for other in self._beside(summary, rows[0].benchmark):
+            if reference in other.comparisons:
+                _make_room(axes, _ends(other.comparisons[reference].difference), [])
         return [_finish(axes, title)]
 
     def flips(self, summary: Summary) -> list[Chart]:
@@ -116,7 +123,9 @@ class Charts:
         }
         names = list(parts)
         bars = [bar for side in (names[:2], names[2:]) for bar in _stack(axes, [parts[name] for name in side])]
-        reach = 1.08 * max(1, *map(abs, axes.get_xlim()))
+        every = [row.flips.values() for row in self._overall]
+        most = [max(sum(each.fixed for each in flips), sum(each.broke for each in flips)) for flips in every]
+        reach = 1.08 * max(1, *most)
         axes.set_xlim(-reach, reach)
         axes.axvline(0, color="#30363d", linewidth=0.8)
         axes.xaxis.set_major_locator(MaxNLocator(7, integer=True))
@@ -132,7 +141,7 @@ class Charts:
         axes = _rows_axes([row.arm for row in rows], "Mean tokens generated for a result")
         bars = _stack(axes, [(_PHASES[phase], [row.phase_tokens[phase] for row in rows]) for phase in phases])
         axes.bar_label(bars[-1], [f"{row.tokens:,.0f}" for row in rows], padding=3, fontsize=8.5)
-        axes.set_xlim(0, 1.15 * max(sum(row.phase_tokens.values()) for row in rows))
+        axes.set_xlim(0, 1.15 * max(sum(row.phase_tokens.values()) for row in self._overall))
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
         _legend(axes, bars, phases)
@@ -153,6 +162,7 @@ class Charts:
             lines += shares.plot(*100 * np.array(seen.answering).T, **self.looks[arm], markersize=4, markevery=(1, 2))
         for axes, title in ((bins, "Calibration"), (shares, "Accuracy against the share answered")):
             axes.set_ylabel("Right (%)")
+            axes.set_ylim(-4, 104)
             _legend(axes, lines, list(sure))
             charts.append(_finish(axes, title))
         return charts
@@ -175,6 +185,15 @@ class Charts:
             charts.append(_finish(axes, f"{name} by model: {label(benchmark or 'pooled')}"))
         return charts
 
+    @property
+    def _overall(self) -> list[Row]:
+        return [row for summary in self.summaries.values() for row in summary.overall]
+
+    def _beside(self, summary: Summary, benchmark: str | None) -> list[Row]:
+        """The rows of every run whose chart of this benchmark is to have the same axes."""
+        alike = [other for other in self.summaries.values() if (other.scale == SHARES) == (summary.scale == SHARES)]
+        return [row for other in alike for row in other.rows if row.benchmark == benchmark and row.pass_at_1]
+
     def _mark(
         self, axes: Any, arm: str, seen: Estimate | None, at: float | None, upright: bool = False, percent: bool = True
     ) -> Any:
@@ -190,6 +209,16 @@ def _axes(height: float, xlabel: str, grid: Literal["x", "both"]) -> Any:
     axes.set_xlabel(xlabel)
     axes.grid(axis=grid)
     return axes
+
+
+def _ends(seen: Estimate | None) -> list[float]:
+    return [seen.factor * seen.low, seen.factor * seen.high] if seen else []
+
+
+def _make_room(axes: Any, xs: list[float], ys: list[float]) -> None:
+    axes.update_datalim([(x, 0) for x in xs], updatey=False)
+    axes.update_datalim([(0, y) for y in ys], updatex=False)
+    axes.autoscale_view()
 
 
 def _rows_axes(names: list[str], xlabel: str, row_height: float = 0.3) -> Any:

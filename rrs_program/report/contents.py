@@ -1,19 +1,19 @@
 """What a report says, whatever form it is shown in."""
 
-import json
 from collections import Counter
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from rrs_program.evaluation.analysis.overview import Summary
+from rrs_program.evaluation.analysis.settings import in_words
 from rrs_program.evaluation.analysis.summary import summarise
+from rrs_program.evaluation.analysis.texts import label
 from rrs_program.evaluation.methods import BASELINE
 from rrs_program.evaluation.runs import Run
 from rrs_program.evaluation.study.figures import StudyTable, study_tables
-from rrs_program.evaluation.study.standard import signature_is_inferred
-from rrs_program.report import tables
-from rrs_program.report.tables import Table, label
+from rrs_program.report import side_by_side, tables
+from rrs_program.report.cells import Table
 
 _METHODS = {
     "rrs": "drafts, criticises the draft and revises it",
@@ -45,19 +45,7 @@ class Section:
 
     @property
     def settings(self) -> dict[str, str]:
-        given = dict(self.summary.settings)
-        if isinstance(given.get("metric"), dict):  # Beside the name is a digest of its code.
-            given["metric"] = given["metric"].get("name")
-        if given.get("metrics"):
-            given["metrics"] = ", ".join(given["metrics"])
-            given["metric"] = None
-        if signature_is_inferred(self.run):
-            del given["signature"]
-        return {
-            label(name): label(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
-            for name, value in given.items()
-            if value not in (None, {})
-        }
+        return in_words(self.run)
 
     @property
     def terms(self) -> dict[str, str]:
@@ -75,8 +63,7 @@ class Section:
         return self.run.info.programs - {BASELINE}
 
     def comparison(self, *, narrow: bool = False) -> list[Table]:
-        costed = self.run.defaults.has_costs
-        return tables.comparison(self.summary, narrow=narrow, program=bool(self.programs), costed=costed)
+        return tables.comparison(self.summary, narrow=narrow, costed=self.run.defaults.has_costs)
 
     @property
     def study_tables(self) -> list[Table]:
@@ -107,7 +94,7 @@ class Contents:
 
     @property
     def models(self) -> list[Table]:
-        return tables.models(self.summaries) if len(self.sections) > 1 else []
+        return side_by_side.models(self.summaries) if len(self.sections) > 1 else []
 
     @property
     def warnings(self) -> list[str]:

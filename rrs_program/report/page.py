@@ -9,11 +9,13 @@ from tempfile import TemporaryDirectory, TemporaryFile
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from rrs_program.evaluation.analysis.texts import label
 from rrs_program.report import charts, tables
 from rrs_program.report.archive import Archive
+from rrs_program.report.cells import POOLED
 from rrs_program.report.contents import Contents
 
-_SCRIPTS = ("passage.js", "fields.js", "transcript.js", "view.js", "search.js", "place.js", "browser.js")
+_SCRIPTS = ("passage.js", "fields.js", "story.js", "transcript.js", "view.js", "search.js", "place.js", "browser.js")
 _KATEX_NOTICE = "/*! KaTeX: MIT licence, copyright Khan Academy and other contributors */\n"
 
 
@@ -37,7 +39,7 @@ def write_page(contents: Contents, path: Path, max_megabytes: float) -> Written:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["label"] = tables.label
+    environment.filters["label"] = label
     archive = Archive(contents.sections)
 
     # The page says near its top what was left out, which is known only once the payloads are made.
@@ -51,6 +53,7 @@ def write_page(contents: Contents, path: Path, max_megabytes: float) -> Written:
         page = environment.get_template("page.html").stream(
             contents=contents,
             tables=tables,
+            pooled_heading=POOLED,
             charts=charts.Charts(contents.summaries),
             policy=_policy(scripts, style),
             scripts=scripts,

@@ -1,6 +1,5 @@
 """The report for a terminal, and as Markdown."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from rich import box
@@ -10,14 +9,14 @@ from rich.table import Column
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from rrs_program.evaluation.analysis.texts import label
+from rrs_program.report.cells import Table
 from rrs_program.report.contents import Contents, Section
-from rrs_program.report.tables import Table, label
+from rrs_program.transcript import as_markdown
 
 _COLOURS = {"helps": "bold green", "hurts": "bold red"}
 _WIDEST_HEADING = 20
 _HEADING_HERE = "\ue000"  # `label` spells this out, so no cell holds it.
-# A bracket is inert unless a link's target follows it, and the intervals read better with theirs bare.
-_MARKDOWN = re.compile(r"[\\`*_<>|~&$]|(?<=\])[(\[:]|^#(?=[# ])|(?<=\w):(?=//)|(?<=www)\.")
 
 
 def print_report(contents: Contents, console: Console) -> None:
@@ -114,4 +113,4 @@ def _markdown_table(table: Table, level: str) -> Iterator[str]:
 
 
 def _escape(text: str) -> str:
-    return _MARKDOWN.sub(r"\\\g<0>", label(text))
+    return as_markdown(label(text))

@@ -8,9 +8,11 @@ from collections.abc import Sequence
 
 from rrs_program import background
 from rrs_program.search.join import Join
+from rrs_program.tasks.values import FREE_TEXT, beyond_comparison, plain
 from rrs_program.writing.candidate import Candidate
 
 UNKNOWN = "there is no confidence: the model gave no log-probabilities, and there is no verifier or second attempt"
+OF_PROSE = "there is no confidence: the chance of one wording among many says nothing of whether prose is right"
 MOST_ALONE = 0.97
 """The most that one attempt's log-probabilities can show."""
 _UNSCORED = 0.8
@@ -24,6 +26,11 @@ async def confidence(chosen: Candidate, votes: Sequence[Candidate]) -> float | N
     if list(votes) == [chosen]:  # There is nothing to compare, which alone may block.
         return _estimate(chosen, votes)
     return await background.in_thread(_estimate, chosen, votes)
+
+
+def is_unjudged_prose(candidate: Candidate) -> bool:
+    call = candidate.call
+    return call.voted.has_free_text and not call.verifier and beyond_comparison(plain(candidate.vote)) == FREE_TEXT
 
 
 def _estimate(chosen: Candidate, votes: Sequence[Candidate]) -> float | None:

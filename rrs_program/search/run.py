@@ -9,7 +9,7 @@ import dspy
 from rrs_program.errors import InputError
 from rrs_program.reflection import Reflection
 from rrs_program.search.branching import Branching, Stuck
-from rrs_program.search.confidence import UNKNOWN, confidence
+from rrs_program.search.confidence import OF_PROSE, UNKNOWN, confidence, is_unjudged_prose
 from rrs_program.search.explanation import explain_shortfall, explain_winner
 from rrs_program.search.join import differ
 from rrs_program.search.misuse import require_candidate
@@ -121,7 +121,8 @@ async def _describe(winner: Candidate, candidates: list[Candidate], branching: B
     draft = candidates[0]
     branches = branching.record.branches(winner)
     changed = await differ(draft, winner)
-    final_confidence = await confidence(winner, candidates)
+    is_prose = is_unjudged_prose(winner)
+    final_confidence = None if is_prose else await confidence(winner, candidates)
     critique = winner.critique
     if critique is None:
         critique = next((branch.critique for branch in branches if branch.critique), "")
@@ -129,7 +130,7 @@ async def _describe(winner: Candidate, candidates: list[Candidate], branching: B
     if not winner.answered:
         notes.append("no phase gave a readable answer")
     elif final_confidence is None:
-        notes.append(UNKNOWN)
+        notes.append(OF_PROSE if is_prose else UNKNOWN)
     initial_checks, checks = results_of(draft, winner)
     return Reflection(
         initial_answer=draft.answer,
@@ -145,7 +146,7 @@ async def _describe(winner: Candidate, candidates: list[Candidate], branching: B
         answered=winner.answered,
         draft_answered=draft.answered,
         confidence=final_confidence,
-        initial_confidence=await confidence(draft, [draft]),
+        initial_confidence=None if is_unjudged_prose(draft) else await confidence(draft, [draft]),
         checks=checks,
         initial_checks=initial_checks,
     )

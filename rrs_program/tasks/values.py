@@ -15,6 +15,7 @@ from pydantic_core import to_jsonable_python
 from rrs_program.errors import InputError
 from rrs_program.tasks.outputs import choices_of, spelt
 
+FREE_TEXT = "free text"
 MOST_WORDS = 8
 """In a gold text that is compared to the letter. Two longer texts may say the same and differ."""
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
@@ -90,7 +91,7 @@ def beyond_comparison(gold: Any) -> str | None:
     if _CODE.search(gold):
         return "code"
     words = re.findall(r"(?<![\\\w])[^\W\d_]{2,}", gold)
-    return "free text" if len(words) + len(_UNSPACED.findall(gold)) // 2 > MOST_WORDS else None
+    return FREE_TEXT if len(words) + len(_UNSPACED.findall(gold)) // 2 > MOST_WORDS else None
 
 
 def equal(answer: Any, gold: Any, tolerance: float | None = None) -> bool:

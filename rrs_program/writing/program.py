@@ -20,12 +20,12 @@ from rrs_program.writing.candidate import Candidate
 from rrs_program.writing.conversation import asking, earlier_turns
 from rrs_program.writing.generation import Generation
 from rrs_program.writing.hints import hint_for
+from rrs_program.writing.moves import PROGRAM_OPENS
 from rrs_program.writing.phase import Phase
 from rrs_program.writing.printed import is_number, is_stray_output, read_printed, without_noise
 from rrs_program.writing.probability import per_token
 from rrs_program.writing.tools import LONGEST_REPLY, OUTPUT
 
-_OPEN = "```python\n"
 _CLOSE = "\n```"
 
 
@@ -102,7 +102,7 @@ class Program(Phase):
 
 
 def _fenced(code: str) -> str:
-    return f"{_OPEN}{code.strip()}{_CLOSE}"
+    return f"{PROGRAM_OPENS}{code.strip()}{_CLOSE}"
 
 
 def _describe_outputs(task: Task) -> str:
@@ -118,7 +118,7 @@ async def _write_code(generation: Generation) -> str | None:
         if not await generation.write():
             return None
         return extract_code(generation.prompt.reply)
-    generation.prompt = generation.prompt.begun(_OPEN)
+    generation.prompt = generation.prompt.begun(PROGRAM_OPENS)
     completion = await generation.write((_CLOSE,), limit=generation.budget.tokens // 2)
     if not completion or generation.prompt.cut_off:
         return None

@@ -10,7 +10,7 @@ from rrs_program.evaluation.analysis.rows import Comparison, Row
 from rrs_program.evaluation.analysis.scores import Score, Scores, paired
 from rrs_program.evaluation.analysis.statistics import Scale
 from rrs_program.evaluation.analysis.tally import tally
-from rrs_program.evaluation.analysis.verdict import CONTROL, decide, key_of
+from rrs_program.evaluation.analysis.verdict import CONTROL, Contender, Price, decide, key_of
 from rrs_program.evaluation.methods import ALONE, BASELINE, METHODS
 from rrs_program.evaluation.runs import Arm, Run, arm_name
 from rrs_program.evaluation.runs.records import top_score
@@ -60,10 +60,10 @@ def summarise(run: Run) -> Summary:
     for comparison, p in zip(others, statistics.holm([c.difference.p for c in others]), strict=True):
         comparison.p_adjusted = p
 
-    tokens = next((row.tokens for row in reversed(rows) if row.arm == control), None)
-    ratio = last.tokens / tokens if last and last.tokens and tokens else None
+    overall = [row for row in rows if row.benchmark == rows[-1].benchmark]
+    planned = _contender(last, overall, control) if last else None
     cause = "reflection" if control == CONTROL or _baseline_is_reflection_off(arms) else "the change"
-    verdict = decide(cycle, primary.difference if primary else None, gaps, ratio, control, cause)
+    verdict = decide(cycle, planned, gaps, control, cause, _better_than(planned, overall, control))
     if last and primary and verdict.outcome != "cannot_tell":
         if control == CONTROL:
             warnings += cautions.about_credit(last, primary.difference)
@@ -83,13 +83,37 @@ def summarise(run: Run) -> Summary:
         cost=total_cost([*run.costs, *(score.unstored_cost for score in every)]) if run.costs else None,
         scores=not values <= {0.0, 1.0},
         scale=scale,
-        modules=module_verdicts([row for row in rows if row.benchmark == rows[-1].benchmark]),
+        modules=module_verdicts(overall),
         stopped=run.info.stopped if gaps else "",
         strategies=[f"{arm.name} on {name}: {plan}" for arm in arms for name, plan in arm.strategies.items()],
         control=control,
         metric_tokens=judged.tokens,
         metric_cost=total_cost(judged.costs) if judged.costs else None,
     )
+
+
+def _contender(row: Row, rows: list[Row], control: str) -> Contender | None:
+    comparison = row.comparisons.get(key_of(control))
+    against = next((other for other in rows if other.arm == control), None)
+    if comparison is None or against is None:
+        return None
+    tokens = row.tokens / against.tokens if row.tokens and against.tokens else None
+    cost = row.cost / against.cost if row.cost and against.cost else None
+    return Contender(row.arm, comparison.difference, Price(tokens, cost))
+
+
+def _better_than(planned: Contender | None, rows: list[Row], control: str) -> Contender | None:
+    """Of the arms whose gain is significant, the one that gains most; of equals, the one with the fewest tokens."""
+
+    def merit(one: Contender) -> tuple[float, float]:
+        return round(one.seen.value, 9), -(one.price.tokens or 0.0)
+
+    clear = [row for row in rows if (seen := row.comparisons.get(key_of(control))) and seen.significant]
+    gains = [one for row in clear if (one := _contender(row, rows, control)) and one.seen.value > 0]
+    best = max(gains, key=merit, default=None)
+    if best and planned and merit(best)[0] <= merit(planned)[0]:
+        return None
+    return best
 
 
 def _baseline_is_reflection_off(arms: list[Arm]) -> bool:

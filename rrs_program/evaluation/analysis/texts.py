@@ -41,6 +41,9 @@ def dollars(cost: float | None) -> str:
 def difference_text(comparison: Comparison | None) -> str:
     if comparison is None:
         return "-"
-    seen = comparison.difference
+    return interval_text(comparison.difference, "*" if comparison.significant else "")
+
+
+def interval_text(seen: statistics.Difference, mark: str = "") -> str:
     value, low, high = (points(end, seen.factor) for end in (seen.value, seen.low, seen.high))
-    return f"{value}{'*' if comparison.significant else ''} [{low}, {high}]"
+    return f"{value}{mark} [{low}, {high}]"

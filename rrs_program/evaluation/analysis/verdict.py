@@ -24,6 +24,32 @@ class Verdict:
     p: float | None = None
     problems: int = 0
     more_problems: int | None = None
+    token_ratio: float | None = None
+    """The arm's generated tokens over the control's."""
+    cost_ratio: float | None = None
+    """The same in dollars, which count the prompts too."""
+    best_arm: str | None = None
+    """Another arm, if its gain is significant and the largest."""
+
+
+@dataclass(frozen=True)
+class Price:
+    """What an arm spends, over what its control does."""
+
+    tokens: float | None = None
+    cost: float | None = None
+
+    @property
+    def text(self) -> str:
+        parts = [_ratio(self.tokens, "tokens", "fewer", "many"), _ratio(self.cost, "money", "less", "much")]
+        return " and ".join(filter(None, parts))
+
+
+@dataclass(frozen=True)
+class Contender:
+    arm: str
+    seen: Difference
+    price: Price
 
 
 def key_of(control: str) -> str:
@@ -52,32 +78,41 @@ def interval(seen: Difference) -> str:
     return f"95% interval {points(seen.low, seen.factor)} to {points(seen.high, seen.factor)}"
 
 
-def price(ratio: float | None) -> str:
-    """What a method spends, given its tokens over the control's."""
+def _ratio(ratio: float | None, noun: str, less: str, much: str) -> str:
     if ratio is None:
         return ""
     if ratio >= 2:
-        return f", for {ratio:.1f} times the tokens"
+        return f"{ratio:.1f} times the {noun}"
     percent = round(100 * abs(ratio - 1))
-    return f", for {percent}% {'more' if ratio > 1 else 'fewer'} tokens" if percent else ", for as many tokens"
+    return f"{percent}% {'more' if ratio > 1 else less} {noun}" if percent else f"as {much} {noun}"
+
+
+def _figures(one: Contender, control: str) -> str:
+    seen = one.seen
+    price = f", for {one.price.text}" if one.price.text else ""
+    return (
+        f"{one.arm} scores {amount(seen, seen.value)} against {control} on {count(seen.problems, 'problem')} "
+        f"({interval(seen)}){price}"
+    )
 
 
 def decide(
     arm: str | None,
-    seen: Difference | None,
+    planned: Contender | None,
     gaps: str,
-    token_ratio: float | None = None,
     control: str = CONTROL,
     cause: str = "reflection",
+    best: Contender | None = None,
 ) -> Verdict:
     """`gaps` says what an incomplete run lacks. `cause` is all that sets the arm apart from its control."""
     ending = f"; the run is incomplete ({gaps})." if gaps else "."
-    if seen is None:
-        return Verdict("none", f"No verdict: it needs graded results of both rrs and {control}{ending}", not gaps, arm)
-    figures = (
-        f"{arm} scores {amount(seen, seen.value)} against {control} on {count(seen.problems, 'problem')} "
-        f"({interval(seen)}){price(token_ratio)}"
-    )
+    if best:
+        ending += f" The largest clear gain is another method's: {_figures(best, control)}."
+    best_arm = best.arm if best else None
+    if planned is None:
+        sentence = f"No verdict: it needs graded results of both rrs and {control}{ending}"
+        return Verdict("none", sentence, not gaps, arm, best_arm=best_arm)
+    seen, figures = planned.seen, _figures(planned, control)
     outcome: Literal["helps", "hurts", "cannot_tell"]
     more = None
     if seen.low > 0 or seen.high < 0:
@@ -94,5 +129,17 @@ def decide(
             f"of {wanted} would take about {count(more, 'more problem')} to show"
         )
     return Verdict(
-        outcome, sentence + ending, not gaps, arm, seen.value, seen.low, seen.high, seen.p, seen.problems, more
+        outcome=outcome,
+        sentence=sentence + ending,
+        complete=not gaps,
+        arm=arm,
+        difference=seen.value,
+        low=seen.low,
+        high=seen.high,
+        p=seen.p,
+        problems=seen.problems,
+        more_problems=more,
+        token_ratio=planned.price.tokens,
+        cost_ratio=planned.price.cost,
+        best_arm=best_arm,
     )

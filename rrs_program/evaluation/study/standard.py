@@ -1,16 +1,10 @@
 """What the study calls right. A metric may give scores, and then only the top score is."""
 
-import re
 from dataclasses import dataclass
 
+from rrs_program.evaluation.analysis.settings import signature_is_inferred
 from rrs_program.evaluation.runs import Result, Run
 from rrs_program.evaluation.runs.records import top_score
-
-
-def signature_is_inferred(run: Run) -> bool:
-    """A whole program with no signature gets one in which every label is an output, even tests for the metric."""
-    fields = re.split(", | -> ", run.info.settings.get("signature") or "")
-    return bool(run.info.programs) and all(f.endswith(": Any") for f in fields)
 
 
 @dataclass(frozen=True)

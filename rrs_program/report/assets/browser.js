@@ -1,6 +1,7 @@
 // The list of results and its filters. Only the index is unpacked at the start, and only one page of it is drawn.
 
 const PAGE = 50;
+const SEEN = "seen";
 const byId = (id) => document.getElementById(id);
 
 async function unpack(node) {
@@ -12,12 +13,13 @@ async function unpack(node) {
 }
 
 function readResults({ runs, samples }) {
-  return samples.flatMap(([run, benchmark, problem, sample, lines, text], payload) => {
+  return samples.flatMap(([run, benchmark, problem, sample, lines, texts], payload) => {
     const siblings = [];
     const name = visible(`${benchmark} · ${problem}${sample ? ` · sample ${sample + 1}` : ""}`);
-    const shared = { run: runs[run], benchmark, problem, sample, name, text, payload, siblings };
+    const shared = { run: runs[run], benchmark, problem, sample, name, payload, siblings };
     for (const [arm, outcomes, tokens, answer, score] of lines) {
-      siblings.push({ ...shared, place: siblings.length, arm, outcomes, tokens, answer, score });
+      const place = siblings.length;
+      siblings.push({ ...shared, place, texts: texts[place] ?? [], arm, outcomes, tokens, answer, score });
     }
     return siblings;
   });
@@ -54,8 +56,7 @@ class Browser {
       byId(id).append(new Option("All"), ...values.map((value) => new Option(visible(value))));
       byId(id).addEventListener("change", () => this.refilter({ [key]: values[byId(id).selectedIndex - 1] }));
     }
-    // A search is one step back, however many letters it has.
-    byId("filter-text").addEventListener("input", ({ target }) => this.refilter({ q: target.value }, !!this.view.q));
+    byId("filter-text").addEventListener("input", ({ target }) => this.refilter({ q: target.value }, "typing"));
     byId("raw").addEventListener("change", ({ target }) => this.go({ ...this.view, raw: target.checked ? "1" : "" }));
     byId("previous").addEventListener("click", ({ target }) => this.turn(-1, target));
     byId("next").addEventListener("click", ({ target }) => this.turn(1, target));
@@ -67,26 +68,39 @@ class Browser {
         this.follow(viewIn(link.getAttribute("href")));
       });
     }
-    addEventListener("hashchange", () => this.show(viewIn(location.hash)));
+    // An entry that this page has made has a state, and the browser keeps its place. A pasted link has none.
+    addEventListener("hashchange", () => {
+      this.streak = undefined;
+      if (history.state) this.show(viewIn(location.hash));
+      else this.arrive();
+    });
     // On a return to the page, browsers put back what the boxes held, whatever the address says.
     addEventListener("pageshow", () => setTimeout(() => this.setControls()));
+    this.arrive();
+  }
+
+  async arrive() {
     const view = viewIn(location.hash);
-    const start = byId(view.at ?? (namesResult(view) ? "detail" : "transcripts"));
-    this.show(view).then(() => Object.keys(view).length && start?.scrollIntoView());
+    await this.show(view);
+    if (HAS_ADDRESS) history.replaceState(SEEN, "");
+    if (Object.keys(view).length) byId(view.at ?? (namesResult(view) ? "detail" : "transcripts"))?.scrollIntoView();
   }
 
   // Every change goes through here, so the address always names what is shown.
-  go(view, replace = false) {
+  go(view, streak) {
     const shown = this.show(view);
     const page = this.page === this.pageOf(this.current) ? undefined : this.page + 1;
-    this.record({ ...(this.current ? showing(view, this.current, this.several) : view), page }, replace);
+    this.record({ ...(this.current ? showing(view, this.current, this.several) : view), page }, streak);
     return shown;
   }
 
-  record(view, replace) {
+  // Changes of one `streak`, such as the letters of a search, are one step back together.
+  record(view, streak) {
     this.view = view;
     const address = addressOf(view);
-    if (HAS_ADDRESS && address !== location.hash) history[replace ? "replaceState" : "pushState"](null, "", address);
+    if (!HAS_ADDRESS || address === location.hash) return;
+    history[streak && streak === this.streak ? "replaceState" : "pushState"](SEEN, "", address);
+    this.streak = streak;
   }
 
   // A link to a heading adds to the view, and a table's count replaces it.
@@ -97,8 +111,8 @@ class Browser {
     if (!target.at) this.focusList();
   }
 
-  refilter(changes, replace) {
-    this.go(showing({ ...this.view, ...changes, page: undefined }, null), replace);
+  refilter(changes, streak) {
+    this.go(showing({ ...this.view, ...changes, page: undefined }, null), streak);
   }
 
   turn(by, control) {
@@ -106,13 +120,13 @@ class Browser {
     if (control.disabled) this.focusList();
   }
 
-  async choose(result, replace) {
+  async choose(result, streak) {
     const stays = this.current && sameSample(this.current, result);
     // A tab may lead to a result that the filters hide. Then the list stays where it is.
     const page = this.matches.includes(result) ? undefined : this.page + 1;
-    await this.go(showing({ ...this.view, page }, result, this.several), replace);
+    await this.go(showing({ ...this.view, page }, result, this.several), streak);
     const top = byId("detail").getBoundingClientRect().top;
-    if ((top < 0 && !stays) || (top > innerHeight * 0.7 && !replace)) byId("detail").scrollIntoView();
+    if ((top < 0 && !stays) || (top > innerHeight * 0.7 && !streak)) byId("detail").scrollIntoView();
   }
 
   show(view) {
@@ -185,7 +199,7 @@ class Browser {
     const result = this.matches[{ ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: this.matches.length - 1 }[event.key]];
     if (!result) return;
     event.preventDefault();
-    this.choose(result, true);
+    this.choose(result, "list");
     this.lines.get(result).focus();
   }
 
@@ -214,17 +228,21 @@ class Browser {
       if (other.run === result.run || !sameSample(other, result)) continue;
       if (other.arm === result.arm || !elsewhere.has(other.run)) elsewhere.set(other.run, other);
     }
-    const node = element(
-      "div",
-      "strip",
-      ...result.siblings.map((other) => tab("tab", other, other.arm)),
-      ...[...elsewhere.values()].map((other) => tab("other-run", other, `In ${other.run}`)),
-    );
+    const node = element("div", "strip", ...result.siblings.map((other) => tab("tab", other, other.arm)));
+    const others = [...elsewhere.values()].map((other) => tab("other-run", other, `Open in ${other.run}`));
     node.addEventListener("keydown", ({ key, target }) => {
       const other = result.siblings[result.place + { ArrowLeft: -1, ArrowRight: 1 }[key]];
-      if (other && target.matches(".tab")) this.choose(other, true);
+      if (other && target.matches(".tab")) this.choose(other, "tabs");
     });
-    return element("div", "tabs", node, HAS_ADDRESS && this.copyButton(result));
+    // All of it stays in view, so that a scrolled transcript still says whose it is.
+    return element(
+      "div",
+      "tabs",
+      element("h4", "", result.name, this.several && element("small", "", visible(result.run))),
+      node,
+      HAS_ADDRESS && this.copyButton(result),
+      others.length > 0 && element("div", "other-runs", ...others),
+    );
   }
 
   copyButton(result) {
@@ -259,7 +277,6 @@ class Browser {
     const hadFocus = detail.contains(document.activeElement);
     const missing = "This transcript did not fit in the file. A larger rrs report --max-mb includes it.";
     detail.replaceChildren(
-      element("h4", "", result.name, this.several && element("small", "", visible(result.run))),
       this.tabs(result),
       ...(payload ? transcriptNodes(payload, result.place, raw) : [element("p", "warning", missing)]),
     );

@@ -13,10 +13,8 @@ function inputsNode({ instructions, inputs, others }) {
   const node = element("section", "card problem", element("h5", "", "Problem"));
   if (instructions) node.append(element("div", "prose", visible(instructions)));
   node.append(fieldList(inputs));
-  if (others.length) {
-    const names = visible(others.map(([name]) => name).join(", "));
-    node.append(folded("others", `Not shown to the model: ${names}`, () => [fieldList(others)]));
-  }
+  const left = `Not shown to the model, and left out of this page: ${others.join(", ")}`;
+  if (others.length) node.append(element("p", "note others", visible(left)));
   return node;
 }
 

@@ -21,21 +21,52 @@ function finder(words) {
   return (text) => (digits ? digits.test(text) : text.includes(words));
 }
 
+const SYMBOLS = {
+  sqrt: "√", times: "*", cdot: "*", div: "/", le: "<=", leq: "<=", ge: ">=", geq: ">=", ne: "!=", neq: "!=", pm: "±",
+  infty: "∞", circ: "°", angle: "∠", triangle: "△", sum: "∑", int: "∫", in: "∈", to: "→", approx: "≈", pi: "π",
+  alpha: "α", beta: "β", gamma: "γ", delta: "δ", theta: "θ", lambda: "λ", mu: "μ", sigma: "σ", phi: "φ", omega: "ω",
+  "×": "*", "⋅": "*", "·": "*", "÷": "/", "⁄": "/", "≤": "<=", "≥": ">=", "≠": "!=", "∘": "°",
+};
+const LAYOUT = /\\(?:left|right|boxed|text\w*|math\w+|displaystyle|overline|q?quad|[,;:! ()[\]])/g;
+
+// A formula as it is typeset, typed or copied: \frac{\sqrt{x^2}}{2}, sqrt(x^2)/2 and √x²/2 are all √x2/2.
+const asFormula = (text) =>
+  text
+    .replace(/\\[dt]?frac\s*(\d)\s*(\d)/g, "$1/$2")
+    .replace(/\\[dt]?frac\s*\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\}){1,200})\}/g, "$1/")
+    .replace(LAYOUT, "")
+    .replace(/\\([a-z]+)|(?<![a-z])(sqrt|pi)(?![a-z])|[×⋅·÷≤≥≠∘]/gi, (found, command, word) => {
+      const name = (command ?? word ?? found).toLowerCase();
+      return Object.hasOwn(SYMBOLS, name) ? SYMBOLS[name] : name;
+    })
+    .normalize("NFKC")
+    .toLowerCase()
+    .replace(/[⁄]/g, "/")
+    .replace(/[‐-—−]/g, "-")
+    .replace(/[\s${}()^_\u2061-\u2064]/g, "");
+const looksLikeFormula = (query) => /[^\p{Script=Latin}\d\s.,#·'"-]|\d[a-z]|\b(?:sqrt|pi)\b/iu.test(query);
+
 // Gives each result's rank: an exact id, an exact answer, the words together, the words apart. Infinity is no hit.
 function ranker(query, texts) {
   const words = ungrouped(plainly(query));
   if (!words) return () => 0;
+  const id = words.replace(/(^| )(?:#|(?:problem|no\.?|id) #?) ?/, "$1");
   const [together, apart] = [finder(words), words.split(" ").map(finder)];
   const rankIn = (read) => (!apart.every((holds) => read.some(holds)) ? Infinity : read.some(together) ? 2 : 3);
-  const inProblem = (texts.searched ??= texts.map(readings)).map(rankIn);
+  const inText = (texts.searched ??= texts.map(readings)).map(rankIn);
+  const formula = looksLikeFormula(query) && asFormula(query);
+  if (formula) {
+    const holds = finder(formula);
+    for (const [at, text] of (texts.formulas ??= texts.map(asFormula)).entries()) if (holds(text)) inText[at] = 2;
+  }
   return (result) => {
     const { ids, answer } = (result.searched ??= {
       ids: [result.problem, `${result.benchmark} ${result.problem}`, result.name].flatMap(readings),
       answer: readings(result.answer),
     });
-    if (ids.includes(words)) return 0;
+    if (ids.includes(words) || ids.includes(id)) return 0;
     if (answer.includes(words)) return 1;
-    return Math.min(inProblem[result.text] ?? Infinity, rankIn(answer), rankIn(ids));
+    return Math.min(...result.texts.map((at) => inText[at]), rankIn(answer), rankIn(ids));
   };
 }
 

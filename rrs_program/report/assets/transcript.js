@@ -45,15 +45,17 @@ function cardNode(card, passages, raw, cautious) {
   const title = card.other_model ? `${card.title}, by ${visible(card.other_model)}` : card.title;
   const heading = element("header", "", element("h5", "", title), ending, element("small", "", facts.join(" · ")));
   const node = element("section", `card ${card.phase}`, heading);
+  if (card.about) node.append(element("p", "note about", card.about));
   const cue = passages[card.cue].text;
   const opens = card.phase === "initial" || card.phase === "call";
   if (cue && card.forced) node.append(element("mark", "", visible(cue)));
   else if (cue) node.append(folded("cue", opens ? "Prompt" : "Cue", () => [verbatim(cue)]));
 
-  const partNode = ([kind, place]) =>
-    kind.startsWith("inserted")
-      ? element("mark", "", visible(passages[place].text))
-      : passage(passages[place], raw, cautious);
+  const partNode = ([kind, place]) => {
+    const { text } = passages[place];
+    if (kind === "output") return element("div", "printed", element("h6", "", "It printed"), verbatim(text));
+    return kind.startsWith("inserted") ? element("mark", "", visible(text)) : passage(passages[place], raw, cautious);
+  };
   const stretches = [];
   for (const part of card.parts) {
     const thinking = part[0].endsWith("thought");
@@ -101,14 +103,12 @@ function transcriptNodes({ problem, results, passages }, place, raw) {
   const [result, fields] = [results[place], problem?.fields];
   // The grader's word for a score of 1 is "correct", whatever the scale.
   const grade = (result.score === null || result.grade === "no_answer") && result.grade;
-  const remarks = [
-    grade && `Grade: ${grade}`,
-    result.stopped && `Stopped: ${result.stopped}`,
-    result.cost && `Cost: ${result.cost}`,
-  ];
+  const remarks = [grade && `Grade: ${grade.replaceAll("_", " ")}`, result.cost && `Cost: ${result.cost}`];
+  const storyHasChecks = result.stories.some(({ module }) => !module);
   return [
     ...(fields ? [inputsNode(fields), outputsNode(fields, result)] : answerNodes(problem, result, passages, raw)),
-    result.checks.length > 0 && element("ul", "checks", ...result.checks.map(checkNode)),
+    ...storyNodes(result),
+    result.checks.length > 0 && !storyHasChecks && element("ul", "checks", ...result.checks.map(checkNode)),
     result.feedback && feedbackNode(result.feedback),
     result.error && element("p", "warning", visible(result.error)),
     element("p", "note", visible([...remarks, ...result.notes].filter(Boolean).join(" · "))),

@@ -1,4 +1,4 @@
-"""What became of a result, in the words that the page filters by."""
+"""What became of a result, in the words that the page and MLflow filter by."""
 
 from collections.abc import Iterable
 

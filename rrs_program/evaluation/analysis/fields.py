@@ -1,4 +1,4 @@
-"""A task's own fields as text, which the page shows letter for letter."""
+"""A task's own fields as text, which is shown letter for letter."""
 
 import json
 from collections.abc import Collection, Mapping
@@ -23,14 +23,24 @@ def named(values: Mapping[str, Any] | None) -> Fields:
 
 
 def of_problem(problem: Problem, outputs: Collection[str]) -> dict[str, Any]:
-    """Of the fields that only the metric saw, those named like `outputs` are the gold ones."""
+    """Of the fields that only the metric saw, those named like `outputs` are the gold ones.
+
+    The rest may hold anything, such as e-mail addresses, so only their names are given.
+    """
     others = named(problem.other_fields)
     return {
         "instructions": _instructions(problem),
         "inputs": named(problem.input_fields),
         "gold": [field for field in others if field[0] in outputs],
-        "others": [field for field in others if field[0] not in outputs],
+        "others": [name for name, _ in others if name not in outputs],
     }
+
+
+def gold_text(problem: Problem, outputs: Collection[str]) -> str | None:
+    """`problem.gold` has every label, if the signature was inferred."""
+    if problem.other_fields is None:
+        return problem.gold
+    return inputs_text({name: value for name, value in problem.other_fields.items() if name in outputs}) or None
 
 
 def _instructions(problem: Problem) -> str:
