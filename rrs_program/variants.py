@@ -1,8 +1,6 @@
 """Wordings as files: DSPy's own save format, holding nothing but wording and settings."""
 
 import json
-import math
-import re
 from pathlib import Path
 from typing import Any
 
@@ -71,45 +69,6 @@ def variant_text(module: dspy.Module) -> str:
     state["initial"]["rrs"] = {"format_version": FORMAT_VERSION, "settings": settings}
     state["metadata"] = {"dependency_versions": {}}
     return json.dumps(state, indent=2, ensure_ascii=False)
-
-
-def registry_text(module: dspy.Module) -> str:
-    """The variant as MLflow's registry shows and compares it: YAML, with each wording as its own lines."""
-    import yaml
-
-    class Dumper(yaml.SafeDumper):
-        def represent_text(self, text: str) -> yaml.ScalarNode:
-            # MLflow would read {{x}} as a variable. Only in double quotes can it be spelt otherwise.
-            style = '"' if "{{" in text else "|" if " " in text.strip() or "\n" in text else None
-            return self.represent_scalar("tag:yaml.org,2002:str", text, style)
-
-    Dumper.add_representer(str, Dumper.represent_text)
-    variant = Variant.model_validate_json(variant_text(module))
-    phases = {name: saved for name, saved in variant if saved}
-    shown: dict[str, Any] = {name: saved.signature.instructions for name, saved in phases.items()}
-    if demos := {name: saved.demos for name, saved in phases.items() if saved.demos}:
-        shown["demos"] = demos
-    shown |= variant.initial.rrs.model_dump(include={"settings"}) | {"format_version": FORMAT_VERSION}
-    text: str = yaml.dump(shown, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=math.inf)
-    return re.sub(r"\{(?=\{)", r"\\x7b", text)
-
-
-def parse_registered(source: str, text: str) -> Variant:
-    """Format 2 registered the variant's JSON itself."""
-    import yaml
-
-    if text.lstrip().startswith("{"):
-        return parse_variant(source, text)
-    try:
-        shown = yaml.safe_load(text)
-        own = {name: shown.pop(name) for name in ("settings", "format_version") if name in shown}
-        demos = shown.pop("demos", {})
-        state = {name: {"signature": {"instructions": shown[name]}, "demos": demos.get(name, [])} for name in shown}
-        state.setdefault("initial", {})["rrs"] = {"format_version": FORMAT_VERSION} | own
-        return parse_variant(source, json.dumps(state))
-    except (yaml.YAMLError, AttributeError, TypeError) as error:
-        cause = " ".join(str(error).split()) if isinstance(error, yaml.YAMLError) else "it names no phases"
-        raise InputError(f"{source} is not a wording variant ({cause})") from None
 
 
 def wording_of(module: dspy.Module) -> dict[str, str]:

@@ -7,10 +7,11 @@ import dspy
 
 from rrs_program import signatures
 from rrs_program.integrations import tracking
+from rrs_program.integrations.registered import parse_registered
 from rrs_program.migrations.defaults import TODAY, Defaults, defaults_of
 from rrs_program.module import RRSModule
 from rrs_program.strategies import shorthand
-from rrs_program.variants import REGISTRY, parse_registered, parse_variant, read_file
+from rrs_program.variants import REGISTRY, parse_variant, read_file
 
 M = TypeVar("M", bound=dspy.Module)
 

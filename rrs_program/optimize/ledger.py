@@ -13,12 +13,13 @@ import dspy
 from rrs_program.engines.client import SECRETS
 from rrs_program.evaluation.analysis.texts import interval_text
 from rrs_program.evaluation.runs import replace_file
+from rrs_program.integrations.registered import registry_text
 from rrs_program.integrations.tracking import Entry, Tracker
 from rrs_program.module import RRSModule
 from rrs_program.optimize.bench import Bench, Wording
 from rrs_program.optimize.outcome import Compiled
 from rrs_program.optimize.scoring import measures
-from rrs_program.variants import registry_text, variant_text
+from rrs_program.variants import variant_text
 
 _log = logging.getLogger(__name__)
 
@@ -91,9 +92,8 @@ class Ledger:
         self.tracker.log(Entry(metrics, tags, files))
         name = name or re.sub(r"[^\w.-]", "-", self.out.stem, flags=re.ASCII)
         if self.registers:
-            compiled.prompt_uri = self.tracker.register(
-                name, registry_text(self.best.module), alias, compiled.conclusion
-            )
+            text = registry_text(self.best.module)
+            compiled.prompt_uri = self.tracker.register(name, text, alias, compiled.conclusion)
         # MLflow pickles DSPy's settings with the program, so they must hold no key, and no history of prompts.
         program = compiled.module.with_options()
         for phase in program.predictors():

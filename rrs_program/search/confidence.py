@@ -12,7 +12,8 @@ from rrs_program.tasks.values import FREE_TEXT, beyond_comparison, plain
 from rrs_program.writing.candidate import Candidate
 
 UNKNOWN = "there is no confidence: the model gave no log-probabilities, and there is no verifier or second attempt"
-OF_PROSE = "there is no confidence: the chance of one wording among many says nothing of whether prose is right"
+OF_PROSE = "prose has no confidence"
+"""The chance of one wording among many says nothing of whether it is right."""
 MOST_ALONE = 0.97
 """The most that one attempt's log-probabilities can show."""
 _UNSCORED = 0.8

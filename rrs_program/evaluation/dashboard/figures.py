@@ -35,7 +35,7 @@ def parameters(run: Run, row: Row | None = None) -> dict[str, Any]:
     params |= {name: value for name, value in definition.items() if name != "signature" and _is_plain(value)}
     params |= {f"wording.{name}": text for name, text in definition.get("wording", {}).items()}
     params |= {f"{name}_model": model for name, model in definition.get("models", {}).items()}
-    params["rules"] = ", ".join(definition.get("rule") or ())
+    params["rules"] = "; ".join(name.strip("`") for name in definition.get("rule") or ())
     return params | {"benchmark": row.benchmark, "method": row.method, "variant": row.variant or "default"}
 
 

@@ -41,8 +41,8 @@ def publish(run: Run, tracker: Tracker, progress: bool = False) -> "Summary":
             name, params = figures.name_of(row, run), figures.parameters(run, row)
             children[row.benchmark, row.arm] = tracker.child(f"{row.benchmark}/{row.arm}", name, params, entry)
     files = {
+        "results.json": results.side_by_side(),
         "comparison.json": figures.comparison(summary),
-        "side_by_side.json": results.side_by_side(),
         "summary.json": json.dumps(summary.to_dict(), indent=2),
         "run.json": run.info_path,
     }

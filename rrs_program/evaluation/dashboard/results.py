@@ -31,13 +31,15 @@ class Results:
         return [rows[unit] for unit in sorted(rows, key=self._place)]
 
     def side_by_side(self) -> Table:
-        """A row for each sample, and a column for each method."""
+        """A row for each sample. Its outcome has every method's grade, and a column for each has its answer."""
         samples: dict[Unit, dict[str, Any]] = {}
         arms = [row.arm for row in self.summary.rows]
         for (_, arm), rows in sorted(self._rows.items(), key=lambda item: arms.index(item[0][1])):
             for unit, row in rows.items():
-                sample = samples.setdefault(unit, {"result": row["result"]})
-                sample[f"{arm} (method)" if arm == "result" else arm] = row["outcome"]
+                sample = samples.setdefault(unit, {"result": row["result"], "outcome": ""})
+                grade = f"{arm}: {row['outcome'].partition(':')[0]}"
+                sample["outcome"] = " · ".join(filter(None, (sample["outcome"], grade)))
+                sample[f"by {arm}"] = row["outcome"]
         return [samples[unit] for unit in sorted(samples, key=self._place)]
 
     def question(self, result: Result) -> str:
@@ -64,7 +66,7 @@ class Results:
         gold = _short(self.gold(result))
         name = f"{result.benchmark} {result.problem_id}, sample {result.sample + 1}"
         row = {
-            "result": f"{name}\n{problem}" + (f"\nGold: {gold}" if gold else ""),
+            "result": " · ".join(filter(None, (name, gold and f"gold: {excerpt(gold, 80)}", problem))),
             "outcome": self._outcome(result),
             "problem_id": result.problem_id,
             "sample": result.sample,

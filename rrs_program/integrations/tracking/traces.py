@@ -45,7 +45,7 @@ def write(trace: Trace, experiment: str, run_id: str) -> None:
 
     end = time.time_ns()
     start = end - int(trace.seconds * 1e9)
-    cost = total_cost(step.cost for move in trace.moves for step in move.steps)
+    cost = total_cost(step.cost for move in trace.moves for step in move.steps) if trace.moves else None
     root = mlflow.start_span_no_context(
         trace.name,
         "CHAIN",
@@ -61,7 +61,7 @@ def write(trace: Trace, experiment: str, run_id: str) -> None:
             move.title, "LLM", root, {"cue": _clean(move.steps[0].cue)}, _attributes(move.steps), start_time_ns=clock
         )
         seconds = sum(trace.seconds_of.get(step.key, 0.0) for step in move.steps)
-        clock = min(end, clock + int(seconds * 1e9)) + 1000  # MLflow orders spans by their start.
+        clock = max(clock, min(end, clock + int(seconds * 1e9))) + 1000  # MLflow orders spans by their start.
         span.end({"text": _clean(move.text)} | ({"output": move.output} if move.output else {}), end_time_ns=clock)
     with with_active_span(root):
         mlflow.update_current_trace(request_preview=trace.question[-1000:], response_preview=trace.answer[:1000])

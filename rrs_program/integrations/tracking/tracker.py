@@ -100,10 +100,10 @@ class Tracker:
 
     @_guarded
     def conclude(self, title: str, sentences: Sequence[str], warnings: Sequence[str] = ()) -> None:
-        """Describe the run. Its first sentence also describes the experiment."""
+        """Describe the run. Its tags also describe the experiment."""
         lines = [*sentences, *(f"Warning: {warning}" for warning in warnings)]
         self.client.set_tag(self.run_id, NOTE, "\n\n".join(map(as_markdown, lines))[:5000])
-        show_latest(self.client, self.experiment, self.run_id, title, sentences[0])
+        show_latest(self.client, self.experiment, self.run_id, title, self.client.get_run(self.run_id).data.tags)
 
     @_guarded
     def finish(self, status: str) -> None:
@@ -215,7 +215,7 @@ class Tracker:
             else self.client.create_run(self.experiment, tags={**tags, "rrs.identity": identity}, run_name=name)
         )
         # MLflow refuses to change a parameter.
-        known = {key: str(value)[:6000] for key, value in params.items() if value not in (None, "", {})}
+        known = {_key(key): str(value)[:6000] for key, value in params.items() if value not in (None, "", {})}
         fresh = [Param(key, text) for key, text in known.items() if key not in run.data.params]
         self.client.log_batch(run.info.run_id, params=fresh)
         return str(run.info.run_id)
@@ -245,6 +245,11 @@ class Tracker:
         listed = json.loads(self.client.get_run(run_id).data.tags.get(_TABLES, "[]"))
         if (table := {"path": name, "type": "table"}) not in listed:
             self.client.set_tag(run_id, _TABLES, json.dumps([*listed, table]))
+
+
+def _key(name: str) -> str:
+    """A predictor in a list or a dict has brackets in its name, which MLflow refuses."""
+    return re.sub(r"[^\w-]+", ".", name).strip(".")[:250]
 
 
 def log_file(state: Mapping[str, Any], path: Path) -> None:
