@@ -17,6 +17,7 @@ SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 # A run in a shell's background ignores SIGINT, and would pass that on to the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.setdefault("SGLANG_CPU_HALF_WEIGHTS", "1")  # See sglang_cpu/half_weights.py.
+pytest_plugins = ["tests.browser"]
 gc.set_threshold(50_000)  # With every library loaded, a full collection takes seconds.
 
 

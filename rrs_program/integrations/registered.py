@@ -1,12 +1,12 @@
 """A variant as MLflow's prompt registry holds it. MLflow shows a prompt as Markdown, and compares it as text.
 
-    ## critique
+## critique
 
-    > Review the solution above.
+> Review the solution above.
 
-    ## settings
+## settings
 
-    (JSON in a fence)
+(JSON in a fence)
 """
 
 import json

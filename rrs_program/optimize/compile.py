@@ -138,7 +138,7 @@ def compile_wording(
 
         def replay_for(example: dspy.Example) -> Replay:
             replay = writer.recorder.replay(unit := (example.benchmark, example.id, 0))
-            replay.known |= stored.transcripts.completions(unit) if stored else {}
+            replay.known |= stored.completions(unit) if stored else {}
             return replay
 
         def tried(candidate: Wording) -> None:

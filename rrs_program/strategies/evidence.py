@@ -17,6 +17,7 @@ _IN_WORDS = {
 }
 _IN_A_TIE = {"revision": 2, "program": 1, "draft": 0}
 """A revision has seen the disagreement, and a program makes no slips in its arithmetic."""
+_RAN_OUT = "the evidence ran out"
 
 
 def evidence(steps: Sequence[str], focus: Sequence[str] = (), cycle: str = "full", *, has_verifier: bool) -> Stage:
@@ -26,7 +27,7 @@ def evidence(steps: Sequence[str], focus: Sequence[str] = (), cycle: str = "full
     async def stage(search: Search, draft: Candidate) -> Candidate:
         join = Join(draft)
         await join.count(draft)
-        why = "the evidence ran out"
+        why = _RAN_OUT
         remaining = await _steps_that_can_run(search, draft, steps)
         while remaining:
             candidate = await _take(remaining.pop(0), search, join, focus, cycle)
@@ -41,6 +42,8 @@ def evidence(steps: Sequence[str], focus: Sequence[str] = (), cycle: str = "full
         winner = _choose_winner(join)
         if winner is draft:
             why += "; the draft stands"
+        elif why in (_RAN_OUT, BUDGET_SPENT):
+            why += f"; {_explain_unsettled(join, winner)}"
         search.explain(why)
         return winner
 
@@ -96,6 +99,15 @@ def _explain_settled(join: Join) -> str:
         return "an answer passed the verifier"
     first, second = join.score
     return f"one answer leads by {first} votes to {second}"
+
+
+def _explain_unsettled(join: Join, winner: Candidate) -> str:
+    first, second = join.score
+    if first == second:
+        return f"the vote was tied at {first}, and a tie goes to a revision, then a program, then the earlier draft"
+    if len(join.contenders) < len(join.groups) and not second:
+        return f"the verifier ranks the {winner.phase}'s answer highest"
+    return f"the {winner.phase}'s answer leads by {first} to {second}"
 
 
 def _choose_winner(join: Join) -> Candidate:

@@ -1,5 +1,6 @@
 """A `dspy.Predict` that continues a transcript. Its instructions are the cue after its marker."""
 
+from contextvars import ContextVar
 from typing import Any
 
 import dspy
@@ -25,6 +26,7 @@ from rrs_program.writing.probability import of_solution
 from rrs_program.writing.streaming import relayed, wait
 
 _LONG = 16_000  # Characters.
+_HANDED: ContextVar[tuple["Phase", tuple[Candidate, ...]] | None] = ContextVar("rrs_handed", default=None)
 
 
 class Phase(dspy.Predict):
@@ -43,13 +45,27 @@ class Phase(dspy.Predict):
             "critique": excerpt(candidate.critique or ""),
         }
         inputs = {name: text for name, text in seen.items() if name in self.signature.input_fields}
-        prediction = await self.acall(candidate=candidate, **inputs, **further)
+        prediction = await self.call_on(candidate, **inputs, **further)
         return await prediction._candidate.checked()
+
+    async def call_on(self, *candidates: Candidate, **inputs: Any) -> dspy.Prediction:
+        """They go beside the inputs, which callbacks and traces show."""
+        token = _HANDED.set((self, candidates))
+        try:
+            return await self.acall(**inputs)
+        finally:
+            _HANDED.reset(token)
+
+    def handed(self, place: int = 0) -> Candidate | None:
+        """One of those that it was called on. None for a phase that is called by itself."""
+        handed = _HANDED.get()
+        return handed[1][place] if handed and handed[0] is self else None
 
     def forward(self, **inputs: Any) -> dspy.Prediction:
         return wait(self.aforward(**inputs))
 
-    async def aforward(self, candidate: Candidate | None = None, **inputs: Any) -> dspy.Prediction:
+    async def aforward(self, **inputs: Any) -> dspy.Prediction:
+        candidate = self.handed()
         before = candidate or self.standing_alone(inputs)
         generation = await self.begin(before, await self.client_for(before, inputs))
         if before.is_watched:

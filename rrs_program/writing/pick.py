@@ -25,10 +25,11 @@ class Pick(Phase):
 
     async def fill_in(self, start: Candidate, hint: Hint, **options: Any) -> str:
         """The rule's call, as the model wrote it."""
-        prediction = await self.acall(candidate=start, passage=hint.passage, rule=hint.name, **options)
+        prediction = await self.call_on(start, passage=hint.passage, rule=hint.name, **options)
         return str(prediction.call)
 
-    async def aforward(self, candidate: Candidate | None = None, **inputs: Any) -> dspy.Prediction:
+    async def aforward(self, **inputs: Any) -> dspy.Prediction:
+        candidate = self.handed()
         start = candidate or self.standing_alone({"problem": inputs["passage"], **inputs})
         client = await self.client_for(start, inputs)
         transcript = Transcript(self._opening(inputs["passage"], inputs["rule"]))

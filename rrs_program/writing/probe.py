@@ -41,10 +41,11 @@ class Probe(Phase):
 
     async def ask(self, cued: Candidate, statement: str, **options: Any) -> float | None:
         """The probability that it is true. None if the model says neither yes nor no, or the budget has no room."""
-        prediction = await self.acall(candidate=cued, problem=cued.call.problem, statement=statement, **options)
+        prediction = await self.call_on(cued, problem=cued.call.problem, statement=statement, **options)
         return prediction._candidate.probability
 
-    async def aforward(self, candidate: Candidate | None = None, **inputs: Any) -> dspy.Prediction:
+    async def aforward(self, **inputs: Any) -> dspy.Prediction:
+        candidate = self.handed()
         cued = candidate or self.standing_alone(inputs)
         generation = Generation(self.name, await self.client_for(cued, inputs), evolve(cued, in_foreground=False))
         constraint = _YES_OR_NO if generation.client.honours(_YES_OR_NO) else None

@@ -40,12 +40,13 @@ class Program(Phase):
 
     async def solve(self, start: Candidate, draft: Candidate, **options: Any) -> Candidate:
         """A path of its own, from `start`. The draft only shows what kind of text an answer is."""
-        prediction = await self.acall(candidate=start, draft=draft, problem=start.call.problem, **options)
+        prediction = await self.call_on(start, draft, problem=start.call.problem, **options)
         return prediction._candidate
 
-    async def aforward(self, candidate: Candidate | None = None, **inputs: Any) -> dspy.Prediction:
+    async def aforward(self, **inputs: Any) -> dspy.Prediction:
+        candidate = self.handed()
         start = candidate or self.standing_alone(inputs)
-        draft = inputs.pop("draft", start)
+        draft = self.handed(1) or start
         client = await self.client_for(start, inputs)
         with dspy.context(send_stream=None):  # Its text is no part of a reply.
             found, code = await self._write_and_run(client, evolve(start, phase=self.noun), draft)

@@ -9,10 +9,12 @@ import dspy
 import httpx
 import pytest
 from mlflow import MlflowClient
+from playwright.sync_api import expect
 
 from experiments import servers
 from rrs_program import compile_wording, evaluate, load_variant
 from rrs_program.integrations.tracking import Tracker
+from tests.own_runs import run_of
 
 pytestmark = [pytest.mark.server, pytest.mark.xdist_group("mlflow")]
 PROBLEMS = [dspy.Example(problem=f"Problem {n}.", gold="2") for n in range(12)]
@@ -34,9 +36,36 @@ def test_runs_traces_files_and_the_registry_on_a_tracking_server(remote, scripte
     client = MlflowClient(remote)
     experiment = client.get_experiment_by_name("rrs").experiment_id
     assert len(client.search_traces(locations=[experiment])) == 1
-    child = next(run for run in client.search_runs([experiment]) if run.info.run_name.endswith("/rrs"))
+    child = next(run for run in client.search_runs([experiment]) if run.data.params.get("method") == "rrs")
     assert "results.json" in [file.path for file in client.list_artifacts(child.info.run_id)]
     assert compiled.model_uri and load_variant("prompts:/mine@best").settings == load_variant("mine.json").settings
+
+
+def test_mlflows_own_pages_show_the_verdict_and_a_true_row_for_each_sample(remote, browser, tmp_path, monkeypatch):
+    def script(ask):
+        return f"\\boxed{{{next(drafts, 2)}}}"
+
+    drafts = iter([7])
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", remote)
+    options = {"methods": ["base-forced", "rrs"], "samples": 2, "concurrency": 1, "experiment": "pages"}
+    run_of(tmp_path / "out", script, PROBLEMS[:1], track=True, **options)
+    page = browser.new_page(viewport={"width": 1500, "height": 1000})
+    page.route(lambda url: not url.startswith(remote), lambda route: route.abort())
+    experiment = f"{remote}/#/experiments/{MlflowClient(remote).get_experiment_by_name('pages').experiment_id}"
+
+    page.goto(experiment)
+    link = page.get_by_role("link", name="All verdicts")
+    expect(link.locator("..")).to_contain_text("The latest: cannot tell, +50.0 [", timeout=60_000)
+    page.goto(remote + "/" + link.get_attribute("href"))
+    expect(page.locator("[role=gridcell][col-id='tags.`gain`']")).to_contain_text("+50.0 [", timeout=60_000)
+    expect(page.locator("[role=gridcell][col-id='tags.`spends`']")).to_contain_text("times the money")
+
+    page.goto(f"{experiment}/runs?compareRunsMode=ARTIFACT")
+    page.reload()
+    for sample, grades in enumerate(["base-forced: WRONG · rrs: RIGHT (fixed)", "base-forced: RIGHT · rrs: RIGHT"]):
+        row = page.locator(f"[role=row][row-index='{sample}']")
+        expect(row.get_by_text(f"problems 0, sample {sample + 1} · gold: 2 · Problem 0.")).to_be_visible(timeout=60_000)
+        expect(row.get_by_text(grades, exact=True)).to_be_visible()
 
 
 @pytest.fixture

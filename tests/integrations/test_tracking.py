@@ -1,17 +1,20 @@
 """Runs in a real MLflow store."""
 
 import json
+from pathlib import Path
 
 import dspy
 import mlflow
 import pytest
 
 from experiments.servers import free_port
-from rrs_program import RRSModule, evaluate, priced
+from rrs_program import RRSModule, evaluate, priced, regrade
 from rrs_program.evaluation.runs.store import Run
-from rrs_program.integrations.tracking import Tracker
+from rrs_program.integrations.tracking import Entry, Tracker
+from tests.own_runs import SECRET
 
 PROBLEMS = [dspy.Example(problem=f"Problem {n}.", gold="2", benchmark="ab"[n % 2]) for n in range(4)]
+RRS_ON_A = "rrs · SmolLM2-135M-Instruct · a"
 
 
 def runs(client):
@@ -19,56 +22,141 @@ def runs(client):
     return {run.info.run_name: run for run in found}, len(found)
 
 
+def artifact(client, run, name):
+    return Path(client.download_artifacts(run.info.run_id, name)).read_text()
+
+
+def table(client, run, name):
+    stored = json.loads(artifact(client, run, name))
+    assert len({row[0] for row in stored["data"]}) == len(stored["data"])  # MLflow groups rows by the first column.
+    return [dict(zip(stored["columns"], row, strict=True)) for row in stored["data"]]
+
+
+def traces(client, where=None, **options):
+    return client.search_traces(
+        locations=[client.get_experiment_by_name("rrs").experiment_id], filter_string=where, **options
+    )
+
+
 def test_a_parent_and_a_child_for_each_benchmark_and_method_which_a_resume_continues(scripted, mlflow_client):
-    scripted()
-    evaluate(PROBLEMS, "out", methods=["base-forced", "rrs"], budget=500)
+    scripted(lm={"prices": (1, 2)})
+    evaluate(PROBLEMS[:2], "out", methods=["base-forced", "rrs"], budget=500)
     first, _ = runs(mlflow_client)
-    evaluate(PROBLEMS, "out", samples=2, budget=500)
+    assert "on 2 problems" in artifact(mlflow_client, first["out"], "report.html")
+    mlflow_client.log_metric(first[RRS_ON_A].info.run_id, "scored", 1)  # As an older release did.
+    summary = evaluate(PROBLEMS, "out", samples=2, budget=500)
     found, count = runs(mlflow_client)
     assert count == 7 and all(found[name].info.run_id == run.info.run_id for name, run in first.items())
-    parent, child = found["out"], found["a/rrs"]
+    parent, child = found["out"], found[RRS_ON_A]
     assert child.data.tags["mlflow.parentRunId"] == parent.info.run_id and parent.info.status == "FINISHED"
     assert child.data.params["budget"] == "500" and child.data.params["wording.critique"].startswith("Review the")
-    assert (child.data.metrics["pass_at_1"], found["a/base"].data.metrics["pass_at_1"]) == (1, 0)
-    with open(mlflow_client.download_artifacts(child.info.run_id, "results.json")) as table:  # noqa: PTH123
-        assert len(json.load(table)["data"]) == 4
+    assert [child.data.metrics[name] for name in ("pass_at_1", "gain", "fixed", "scored")] == [1, 1, 4, 4]
+    assert artifact(mlflow_client, parent, "report.html") == Path("out/report.html").read_text()
+    assert "on 4 problems" in Path("out/report.html").read_text()
+
+    verdict = summary.verdict
+    figures = [parent.data.metrics[name] for name in ("gain", "gain_low", "gain_high", "cost_ratio", "total_cost")]
+    assert figures == [verdict.difference, verdict.low, verdict.high, verdict.cost_ratio, summary.cost]
+    assert parent.data.tags["verdict"] == "cannot tell" and parent.data.tags["gain"].startswith("+100.0 [")
+    assert len({name for run in found.values() for name in run.data.metrics}) <= 15
+    assert not {"None", "{}", ""} & {value for run in found.values() for value in run.data.params.values()}
+
+    rows = table(mlflow_client, child, "results.json")
+    assert [(row["problem"], row["sample"], row["gold"], row["outcome"]) for row in rows] == [
+        (f"Problem {n}.", sample, "2", "RIGHT (fixed): 2") for n in (0, 2) for sample in (0, 1)
+    ]
+    rows = table(mlflow_client, parent, "results.json")
+    assert len(rows) == 8 and (rows[0]["by base"], rows[0]["by rrs"]) == ("WRONG: 1", "RIGHT (fixed): 2")
+    assert len(table(mlflow_client, parent, "comparison.json")) == 9
 
 
-def test_traces_have_a_span_for_each_phase(scripted, mlflow_client):
-    scripted()
-    evaluate(PROBLEMS[:1], "out", methods=["rrs"], traces=True)
-    (trace,) = mlflow_client.search_traces(locations=[mlflow_client.get_experiment_by_name("rrs").experiment_id])
-    names = [span.name.partition(".")[0] for span in trace.data.spans]
-    assert [name for name in names if name != "LM"] == ["RRSModule", "Draft", "Critique", "Revision"]
-    assert not dspy.settings.callbacks
-    assert trace.info.tags["rrs.cost"] == "unknown" and trace.info.cost is None
-
-
-@pytest.mark.parametrize("all_known", [True, False])
-def test_a_trace_has_the_cost_of_every_cycle_in_it(scripted, mlflow_client, all_known):
-    lm, results = scripted().lm, []
-
-    class Twice(dspy.Module):
-        def forward(self):
-            for prices in ((1, 2), (30, 40) if all_known else None):
-                results.append(RRSModule()(problem="One?", lm=priced(lm, prices)))
-            return results[-1]
+def test_a_description_that_somebody_wrote_stays(mlflow_client):
+    def note_after(verdict):
+        tracker.log(Entry({}, {"verdict": verdict}))
+        tracker.conclude("[a](b)", ["Done."])
+        return mlflow_client.get_experiment(tracker.experiment).tags["mlflow.note.content"]
 
     tracker = Tracker()
+    tracker.start("identity", "name", {"wording.agents['a b'].react": "Go on.", "seed": None})
+    assert mlflow_client.get_run(tracker.run_id).data.params == {"wording.agents.a.b.react": "Go on."}
+    assert "**helps**" in note_after("helps") and "**hurts**, in [[a]\\(b)]" in note_after("hurts")
+    mlflow_client.set_experiment_tag(tracker.experiment, "mlflow.note.content", "Ours.")
+    assert note_after("helps") == "Ours."
+
+
+def test_traces_are_tagged_assessed_counted_and_kept_up_to_date(scripted, mlflow_client):
+    def same(example, prediction):
+        return example.word == prediction.word
+
+    def script(ask):
+        if "Two" in ask.prompt and is_down:
+            return 503
+        return "<word>cat</word>" if "earlier attempt" in ask.prompt else "<word>dog</word>"
+
+    is_down = True
+    scripted(script, lm={"prices": (1, 2), "num_retries": 0})
+    examples = [dspy.Example(text=text, word="cat", email=SECRET) for text in ("One", "Two")]
+    options = {"signature": "text -> word", "metric": same, "methods": ["base-forced", "rrs"], "progress": False}
+    options["rules"] = {"a cat.": lambda inputs, prediction: (prediction.word == "cat", "Name a cat.")}
+    evaluate(examples, "out", traces=True, **options)
+    assert [trace.info.state.value for trace in traces(mlflow_client, "tag.grade = 'error'")] == ["ERROR"] * 2
+    is_down = False
+    evaluate(examples, "out", **options)
+    assert len(traces(mlflow_client)) == 4
+    wrong = traces(mlflow_client, "feedback.correct = 'false'")
+    assert {(trace.info.tags["method"], trace.info.tags["grade"]) for trace in wrong} == {("base-forced", "wrong")}
+
+    child = runs(mlflow_client)[0]["rrs · SmolLM2-135M-Instruct · problems"]
+    (trace,) = traces(mlflow_client, "tag.problem_id = '0' AND tag.change = 'fixed'", run_id=child.info.run_id)
+    result = next(result for result in Run("out").results() if (result.arm, result.problem_id) == ("rrs", "0"))
+    assert trace.info.tags["model"] == "HuggingFaceTB/SmolLM2-135M-Instruct"
+    assert trace.info.token_usage["output_tokens"] == result.tokens > 0
+    assert float(trace.info.tags["rrs.cost"]) == pytest.approx(result.cost)
+    assert {each.name: each.value for each in trace.info.assessments} == {
+        "gold": "cat",
+        "correct": True,
+        "rule: a cat": True,
+    }
+    root, draft, repair = sorted(trace.data.spans, key=lambda span: (span.parent_id is not None, span.start_time_ns))
+    assert (root.inputs, root.outputs["answer"]) == ({"problem": "One"}, "cat")
+    assert (draft.name, draft.outputs, repair.name) == ("Draft", {"text": "<word>dog</word>"}, "Repair")
+    assert "Name a cat." in repair.inputs["cue"]
+    assert not any(SECRET.encode() in path.read_bytes() for path in Path().glob("ml*/**/*.json"))
+    assert SECRET.encode() not in Path("mlflow.db").read_bytes()
+
+    human = mlflow.entities.Feedback(name="mine", value="fine", trace_id=trace.info.trace_id)
+    mlflow_client._tracing_client.log_assessment(trace.info.trace_id, human)
+    regrade("out", metric=lambda example, prediction: prediction.word == "dog", progress=False)
+    again = mlflow_client.get_trace(trace.info.trace_id).info
+    assessed = {each.name: each.value for each in again.assessments}
+    assert (again.tags["grade"], again.tags["change"]) == ("wrong", "broke")
+    assert (assessed["correct"], assessed["mine"], len(again.assessments)) == (False, "fine", 4)
+    assert "-100.0 points" in artifact(mlflow_client, runs(mlflow_client)[0]["out"], "report.html")
+
+
+@pytest.mark.parametrize("prices", [(1, 2), None])
+def test_a_live_trace_has_a_span_for_each_phase_and_the_cost(scripted, mlflow_client, prices):
+    lm = priced(scripted().lm, prices)
+    tracker = Tracker()
     tracker.start("identity", "name", {})
-    with tracker.tracing(True):
-        Twice()()
-    (trace,) = mlflow_client.search_traces(locations=[tracker.experiment])
-    first, second = (result.reflection.cost for result in results)
-    spans = [span for span in trace.data.spans if span.name == "RRSModule.forward"]
-    assert [span.get_attribute("rrs.cost") for span in spans] == [first, second if all_known else "unknown"]
-    assert spans[0].outputs["reflection"]["cost"] == first > 0
-    if all_known:
-        assert float(trace.info.tags["rrs.cost"]) == pytest.approx(first + second)
-        # Not `trace.info.cost`: under load, MLflow's own sum of these can miss a span.
-        assert [span.get_attribute("mlflow.llm.cost")["total_cost"] for span in spans] == [first, second]
-    else:
-        assert trace.info.tags["rrs.cost"] == "unknown"
+    with tracker.tracing():
+        cost = RRSModule()(problem="One?", lm=lm).reflection.cost
+    (trace,) = traces(mlflow_client)
+    spans = sorted(trace.data.spans, key=lambda span: (span.parent_id is not None, span.start_time_ns))
+    assert [span.name for span in spans] == ["rrs", "Draft", "Critique", "Revision"] and not dspy.settings.callbacks
+    assert trace.info.tags["rrs.cost"] == (f"{cost:.9f}" if prices else "unknown")
+
+
+def test_callbacks_such_as_mlflows_own_see_a_phases_inputs_as_text(scripted):
+    class Seen(dspy.utils.callback.BaseCallback):
+        def on_module_start(self, call_id, instance, inputs):
+            seen.append(inputs["kwargs"])
+
+    seen = []
+    scripted()
+    with dspy.context(callbacks=[Seen()]):
+        RRSModule()(problem="One?")
+    assert seen[-1] == {"problem": "One?", "draft": "\\boxed{1}", "critique": "It is wrong."}
 
 
 def test_the_callers_own_runs_stay_in_their_experiment(scripted, mlflow_client, monkeypatch):
@@ -89,7 +177,7 @@ def test_a_model_that_was_loaded_before_gets_no_figures_and_no_traces(scripted, 
         assert mlflow.get_active_model_id() == model_id
     finally:
         mlflow.clear_active_model()
-    child = runs(mlflow_client)[0]["a/rrs"]
+    child = runs(mlflow_client)[0][RRS_ON_A]
     assert child.data.metrics["pass_at_1"] == 1
     (trace,) = mlflow_client.search_traces(locations=[child.info.experiment_id])
     assert model_id not in trace.info.trace_metadata.values()
@@ -110,4 +198,4 @@ def test_a_tracking_failure_loses_nothing(scripted, mlflow_client, monkeypatch, 
     scripted(script)
     assert evaluate(PROBLEMS, "out").verdict.complete
     assert sum(result.correct for result in Run("out").results()) == 12
-    assert caplog.text.count("MLflow tracking failed") == 1
+    assert 1 <= caplog.text.count("MLflow tracking failed") <= 2  # The report is tried again.

@@ -175,6 +175,14 @@ def test_mlflow_has_the_candidates_the_prompt_and_a_model_that_loads_elsewhere(s
     assert len(children) == len(second.candidates) and BETTER in winner.data.params["wording.critique"]
     assert winner.data.metrics["validation_score"] == parent.data.metrics["validation_score"] == 1
     assert winner.data.metrics["validation_fixed"] > 0 < winner.data.metrics["validation_tokens"]
+    assert winner.info.run_name.startswith("winner: ")
+    assert "start: candidate 0" in [
+        run.info.run_name for run in children
+    ]
+    prompt = mlflow_client.get_prompt_version("mine", 1)
+    assert f"## critique\n\n> {BETTER}" in prompt.template and not prompt.variables
+    searches = {run.info.run_id for run in runs if run.info.run_name == "optimize mine"}
+    assert set(prompt._tags["mlflow.prompt.run_ids"].split(",")) == searches and len(searches) == 2
     assert "mine" in parent.data.tags["mlflow.linkedPrompts"] and parent.info.status == "FINISHED"
     eventually(lambda: f",{parent.info.experiment_id}," in str(mlflow_client.get_prompt("mine").tags))
     assert not any(b"sesame" in path.read_bytes() for path in Path().rglob("*") if path.is_file())

@@ -260,9 +260,9 @@ def test_a_verifier_without_a_pickle_costs_only_the_model_in_mlflow(scripted, co
     runs = mlflow_client.search_runs([mlflow_client.get_experiment_by_name("rrs").experiment_id])
     runs = {run.info.run_name: run for run in runs}
     parent = runs["optimize v"]
-    assert parent.info.status == "FINISHED" and parent.data.metrics["test_difference"] == 0.5
+    assert parent.info.status == "FINISHED" and parent.data.metrics["gain"] == 0.5
     assert (parent.data.params["signature"], parent.data.params["metric"]) == (SIGNATURE, "halves")
-    assert runs["candidate 0"].data.metrics["validation_score"] == 0.5
+    assert runs["start: candidate 0"].data.metrics["validation_score"] == 0.5
 
 
 TASK = """

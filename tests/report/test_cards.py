@@ -1,7 +1,11 @@
+import random
+
 import pytest
 
 from rrs_program.report.cards import Passages, cards
+from rrs_program.report.stories import changes
 from rrs_program.transcript import BREAK, Step
+from rrs_program.writing.moves import moves_of
 
 
 def step(cue, text, phase="initial", finish="stop", **fields):
@@ -10,7 +14,7 @@ def step(cue, text, phase="initial", finish="stop", **fields):
 
 def shown(*steps):
     passages = Passages()
-    made = cards(list(steps), passages)
+    made = cards(moves_of(steps), passages)
     texts = [passage["text"] for passage in passages.to_list()]
     return [(card["title"], [(kind, texts[place]) for kind, place in card["parts"]]) for card in made]
 
@@ -47,8 +51,8 @@ def test_a_quoted_tag_moves_no_boundary():
 
 def test_methods_share_a_draft():
     passages, draft = Passages(), step("Sum?", "<think>Long.</think>4")
-    cards([draft], passages)
-    cards([draft, step("[CRITIQUE]", "Fine.", "critique")], passages)
+    cards(moves_of([draft]), passages)
+    cards(moves_of([draft, step("[CRITIQUE]", "Fine.", "critique")]), passages)
     assert sorted(passage["text"] for passage in passages.to_list()) == ["4", "Fine.", "Long.", "Sum?", "[CRITIQUE]"]
 
 
@@ -70,3 +74,17 @@ def test_a_fence_parts_code_from_prose(before, opening, closing):
     passages.add(f"{before}{opening}\npass\n{closing}\nAfter.", coloured=True)
     code = [["fence", len(opening) + 1], ["keyword", 4], ["", 1], ["fence", len(closing)]]
     assert passages.to_list()[0]["blocks"] == [len(before), code, len("\nAfter.")]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_difference_spells_both_texts(seed):
+    chance = random.Random(seed)
+    old = chance.choices(["a", "bb", "é", " ", "\n", ",", "<b>"], k=chance.choice([40, 6000]))
+    new = [*old[:-9], "new", *old[-5:]]
+    stretches = changes("".join(old), "".join(new))
+    for text, other in ((old, "ins"), (new, "del")):
+        assert "".join(part for kind, part in stretches if kind != other) == "".join(text)
+
+
+def test_two_unlike_texts_are_not_shown_as_a_difference():
+    assert changes("One fish swims.", "Quite another thing") == []

@@ -39,3 +39,21 @@ def test_equal_points_do_not_hide_each_other(tmp_path, monkeypatch):
         (axes,) = Charts(contents.summaries).accuracy(contents.sections[0].summary)
     base, forced = (bars[0] for bars in axes.containers)
     assert forced.get_markerfacecolor() == "none" and forced.get_markersize() > base.get_markersize()
+
+
+def test_two_models_are_drawn_on_the_same_axes(tmp_path, monkeypatch):
+    monkeypatch.setattr("rrs_program.report.charts._finish", lambda axes, title: axes)
+    for name, fixed, tokens in (("small", 2, 10), ("large", 9, 900)):
+        results = [result("base-forced", n, False, steps=[step(tokens=tokens)]) for n in range(10)]
+        results += [
+            result("rrs", n, n < fixed, steps=[step(tokens=2 * tokens)], initial_correct=False) for n in range(10)
+        ]
+        write_run(tmp_path / name, results, settings={"model": name})
+    contents = Contents([tmp_path / "small", tmp_path / "large"])
+    charts, limits = Charts(contents.summaries), []
+    with style():
+        for summary in contents.summaries.values():
+            drawn = charts.accuracy(summary) + charts.differences(summary, "base_forced", "")
+            drawn += charts.phases(summary) + charts.flips(summary)
+            limits.append([end for axes in drawn for end in (*axes.get_xlim(), *axes.get_ylim())])
+    assert len(limits[0]) == 16 and limits[0] == pytest.approx(limits[1])

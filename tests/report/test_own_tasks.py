@@ -1,15 +1,19 @@
 """The report of a user's own task or whole program, as text. `test_page.py` opens the same runs in a browser."""
 
 import json
+import re
+import zlib
+from base64 import b64decode
 
 import pytest
 from rich.console import Console
 
-from rrs_program.report import fields, text
+from rrs_program.evaluation.analysis import fields
+from rrs_program.evaluation.analysis.outcomes import outcomes, scores
+from rrs_program.report import text
 from rrs_program.report.contents import Contents
-from rrs_program.report.outcomes import outcomes, scores
 from rrs_program.report.page import write_page
-from tests.own_runs import program_run, scored_run, sql_run
+from tests.own_runs import SECRET, program_run, scored_run, sql_run
 from tests.report.runs import result, write_run
 
 pytestmark = pytest.mark.server
@@ -86,7 +90,7 @@ def test_each_module_has_a_verdict(runs, form):
 
 def test_the_settings_name_the_task(runs):
     own, program = (section_of(runs[name]).settings for name in ("unpriced", "program"))
-    assert (own["signature"], own["metric"]) == ("question, tables -> sql", "same_text")
+    assert (own["signature"], own["graded by"]) == ("question, tables -> sql", "same_text")
     assert "signature" not in program  # An inferred one would call `note` an output.
 
 
@@ -96,6 +100,15 @@ def test_unlike_runs_side_by_side(runs, tmp_path):
     assert score.title == "Score, by model" and "otherwise in the metric's units" in score.note
     assert [cell[0] if "$" in cell else cell for cell in rows(cost)["rrs"].values()] == ["rrs", "unknown", "$", "$"]
     assert write_page(contents, tmp_path / "report.html", 150).samples == 28
+
+
+@pytest.mark.parametrize("name", ["unpriced", "program"])
+def test_a_column_that_the_task_does_not_use_is_nowhere_in_the_page(runs, tmp_path, name):
+    write_page(Contents([runs[name].folder]), tmp_path / "report.html", 150)
+    page = (tmp_path / "report.html").read_text()
+    packed = re.findall(r'<script type="text/plain" id="[^"]+">([^<]+)', page)
+    unpacked = b"".join(zlib.decompress(b64decode(part)) for part in packed).decode()
+    assert "No. 3" in unpacked and SECRET not in page + unpacked and SECRET in runs[name].problems_path.read_text()
 
 
 def test_a_value_is_its_text_or_json():

@@ -1,9 +1,14 @@
 """The page in a real browser, with no network."""
 
+import re
+import shutil
+from pathlib import Path
+
 import pytest
 from playwright.sync_api import expect
 
-from tests.own_runs import SECRET, TABLES, auto_run, program_run, query, scored_run, sql_run
+from rrs_program.evaluation.runs import Run
+from tests.own_runs import TABLES, auto_run, program_run, query, run_of, scored_run, sql_run
 from tests.report.runs import CRITIC, WRITER, build, critic_run, hostile_run, plain_run
 
 
@@ -19,8 +24,42 @@ def test_it_shows_confidence_and_the_programs_of_auto(page, tmp_path):
     assert {"Against rrs-auto", "Calibration", "Accuracy against the share answered"} < titles
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     page.select_option("#filter-arm", label="rrs-auto")
-    page.locator("#list > *").first.click()
-    expect(page.locator("#detail")).to_contain_text("the program printed")
+    page.locator("#list > *").nth(3).click()
+    expect(page.locator(".why")).to_contain_text(re.compile(r"tied at 1, and a tie goes to .* in this answer: \d+%"))
+    expect(page.locator(".attempts header")).to_have_text(["Draft 1", "Programchosen", "Draft 2"])
+    expect(page.locator(".card.program :is(pre.code, .printed pre)")).to_have_text(["print(3 + 2)", "5"])
+    expect(page.locator(".card.initial").last).to_contain_text("A fresh attempt")
+    expect(page.locator("#detail")).not_to_contain_text("fork")
+    expect(page.locator("thead").first).not_to_contain_text(re.compile("vs base(?!-)"))
+    expect(page.locator(".settings")).not_to_contain_text(re.compile("grader|template"))
+
+
+def test_a_program_that_format_2_stored_as_a_critique(page, tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "released" / "auto-2" / "methods", tmp_path / "run")
+    page.goto(build(Run(folder)).as_uri() + "#problem=0&arm=rrs-auto")
+    expect(page.locator(".card.program h5")).to_have_text("Program")
+    expect(page.locator(".card.program .printed")).to_be_visible()
+    expect(page.locator("#detail")).not_to_contain_text("fork")
+
+
+def test_a_repair_is_a_difference_from_its_draft_with_each_check(page, tmp_path):
+    def script(ask):
+        return f"<line>The {'cat' if 'earlier attempt' in ask.prompt else '<b>dog'} sat on the mat.</line>"
+
+    def metric(example, prediction):
+        return "cat" in prediction.line
+
+    checks = {
+        "a cat": lambda _, said: ("cat" in said.line, "Name a cat."),
+        "short": lambda _, said: len(said.line) < 99,
+    }
+    run = run_of(tmp_path, script, [{"topic": "pets"}], signature="topic -> line", metric=metric, rules=checks)
+    page.goto(build(run).as_uri() + "#problem=0&arm=rrs")
+    expect(page.locator(".attempts .checks li")).to_have_text(
+        ["broken a cat: Name a cat.", "held short", "held a cat", "held short"]
+    )
+    expect(page.locator(".changes :is(del, ins)")).to_have_text(["<b>dog", "cat"])
+    expect(page.locator(".settings")).to_contain_text("graded byyour own function")
 
 
 def test_it_opens_with_the_verdict_and_the_table(page, report):
@@ -59,7 +98,12 @@ def test_filters_and_pages(page, report):
 def test_a_transcript(page, report):
     page.goto(report.as_uri())
     page.locator(".tab", has_text="rrs").click()
-    titles = ["Problem", "Draft", "Critique", "Revision", "Critique, fork 2", "Revision, fork 2", "Critique, round 2"]
+    titles = [
+        "Problem",
+        "Draft",
+        *(f"{phase} {n} of 2" for n in (1, 2) for phase in ("Critique", "Revision")),
+        "Critique, round 2",
+    ]
     expect(page.locator(".card h5")).to_have_text(titles)
     draft, revision = page.locator(".card.initial"), page.locator(".card.revise")
     expect(draft).not_to_contain_text("Let me add.")
@@ -159,8 +203,7 @@ def test_a_tasks_own_fields_are_plain_text(page, tmp_path):
     assert page.locator(".outputs dd").all_text_contents() == [query(0), query(0, "id"), query(0)]
     assert query(0) in page.locator(".card.revise .reply").text_content()
     expect(page.locator("#detail math")).to_have_count(0)
-    page.get_by_text("Not shown to the model: note").click()
-    expect(page.locator(".others dd")).to_have_text(SECRET)
+    expect(page.locator(".others")).to_have_text("Not shown to the model, and left out of this page: note")
     expect(page.locator("#detail > .note")).to_contain_text("Cost: $0.00")
 
 

@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from rrs_program.evaluation.runs import Problem
 from tests.command import rrs
 from tests.report.runs import build, plain_run, result, step, write_run
 
@@ -128,6 +129,59 @@ def test_search(page, visit):
     expect(page.locator("#hidden-hits")).to_contain_text("4 more hits are hidden by Method")
     page.get_by_role("button", name="Show all").click()
     expect(page.locator(".line")).to_have_count(6)
+
+
+def test_search_finds_formulas_numbers_gold_answers_and_critiques(page, tmp_path):
+    problems = {
+        "9": (r"Solve $x^{2} + 3x \le \frac{\sqrt{5}}{2}$.", "Lisbon"),
+        "19": (r"A circle has area $9\pi$ and $3 \times 4$ sides.", "7"),
+        "3": ("Count to 25.", "8"),
+    }
+    critique = step("critique", "The denominator was dropped.")
+    run = write_run(tmp_path, [result("rrs", n, True, steps=[step(), critique][: 1 + (n == "3")]) for n in problems])
+    lines = [Problem(benchmark="sums", problem_id=n, problem=text, gold=gold) for n, (text, gold) in problems.items()]
+    run.problems_path.write_text("".join(line.model_dump_json() + "\n" for line in lines))
+    page.goto(build(run).as_uri())
+    found = {"9": ["#9", "problem 9", "x² + 3x", "x^2+3x <=", "𝑥\n2\n+\n3\n𝑥", "√5/2", "sqrt(5)/2", "≤", "lisbon"]}
+    found |= {"19": ["9π", "9 pi", "3 × 4", "3*4"], "3": ["denominator dropped"]}
+    for name, queries in found.items():
+        for query in queries:
+            page.fill("#filter-text", "nothing at all")
+            expect(page.locator(".line")).to_have_count(0)
+            page.fill("#filter-text", query)
+            expect(page.locator(".line b"), query).to_have_text([f"sums · {name}"])
+
+
+def test_a_link_that_is_pasted_into_the_open_page_scrolls_to_its_transcript(page, visit):
+    heading = visit("plain")
+    expect(heading).not_to_be_in_viewport()
+    page.evaluate("location.hash = '#benchmark=products&problem=4&sample=0&arm=rrs'")
+    expect(heading).to_have_text("products · 4")
+    expect(heading).to_be_in_viewport()
+
+
+def test_back_skips_no_step(page, visit):
+    heading = visit("plain")
+    page.locator("#filter-text").press_sequentially("products")
+    page.locator(".line").nth(4).click()
+    for _ in range(8):
+        page.keyboard.press("ArrowDown")
+    expect(heading).to_have_text("products · 3")
+    page.locator("#filter-text").press("End")
+    page.locator("#filter-text").press_sequentially(" 12")
+    expect(heading).to_have_text("products · 12")
+    for name in ("products · 3", "products · 1", "products · 0", "sums · 0"):
+        page.go_back()
+        expect(heading).to_have_text(name)
+
+
+def test_a_scrolled_transcript_names_its_model_and_shows_the_way_to_the_other(page, visit):
+    heading = visit("two", "#problem=1&arm=rrs")
+    expect(heading).to_be_in_viewport()
+    page.evaluate("document.querySelector('.card.revise').scrollIntoView()")
+    expect(page.locator(".card.problem")).not_to_be_in_viewport()
+    expect(heading.get_by_text(MODELS[0])).to_be_in_viewport(ratio=0.95)
+    expect(page.locator(".other-run")).to_be_in_viewport(ratio=0.95)
 
 
 def test_two_runs_are_told_apart_and_a_click_apart(page, visit):

@@ -304,3 +304,12 @@ class TestAuto:
     def test_the_frontend_refuses_it(self, scripted):
         with pytest.raises(RRSError, match="exports the plain cycle"):
             RRSModule.auto().to_sglang(connect(url=scripted().url))
+
+
+def test_prose_has_a_confidence_only_with_a_verifier(scripted):
+    scripted(lambda ask: "A lighthouse stands on the cliff, and guides every ship that passes in the night.")
+    unjudged = RRSModule("request -> response", rules=[lambda *_: True])(request="Describe one.").reflection
+    assert (unjudged.confidence, unjudged.initial_confidence) == (None, None)
+    assert "prose has no confidence" in unjudged.notes
+    judged = RRSModule("request -> response", verifier=lambda *_: True, when="unsure")(request="Describe one.")
+    assert judged.reflection.confidence > 0.9

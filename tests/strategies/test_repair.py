@@ -394,7 +394,7 @@ def test_an_evaluation_grades_the_best_attempt_and_reports_each_rule(scripted, m
     assert not summary.warnings and all(result.status == "ok" for result in Run("out").results())
     assert "| rrs | a cat! | 0/2 | 1/2 | 0 |" in markdown(Contents([summary.folder]))
     experiment = mlflow_client.get_experiment_by_name("rrs").experiment_id
-    (run,) = [run for run in mlflow_client.search_runs([experiment]) if run.info.run_name.endswith("/rrs")]
+    (run,) = [run for run in mlflow_client.search_runs([experiment]) if run.data.params.get("method") == "rrs"]
     assert (run.data.metrics["rule_draft_a_cat_"], run.data.metrics["rule_final_a_cat_"]) == (0, 0.5)
     roots = [trace.data.spans[0] for trace in mlflow_client.search_traces(locations=[experiment])]
     assert any(span.outputs["reflection"]["checks"].get("a cat!", {}).get("passed") for span in roots)

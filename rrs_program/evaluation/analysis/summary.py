@@ -78,7 +78,7 @@ def summarise(run: Run) -> Summary:
         rows=rows,
         verdict=verdict,
         warnings=warnings,
-        tokens_spent=run.transcripts.index.tokens + sum(score.unstored_tokens for score in every),
+        tokens_spent=run.generated_tokens + sum(score.unstored_tokens for score in every),
         tokens_alone=sum(score.tokens for score in every),
         cost=total_cost([*run.costs, *(score.unstored_cost for score in every)]) if run.costs else None,
         scores=not values <= {0.0, 1.0},

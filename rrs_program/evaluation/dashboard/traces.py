@@ -63,7 +63,7 @@ def _graded(result: Result, results: Results) -> Trace:
 
 
 def _with_moves(trace: Trace, result: Result, results: Results) -> Trace:
-    requests = results.run.transcripts.of(result.key[:3])
+    requests = results.run.requests(result.key[:3])
     seconds = {key: request.seconds or 0.0 for key, request in requests.items()}
     return replace(trace, moves=moves_in(results.run, result), seconds_of=seconds)
 

@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
+from rrs_program.engines.base import Completion
 from rrs_program.errors import InputError
 from rrs_program.evaluation.runs.jsonl import read_lines, replace_file
-from rrs_program.evaluation.runs.records import Problem, Result, RunInfo
-from rrs_program.evaluation.runs.requests import Requests
+from rrs_program.evaluation.runs.records import Problem, Request, Result, RunInfo
+from rrs_program.evaluation.runs.requests import Requests, Unit
 from rrs_program.migrations.defaults import Defaults, defaults_of
 from rrs_program.migrations.runs import upgrade_run
 from rrs_program.transcript import Step
@@ -46,7 +47,7 @@ class Run:
 
     def steps(self, result: Result) -> list[Step]:
         """A result's transcript. A step that was aborted has no text."""
-        requests = self.transcripts.of(result.key[:3])
+        requests = self.requests(result.key[:3])
         return [
             Step(
                 cue=requests[step.key].cue if step.key in requests else "",
@@ -55,6 +56,17 @@ class Run:
             )
             for step in result.steps
         ]
+
+    def requests(self, unit: Unit) -> dict[str, Request]:
+        return self.transcripts.of(unit)
+
+    def completions(self, unit: Unit) -> dict[str, Completion]:
+        return self.transcripts.completions(unit)
+
+    @property
+    def generated_tokens(self) -> int:
+        """What the methods' requests have generated, each counted once."""
+        return self.transcripts.index.tokens
 
     @property
     def costs(self) -> list[float | None]:

@@ -53,7 +53,7 @@ def blinded(run: Run, results: Iterable[Result]) -> Iterator[tuple[Result, dict[
     for unit, group in units.items():
         if unit[:2] not in problems:
             raise InputError(f"{run.problems_path} lacks problem {unit[1]} of {unit[0]}, which has results")
-        requests = run.transcripts.of(unit)
+        requests = run.requests(unit)
         for result in group:
             yield result, _items(problems[unit[:2]], result, requests, standard, result.arm in programs)
 

@@ -15,7 +15,7 @@ _WIDTHS = (330, 100, 170, 150, 240)
 
 
 def show_latest(client: Any, experiment_id: str, run_id: str, title: str, tags_of_run: Mapping[str, str]) -> None:
-    """MLflow shows one line of a description. One that somebody has written, or a view that they have changed, stays."""
+    """MLflow shows one line of a description. What somebody has written there, or changed in the view, stays."""
     tags = client.get_experiment(experiment_id).tags
     if (view := f"mlflow.sharedViewState.{_VIEW}") not in tags:
         client.set_experiment_tag(experiment_id, view, _saved_view())

@@ -14,12 +14,9 @@ from pathlib import Path
 from time import time
 from typing import Any, ParamSpec, TypeVar
 
-import dspy
-
 from rrs_program.errors import require
 from rrs_program.integrations.tracking import traces
 from rrs_program.integrations.tracking.front_page import NOTE, show_latest
-from rrs_program.integrations.tracking.live import Cycles
 from rrs_program.integrations.tracking.store import client_for, databricks_user, in_run, in_use, no_active_model
 from rrs_program.transcript import as_markdown
 
@@ -118,6 +115,10 @@ class Tracker:
     @contextmanager
     def tracing(self) -> Iterator[None]:
         """Record a trace of each call of a module."""
+        import dspy  # `rrs report` needs the rest of this file, and does not wait for DSPy.
+
+        from rrs_program.integrations.tracking.live import Cycles
+
         callbacks = [Cycles(lambda trace: self.trace(trace, self.run_id, waits=False))] if self.enabled else []
         with self.writing_traces(), dspy.context(callbacks=[*dspy.settings.callbacks, *callbacks]):
             yield

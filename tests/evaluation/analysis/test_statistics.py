@@ -6,7 +6,7 @@ from scipy import stats
 
 from experiments.interval_coverage import CASES, simulate
 from rrs_program.evaluation.analysis import statistics
-from rrs_program.evaluation.analysis.verdict import decide
+from rrs_program.evaluation.analysis.verdict import Contender, Price, decide
 
 
 @pytest.mark.parametrize("samples", [1, 8])
@@ -43,7 +43,7 @@ def test_the_verdict_agrees_with_its_interval(gains, times):
     seen = statistics.difference([gain / 8 for gain in gains] * times)
     assert -1 <= seen.low <= seen.value <= seen.high <= 1
     assert seen.low < seen.high
-    verdict = decide("rrs", seen, "")
+    verdict = decide("rrs", Contender("rrs", seen, Price()), "")
     assert verdict.outcome == ("helps" if seen.low > 0 else "hurts" if seen.high < 0 else "cannot_tell")
     assert (seen.p < 0.05) == (verdict.outcome != "cannot_tell") == (verdict.more_problems is None)
 

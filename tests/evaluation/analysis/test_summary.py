@@ -42,6 +42,24 @@ def test_verdict(tmp_path, control, cycle, outcome, words):
     assert summary.verdict.sentence in repr(summary)
 
 
+@pytest.mark.parametrize(("cycle", "named"), [("1" + "0" * 29, True), ("1" * 25 + "0" * 5, False), ("", True)])
+def test_the_verdict_names_a_method_with_a_larger_clear_gain(tmp_path, cycle, named):
+    others = [result(arm, n, n < right) for arm, right in (("vote", 15), ("rrs-auto", 20)) for n in range(30)]
+    if not cycle:
+        others = [result("vote", n, n < 20) for n in range(30)]
+    verdict = summarise(write_run(tmp_path, arms("0" * 30, cycle) + others)).verdict
+    best = "rrs-auto" if cycle else "vote"
+    assert verdict.best_arm == (best if named else None)
+    assert (f"another method's: {best} scores +66.7 points against base-forced" in verdict.sentence) == named
+
+
+def test_the_verdict_gives_the_money_beside_the_tokens(tmp_path):
+    spent = {"base-forced": {"tokens": 100, "cost": 0.01}, "rrs": {"tokens": 180, "cost": 0.0327}}
+    verdict = summarise(write_run(tmp_path, [result(arm, 0, True, **spent[arm]) for arm in spent])).verdict
+    assert "for 80% more tokens and 3.3 times the money" in verdict.sentence
+    assert (verdict.token_ratio, verdict.cost_ratio) == pytest.approx((1.8, 3.27))
+
+
 def test_errors_and_missing_results_are_left_out_and_reported(tmp_path):
     summary = summarise(write_run(tmp_path, arms("1110000", "11EE"), planned={"rrs": {"sums": 7}}))
     cycle = row(summary, "rrs")

@@ -122,8 +122,8 @@ def test_metrics_reach_mlflow(scripted, mlflow_client, tmp_path):
     scripted(rag())
     compare(tmp_path / "run", limit=2, track=True)
     runs = mlflow_client.search_runs([each.experiment_id for each in mlflow_client.search_experiments()])
-    figures = next(run.data.metrics for run in runs if run.info.run_name == "problems/rrs")
-    assert (figures["metric_words"], figures["metric_words_difference"], figures["vs_baseline"]) == (1, -4, 1)
+    figures = next(run.data.metrics for run in runs if run.data.params.get("method") == "rrs")
+    assert (figures["metric_words"], figures["metric_words_difference"], figures["gain"]) == (1, -4, 1)
 
 
 @pytest.mark.parametrize("kind", [dspy.Refine, dspy.BestOfN])

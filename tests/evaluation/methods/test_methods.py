@@ -38,7 +38,7 @@ def test_the_papers_methods_share_one_draft_and_one_critique(scripted, tmp_path)
         draft + revision,
         draft + critique + revision,
     ]
-    assert Run(tmp_path).transcripts.index.tokens == 6 * (draft + critique + 2 * revision)
+    assert Run(tmp_path).generated_tokens == 6 * (draft + critique + 2 * revision)
     assert (results["rrs"].initial_correct, results["rrs"].correct, results["base"].initial_correct) == (
         False,
         True,

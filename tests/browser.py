@@ -1,13 +1,16 @@
+"""Fixtures for a real browser."""
+
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
 
 @pytest.fixture(scope="module")
 def browser():
+    from playwright.sync_api import sync_playwright
+
     if not CHROMIUM:
         pytest.skip("no chromium on PATH")
     with sync_playwright() as playwright:
