@@ -333,10 +333,8 @@ def test_mlflow_gets_scores_and_cost(scripted, mlflow_client, tmp_path):
     summary = evaluate(NUMBERS[:2], "run", signature="text -> size: int", metric=asynchronous, progress=False)
     found = mlflow_client.search_runs([mlflow_client.get_experiment_by_name("rrs").experiment_id])
     parent, child = (next(run for run in found if run.info.run_name.split()[0] == name) for name in ("run", "rrs"))
-    assert (
-        parent.data.metrics["total_cost"] == summary.cost > 0
+    assert parent.data.metrics["total_cost"] == summary.cost > 0
     assert parent.data.params["signature"] == "text -> size: int"
-    )
     assert (child.data.metrics["pass_at_1"], child.data.metrics["cost"]) == (0.5, row(summary, "rrs").cost)
     table = json.loads(Path(mlflow_client.download_artifacts(child.info.run_id, "results.json")).read_text())
     assert table["data"][0][table["columns"].index("score")] == 0.5

@@ -176,9 +176,7 @@ def test_mlflow_has_the_candidates_the_prompt_and_a_model_that_loads_elsewhere(s
     assert winner.data.metrics["validation_score"] == parent.data.metrics["validation_score"] == 1
     assert winner.data.metrics["validation_fixed"] > 0 < winner.data.metrics["validation_tokens"]
     assert winner.info.run_name.startswith("winner: ")
-    assert "start: candidate 0" in [
-        run.info.run_name for run in children
-    ]
+    assert "start: candidate 0" in [run.info.run_name for run in children]
     prompt = mlflow_client.get_prompt_version("mine", 1)
     assert f"## critique\n\n> {BETTER}" in prompt.template and not prompt.variables
     searches = {run.info.run_id for run in runs if run.info.run_name == "optimize mine"}
