@@ -7,11 +7,12 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from rrs_program.answers.maths.sentences import undecorated
+from rrs_program.answers.maths.sentences import ANNOUNCEMENT, undecorated
 
-_NAMES = ("finalanswer", "answer", "result")
+_NAMES = ("finalanswer", "answer")
+_UNQUOTED = re.compile(r"(?i)\{\s*+(?:final[ _]?)?answer\s*+:([^{}:]++)\}$")
 _OPENING = re.compile(r"""\{\s*+["']""")
-_LATEX = re.compile(r'\\\\|\\(?=[a-zA-Z]{2})|\\(?=[^"/bfnrt])')
+_LATEX = re.compile(r'\\\\|\\(?!u[\da-fA-F]{4})(?=[a-zA-Z]{2}|[^"/bfnrt])')
 """A backslash that is doubled, or should have been."""
 _LONGEST = 20_000
 _MOST_TRIED = 8
@@ -21,9 +22,13 @@ def answer_in_object(reply: str) -> str | None:
     ending = undecorated(reply[-_LONGEST:]).rstrip(". \n")
     if not ending.endswith("}"):
         return None
+    if unquoted := _UNQUOTED.search(ending):
+        return unquoted[1].strip(" \n\"'") or None
     for opening in islice(_OPENING.finditer(ending), _MOST_TRIED):
         if members := _members(ending[opening.start() :]):
-            value = next((members[name] for name in _NAMES if name in members), None)
+            is_announced = ANNOUNCEMENT.search(ending, 0, opening.start())  # Then a result may be that of a check.
+            names = _NAMES if is_announced else (*_NAMES, "result")
+            value = next((members[name] for name in names if name in members), None)
             return _spelt(value) or None
     return None
 

@@ -155,10 +155,7 @@ def evaluate(
         runner = Runner(lm, writer, grading, seed, concurrency)
         modules = (part for method in chosen for _, part in method.program(task, 1).named_sub_modules(RRSModule))
         runner.needs_logprobs = any(module.needs_logprobs for module in modules)
-        try:
-            _take_up(runner, examples, samples, {arm.name for arm in arms}, asking, progress)
-        except Refused:
-            runner.stopped = True
+        _take_up(runner, examples, samples, {arm.name for arm in arms}, asking, progress)
         work = _plan(writer.run, examples, samples, chosen)
         _record_strategies(writer.run, examples, chosen, grading)
         tracker = open_tracker(writer.run, track, experiment, traces)
@@ -191,7 +188,7 @@ def _take_up(
         others = {(p.benchmark, p.problem_id): p for p in whole if (p.benchmark, p.problem_id) not in asked}
         known = asked | {key: restored(problem.model_dump(), asking) for key, problem in others.items()}
         with dspy.context(lm=dspy.settings.lm or runner.lm):
-            grade_alike(writer, known, runner.grading, is_planned, progress)
+            grade_alike(writer, known, runner.grading, is_planned, runner.concurrency, progress)
     if any(result.status == "error" for result in writer.run.results()):
         writer.rewrite(result for result in writer.run.results() if result.status == "ok" or not is_planned(result))
 

@@ -11,7 +11,6 @@
 
 import json
 import re
-from string import punctuation
 from typing import Any
 
 import dspy
@@ -23,7 +22,8 @@ from rrs_program.variants import Variant, parse_variant, variant_text
 
 _SETTINGS = "settings"
 _HEADING = re.compile(r"(?m)^## (\w+) *$")
-_ESCAPED = re.compile(rf"\\([{re.escape(punctuation)}])")
+_ESCAPED = re.compile(r"(?m)\\([\\`*_<>|~&$])|(?<=\])\\(?=[(\[:])|^\\(?=#)|\\(?=://)|(?<=www)\\(?=\.)|(?<=\{)\\(?=\{)")
+"""Only what `_quoted` escapes, so that LaTeX which someone has typed keeps its backslashes."""
 _SECOND_BRACE = re.compile(r"(?<=\{)\{")
 """MLflow would read {{x}} as a variable."""
 

@@ -23,9 +23,10 @@ def _with_report(function: Callable[P, "Summary"]) -> Callable[P, "Summary"]:
     @wraps(function)
     def with_report(*args: P.args, **kwargs: P.kwargs) -> "Summary":
         summary = function(*args, **kwargs)
-        if kwargs.get("track", True) or (summary.folder / PAGE).exists():
+        track = bool(kwargs.get("track", True))
+        if track or (summary.folder / PAGE).exists():
             try:
-                write_own_page(summary.folder)
+                write_own_page(summary.folder, track)
             except (RRSError, OSError) as error:
                 logger.warning("The results are stored, but %s could not be written: %s", PAGE, error)
         return summary

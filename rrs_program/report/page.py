@@ -61,6 +61,7 @@ def write_page(contents: Contents, path: Path, max_megabytes: float) -> Written:
             index=archive.index(),
             payloads=payloads,
             written=written,
+            max_megabytes=f"{max_megabytes:f}",
         )
         with TemporaryDirectory(dir=path.parent) as folder:  # So that the page is replaced whole, or not at all.
             unfinished = Path(folder, path.name)

@@ -116,6 +116,12 @@ class OwnTask(Task):
         back = self.restored(plain({name: odd[name] for name in odd.keys() & fields.keys()})) or {}
         return [name for name, value in odd.items() if type(back.get(name)) is not type(value) or is_json(back[name])]
 
+    def altered(self, values: Values) -> list[str]:
+        """The outputs that would come back from a run folder as others, such as a method's "2" for an integer."""
+        as_json = {name: value for name, value in values.items() if is_json(value)}
+        back = self.restored(as_json) or {}
+        return self.unkept(values) + [name for name, value in as_json.items() if back[name] != value]
+
     def ungraded(self, given: Example) -> list[str]:
         """The outputs that the default grader passes over, for lack of a gold value."""
         return [] if self.metric else [name for name in self._compared if name not in given]

@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from http import HTTPStatus
 
 import dspy
 from dspy.utils.exceptions import LMError, LMInvalidRequestError, LMUnsupportedModelError
@@ -133,7 +134,7 @@ class Share:
         try:
             yield
         except (LMError, ModelChanged) as error:
-            if not isinstance(error, LMInvalidRequestError) or isinstance(error, LMUnsupportedModelError):
+            if not _is_the_requests_fault(error):
                 self.failure = error
             raise
 
@@ -141,6 +142,13 @@ class Share:
     def seconds(self) -> float | None:
         """How long the program would have taken so far, had it made every request itself."""
         return None if self._spared is None else time.monotonic() - self._start + self._spared
+
+
+def _is_the_requests_fault(error: Exception) -> bool:
+    """A program may well go on after a prompt that was too long, but not after an address where nothing is served."""
+    if not isinstance(error, LMInvalidRequestError) or isinstance(error, LMUnsupportedModelError):
+        return False
+    return error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.GONE)
 
 
 def current_share() -> Share | None:

@@ -26,8 +26,8 @@ def test_any_wording_comes_back_as_it_was_and_holds_no_variable(wording):
 def test_a_version_that_an_older_release_registered_or_somebody_edited():
     module = RRSModule(forks=3)
     assert parse_registered("uri", variant_text(module)).initial.rrs.settings["forks"] == 3
-    edited = re.sub("> Review.*", r"Find a slip.\nUse \\boxed{}.", registry_text(module))
-    assert parse_registered("uri", edited).critique.signature.instructions == "Find a slip.\nUse \\boxed{}."
+    edited = re.sub("> Review.*", r"Find a slip.\nUse \\boxed{\\(5\\%\\)}.", registry_text(module))
+    assert parse_registered("uri", edited).critique.signature.instructions == "Find a slip.\nUse \\boxed{\\(5\\%\\)}."
 
 
 @pytest.mark.parametrize(

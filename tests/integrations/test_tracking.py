@@ -11,6 +11,8 @@ from experiments.servers import free_port
 from rrs_program import RRSModule, evaluate, priced, regrade
 from rrs_program.evaluation.runs.store import Run
 from rrs_program.integrations.tracking import Entry, Tracker
+from rrs_program.report.contents import Contents
+from rrs_program.report.page import write_page
 from tests.own_runs import SECRET
 
 PROBLEMS = [dspy.Example(problem=f"Problem {n}.", gold="2", benchmark="ab"[n % 2]) for n in range(4)]
@@ -99,10 +101,14 @@ def test_traces_are_tagged_assessed_counted_and_kept_up_to_date(scripted, mlflow
     options = {"signature": "text -> word", "metric": same, "methods": ["base-forced", "rrs"], "progress": False}
     options["rules"] = {"a cat.": lambda inputs, prediction: (prediction.word == "cat", "Name a cat.")}
     evaluate(examples, "out", traces=True, **options)
-    assert [trace.info.state.value for trace in traces(mlflow_client, "tag.grade = 'error'")] == ["ERROR"] * 2
+    failed = [trace.info for trace in traces(mlflow_client, "tag.grade = 'error'")]
+    assert [info.state.value for info in failed] == ["ERROR"] * 2
+    remark = mlflow.entities.Feedback(name="mine", value="an outage", trace_id=failed[0].trace_id)
+    mlflow_client._tracing_client.log_assessment(failed[0].trace_id, remark)
     is_down = False
     evaluate(examples, "out", **options)
-    assert len(traces(mlflow_client)) == 4
+    assert len(traces(mlflow_client)) == 5
+    assert [trace.info.trace_id for trace in traces(mlflow_client, "tag.grade = 'retried'")] == [failed[0].trace_id]
     wrong = traces(mlflow_client, "feedback.correct = 'false'")
     assert {(trace.info.tags["method"], trace.info.tags["grade"]) for trace in wrong} == {("base-forced", "wrong")}
 
@@ -199,3 +205,13 @@ def test_a_tracking_failure_loses_nothing(scripted, mlflow_client, monkeypatch, 
     assert evaluate(PROBLEMS, "out").verdict.complete
     assert sum(result.correct for result in Run("out").results()) == 12
     assert 1 <= caplog.text.count("MLflow tracking failed") <= 2  # The report is tried again.
+
+
+def test_an_untracked_resume_keeps_the_pages_size_and_leaves_mlflow_alone(scripted, mlflow_client):
+    scripted()
+    evaluate("practice", "out", limit=1, progress=False)
+    write_page(Contents([Path("out")]), Path("out/report.html"), 0)
+    evaluate("practice", "out", limit=2, track=False, progress=False)
+    page = Path("out/report.html").read_text()
+    assert "on 2 problems" in page and 'id="sample-0"' not in page
+    assert "on 2 problems" not in artifact(mlflow_client, runs(mlflow_client)[0]["out"], "report.html")

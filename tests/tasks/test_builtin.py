@@ -29,6 +29,7 @@ CHOICE = "Which is ripe?\nOptions:\n(A) The pear\n(B) The plum"
         ("Sum?", "-1200", ["-1200", "-1,200", "$-1200$"], ["1200", "-1200.5"]),
         ("Valid?", "Yes", ["yes", r"\textbf{Yes}"], ["no", "yes and no"]),
         ("Does Ka tell the truth?", "No", ["No, Ka lies", "False", "Ka lies"], ["Ka tells the truth", "not sure"]),
+        ("Plausible?", "no", ["The sentence is not plausible."], ["No idea", "No/Yes"]),
         ("Is the following sentence plausible?", "yes", ["Plausible", "True"], ["not plausible", "implausible"]),
         ("Which?\n(A) Up\n(B) Monsters, Inc", "Monsters, Inc", ["B", "Monsters Inc."], ["A"]),
         ("Close it: { [", "] }", ["]}", r"] \}"], ["} ]", "]"]),

@@ -5,9 +5,11 @@ import re
 WINDOW = 1200
 """The characters that are read closely."""
 ANNOUNCEMENT = re.compile(
-    r"(?im)\b(?:(?P<final>final )?answer(?P<plural>s)?(?: to (?:the|this) (?:problem|question))?|"
+    r"(?im)\b(?P<opens>(?<![a-z,] ))?"
+    r"(?:(?P<final>final )?answer(?P<plural>s)?(?: to (?:the|this) (?:problem|question))?|"
     r"(?:correct|right) (?:option|choice))[*_ ]{0,4}+"
-    r"(?:(?:is|are|should be|must be|would be|will be)\b[*_ ]{0,4}+:?|[-=]>|[:：=→⇒—]|(?:--?|–)(?=\s))"
+    r"(?:(?:is|are|should be|must be|would be|will be)\b[*_ ]{0,4}+:?|"
+    r"(?(opens)(?:[-=]>|—|(?:--?|–)(?=\s))|(?!))|[:：=→⇒])"  # Inside a sentence, a dash only starts an aside.
     r"|^[#*_ ]{0,8}+(?P<heading>final answer|answer)[*_ ]{0,4}+$|^####(?= {0,2}-?\$?\d[\d,.]{0,30} {0,4}$)"
 )
 

@@ -8,6 +8,7 @@ from rrs_program.evaluation.dashboard.results import Results
 from rrs_program.evaluation.runs import Result
 from rrs_program.evaluation.runs.digests import digest
 from rrs_program.evaluation.runs.progress import progress_bar
+from rrs_program.evaluation.runs.records import CheckRecord
 from rrs_program.integrations.tracking import Assessment, Trace, Tracker
 
 _RESULT, _GRADES = "rrs.result", "rrs.grades"
@@ -31,7 +32,7 @@ def record_traces(
                 tracker.regrade_trace(known, trace)
                 continue
             if known:
-                tracker.delete_trace(known)
+                tracker.retire_trace(known, {"grade": "retried", _RESULT: "none"})
             tracker.trace(_with_moves(trace, result, results), children[result.benchmark, result.arm])
 
 
@@ -81,8 +82,9 @@ def _assessments(result: Result, results: Results) -> Iterator[Assessment]:
         yield Assessment(f"metric: {name}", score)
     for name, check in result.checks.items():
         if check.final is not None:
-            yield Assessment(f"rule: {name}", check.final, check.feedback and _of_whom(check.final, check.feedback))
+            yield Assessment(f"rule: {name}", check.final, _feedback(check))
 
 
-def _of_whom(holds: bool, feedback: str) -> str:
-    return f"The draft broke it: {feedback}" if holds else feedback
+def _feedback(check: CheckRecord) -> str:
+    is_the_drafts = check.feedback and check.final and check.draft is False
+    return f"The draft broke it: {check.feedback}" if is_the_drafts else check.feedback

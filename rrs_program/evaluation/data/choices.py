@@ -7,12 +7,16 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
-from rrs_program.answers.options import LETTERS, letter_in
+from rrs_program.answers.options import LETTERS, letter_in, spelt_as
 from rrs_program.errors import InputError
 from rrs_program.evaluation.data.tables import Row, is_blank
 
 LISTS = ("choices", "options")
 _ONE_OPTION = re.compile(r"(?:option|choice|answer|opt|op)_?(?:[a-j]|\d)|\(?[a-j]\)?")
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_NUMPY = re.compile(rf"\[\s*+(?:(?:{_QUOTED})\s*+)++\]")
+_LABELLED = re.compile(r"(?i)[\W_]*+a ?[).:\]]")
+_NUMBER = re.compile(r"-?[\d.,/]+")
 _BY_LETTER, _BY_TEXT = "by its letter", "by its text"
 
 Options = dict[str, str]
@@ -35,17 +39,23 @@ class Choices:
         self.columns = columns
         fits: Counter[str] = Counter()
         asked = 0
+        are_numbers = True
         for row in rows:
             with suppress(InputError):  # It is refused when its turn comes.
                 if options := self.options(row):
                     fits.update(_places(gold_of(row), options).keys())
                     asked += 1
+                    are_numbers &= all(map(_NUMBER.fullmatch, options.values()))
         most = max(fits.values(), default=0)
         self._ways = [way for way, count in fits.items() if count == most]
         if _BY_LETTER in self._ways:
             self._ways = [_BY_LETTER]
-        if len(columns[0]) == 1 and 2 * most <= asked:  # Columns a, b and c may as well be an equation's.
-            self.columns = []
+        suits = 2 * most > asked
+        if len(columns[0]) == 1:  # Columns a, b and c may as well be an equation's.
+            may_be_operands = are_numbers and len(columns) < 4 and _BY_LETTER not in self._ways
+            self.columns = columns if suits and not may_be_operands else []
+        elif columns[0].startswith("answer"):  # They may as well be further right answers.
+            self.columns = columns if suits and _BY_TEXT not in self._ways else []
 
     def options(self, row: Row) -> Options:
         """Empty if the row has none, or has them as one text."""
@@ -58,9 +68,14 @@ class Choices:
             raise InputError(f"has {len(options)} options, and the most is {len(LETTERS)}")
         return {label: _unlabelled(label, str(text)) for label, text in options.items()}
 
-    def as_one_text(self, row: Row) -> str:
+    def as_one_text(self, row: Row, gold: str) -> str:
         cell = row.get(self.columns[0]) if len(self.columns) == 1 else None
-        return cell.strip() if isinstance(cell, str) else ""
+        text = cell.strip() if isinstance(cell, str) else ""
+        if text and letter_in(gold) and not _LABELLED.match(text):
+            raise InputError(
+                f"the gold answer is a letter, and the options {text[:80]!r} have none; put | between them"
+            )
+        return text
 
     def letter(self, gold: str, options: Options) -> str:
         places = _places(gold, options)
@@ -74,9 +89,8 @@ class Choices:
 
 
 def _listed(cell: Any) -> dict[str, Any]:
-    if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
-        with suppress(ValueError, SyntaxError, RecursionError):
-            cell = ast.literal_eval(cell.strip())
+    if isinstance(cell, str):
+        cell = _parsed(cell.strip())
     if isinstance(cell, list) and all(isinstance(option, dict) and "text" in option for option in cell):
         return {str(option.get("label", place)): option["text"] for place, option in enumerate(cell)}
     if isinstance(cell, list):
@@ -88,6 +102,19 @@ def _listed(cell: Any) -> dict[str, Any]:
     return {}
 
 
+def _parsed(text: str) -> Any:
+    with suppress(ValueError, SyntaxError, RecursionError):
+        if _NUMPY.fullmatch(text):  # It has no commas, so Python would join its texts.
+            return [ast.literal_eval(option) for option in re.findall(_QUOTED, text)]
+        if text.startswith(("[", "{")):
+            return ast.literal_eval(text)
+    for separator in ("\n", "|", ";"):
+        parts = text.split(separator)
+        if len(parts) > 1 and all(map(str.strip, parts)) and not _LABELLED.match(text):
+            return parts
+    return text
+
+
 def _unlabelled(label: str, text: str) -> str:
     return re.sub(rf"^\(?{re.escape(label)}\)\s*(?=\S)", "", text.strip())
 
@@ -95,12 +122,11 @@ def _unlabelled(label: str, text: str) -> str:
 def _places(gold: str, options: Options) -> dict[str, int]:
     """For each way in which it names an option, that option's place."""
     labels = [label.upper() for label in options]
-    texts = [text.casefold() for text in options.values()]
     places = {}
     if (label := letter_in(gold) or gold) in labels:
         places[_BY_LETTER] = labels.index(label)
-    if gold.casefold() in texts:
-        places[_BY_TEXT] = texts.index(gold.casefold())
+    if spelt := spelt_as(gold, options):
+        places[_BY_TEXT] = list(options).index(spelt[0])
     for first in (0, 1):
         if re.fullmatch(r"\d\d?", gold) and 0 <= int(gold) - first < len(options):
             places[f"counted from {first}"] = int(gold) - first

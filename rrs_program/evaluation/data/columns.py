@@ -31,7 +31,7 @@ _USUAL_NAMES = {name for names in USUAL.values() for name in names}
 _NO_RIVALS = ("solution", "output", "instruction")
 BEFORE_THE_PROBLEM = ("instruction", "instructions", "context", "passage", "story", "article", "paragraph")
 _ABOUT_THE_PROBLEM = re.compile(
-    r"|unnamed.*|index|.*\bid|.*_id|subject|topic|category|type|level|difficulty|source|url|year|split|tags"
+    r"|unnamed.*|index|.*\bid|.*_id|subject|topic|category|type|level|difficulty|url|year|split|tags"
     r"|explanation|rationale|reasoning|notes?|comments?"
 )
 # What a spreadsheet leaves of 1/2 once it has taken it for a date, or of -x+1 once it has taken it for a formula.
@@ -111,7 +111,7 @@ class Layout:
         if self._choices and (options := self._choices.options(row)):
             problem += f"\n{listed(list(options.values()))}"
             gold = self._choices.letter(gold, options)
-        elif self._choices and (text := self._choices.as_one_text(row)):
+        elif self._choices and (text := self._choices.as_one_text(row, gold)):
             problem += f"\nOptions:\n{text}"
         return {**fields, "kind": "math", "problem": problem, "gold": gold, **extras}
 
@@ -168,7 +168,13 @@ class Layout:
             return []
         used = {*self.columns.values(), *self._preamble(row), *(self._choices.columns if self._choices else ())}
         names = [name for name in row if name not in used and name not in _USUAL_NAMES]
-        return [name for name in names if not is_blank(row[name]) and not _ABOUT_THE_PROBLEM.fullmatch(name)]
+        return [name for name in names if not is_blank(row[name]) and not _is_about_the_problem(name, row[name])]
+
+
+def _is_about_the_problem(name: str, cell: Any) -> bool:
+    if name == "source":  # Where it comes from, or a text to translate or summarise.
+        return len(str(cell).split()) <= 6
+    return bool(_ABOUT_THE_PROBLEM.fullmatch(name))
 
 
 def _cell(row: Row, column: str) -> str:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any
@@ -12,6 +13,7 @@ from pydantic.fields import FieldInfo
 from rrs_program.errors import InputError
 from rrs_program.evaluation.data.choices import option_columns
 from rrs_program.evaluation.data.columns import BEFORE_THE_PROBLEM, FOOTER, MANGLED, USUAL
+from rrs_program.evaluation.data.mangled import NUMBERS_AS_WRITTEN
 from rrs_program.evaluation.data.sources import Source
 from rrs_program.evaluation.data.spellings import Column
 from rrs_program.evaluation.data.tables import Number, Row, column_key, is_blank, with_numbers
@@ -65,6 +67,11 @@ class Fields:
                     example |= self._field(name, row.get(column), where)
             except InputError as error:
                 raise InputError(f"{where}: {column!r} {error}") from None
+        example[NUMBERS_AS_WRITTEN] = {
+            name: row[self.columns[name]].strip()
+            for name in self.task.outputs
+            if isinstance(example.get(name), int | float | Decimal) and type(row[self.columns[name]]) is str
+        }
         if "id" not in self.fields:
             example["id"] = _identifier(row, [name for name in self.ids if name not in self.columns.values()], index)
         return {"benchmark": self.source.benchmark.name} | example

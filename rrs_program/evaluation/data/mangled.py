@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from rrs_program.answers.options import options_of
 from rrs_program.errors import InputError
 
 _MONTH = (
@@ -39,7 +40,10 @@ _SENTENCE_END = re.compile(r"[.!?]\s")
 _ASKS_FOR_A_SHARE = re.compile(r"(?i)\b(?:what|which) (?:fraction|proportion|is the (?:probability|fraction))\b")
 _HOLDS_A_DATE = re.compile(r"(?i)(?<![a-z])(?:dates?|day|due|deadline|born|birth\w*|dob|when|expir\w+)(?![a-z])")
 _HOLDS_A_TIME = re.compile(r"(?i)(?<![a-z])(?:time\w*|duration|when|start|end)(?![a-z])")
+_NAMES_A_KIND = re.compile(r"(?i)\b(?:dates?|deadlines?|timestamps?|durations?|(?:what|the) time)\b")
 _MOST_NAMED = 20
+NUMBERS_AS_WRITTEN = "numbers as written"
+"""Among a row's fields while it is read, since a typed number no longer shows what became of it."""
 
 
 class Gold(NamedTuple):
@@ -48,8 +52,29 @@ class Gold(NamedTuple):
     text: str
 
 
-def require_intact(source: str, golds: list[Gold], about: str = "") -> None:
-    """`about` is what a signature says of the output: its name, its description and the instructions."""
+def require_intact(source: str, golds: list[Gold], output: str = "", instructions: str = "") -> None:
+    """`output` is its name and description. In instructions, a word such as "when" says nothing of it."""
+    about = " ".join([output, *_NAMES_A_KIND.findall(instructions)])
+    options = [option for gold in golds for option in _options_at_risk(gold)]
+    faults = _faults(golds, about, "the gold answer") + _faults(options, about, "an option")
+    if faults:
+        raise InputError(
+            f"{source}: a spreadsheet seems to have made {'; and '.join(faults)}. Retype each in a text cell or, "
+            "if they are right as they stand, give --trust-gold, or load_problems(..., trust_gold=True)"
+        )
+
+
+def _options_at_risk(gold: Gold) -> list[Gold]:
+    """Options that are all dates with a year are taken as meant, unless the question is for a number."""
+    problem = gold.problem.rpartition("\nOptions:\n")[0] or gold.problem
+    texts = options_of(gold.problem).values()
+    are_dates = all(_DATE.fullmatch(text) and re.search(r"\d{4}", text) for text in texts)
+    if are_dates and not _ASKS_FOR_A_NUMBER.search(_question(problem)):
+        return []
+    return [Gold(gold.row, problem, text) for text in texts]
+
+
+def _faults(golds: list[Gold], about: str, what: str) -> list[str]:
     kinds = {
         "a date": [] if _HOLDS_A_DATE.search(about) else _unasked_dates(golds),
         "a time": [] if _HOLDS_A_TIME.search(about) else [gold for gold in golds if _was_a_ratio(gold)],
@@ -57,12 +82,7 @@ def require_intact(source: str, golds: list[Gold], about: str = "") -> None:
         "a count of days": list(filter(_was_a_date, golds)),
         "an error": [gold for gold in golds if _ERROR.fullmatch(gold.text)],
     }
-    faults = [f"{kind} of the gold answer in {_named(found)}" for kind, found in kinds.items() if found]
-    if faults:
-        raise InputError(
-            f"{source}: a spreadsheet seems to have made {'; and '.join(faults)}. "
-            "Retype each in a text cell or, if they are right as they stand, give --trust-gold (trust_gold=True)"
-        )
+    return [f"{kind} of {what} in {_named(found)}" for kind, found in kinds.items() if found]
 
 
 def _named(golds: list[Gold]) -> str:

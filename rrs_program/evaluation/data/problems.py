@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
 from datetime import date
 from itertools import chain, islice, tee
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from rrs_program.errors import InputError
 from rrs_program.evaluation.data import livecodebench
 from rrs_program.evaluation.data.columns import USUAL, Layout, column_names
-from rrs_program.evaluation.data.mangled import Gold, require_intact
+from rrs_program.evaluation.data.mangled import NUMBERS_AS_WRITTEN, Gold, require_intact
 from rrs_program.evaluation.data.sources import Source, find_source
 from rrs_program.evaluation.data.tables import Row
 
@@ -66,22 +67,23 @@ def read_problems(source: str | Path, *, limit: int | None = None, **options: An
     if limit is not None and limit < 1:
         raise InputError(f"the limit must be at least 1, not {limit}")
     read = list(islice(_problems(source, options), limit))
+    as_written = [(number, ChainMap(fields.pop(NUMBERS_AS_WRITTEN, {}), fields)) for number, fields in read]
     if find_source(source).benchmark.own and not options.get("trust_gold"):
-        _require_intact_gold(str(source), read, options.get("signature"))
+        _require_intact_gold(str(source), as_written, options.get("signature"))
     return [fields for _, fields in read]
 
 
-def _require_intact_gold(source: str, rows: list[tuple[int, dict[str, Any]]], signature: Any) -> None:
+def _require_intact_gold(source: str, rows: Sequence[tuple[int, Mapping[str, Any]]], signature: Any) -> None:
     task = None if signature is None else _task(signature)
     inputs = task.inputs if task else ["problem"]
     for name in task.outputs if task else ["gold"]:
-        about = f"{name} {task.outputs[name].json_schema_extra} {task.instructions}" if task else ""
+        about = f"{name} {task.outputs[name].json_schema_extra}" if task else ""
         golds = [
             Gold(number, " ".join(str(row.get(each)) for each in inputs), row[name])
             for number, row in rows
             if isinstance(row.get(name), str)
         ]
-        require_intact(source, golds, about)
+        require_intact(source, golds, about, task.instructions if task else "")
 
 
 def fingerprint(example: "dspy.Example") -> str:

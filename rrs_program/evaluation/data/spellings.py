@@ -20,6 +20,9 @@ _CURRENCY = re.compile(r"\s?[$€£¥₹]\s?")
 _NEGATIVE = re.compile(r"\((.+)\)|[-−](.+)|(.+)-")
 _DAY_AND_TIME = re.compile(r"(?i)(?P<day>.+?)(?:,?[ T](?P<time>\d\d?:\d\d(?::\d\d)?) ?(?P<half>[AP]M)?)?")
 _DAY_COUNT = re.compile(r"\d{1,5}(?:[.,]\d+)?")
+_OF_EITHER_CENTURY = range(2040, 2069)
+"""Where `strptime` puts the years 40 to 68, which are more often of a birth."""
+_POINT_GROUPS = re.compile(r"\.\d{3}[.,]\d")
 
 
 class Column:
@@ -35,6 +38,7 @@ class Column:
             self._readings = {
                 "day first": partial(_moment, ("%d %m %Y", "%d %m %y", "%d %b %y")),
                 "month first": partial(_moment, ("%m %d %Y", "%m %d %y", "%d %b %y")),
+                "year first": _year_first,
             }
         elif kinds and kinds <= {int, float, Decimal}:
             self._readings = {_POINT: partial(self._number, ".", ","), _COMMA: partial(self._number, ",", ".")}
@@ -48,7 +52,10 @@ class Column:
             values = self._settled(text, values)
         if not values:
             return text
-        return _spelt(next(iter(values.values())))
+        value = next(iter(values.values()))
+        if self._is_date and value.year in _OF_EITHER_CENTURY and str(value.year) not in text:
+            raise InputError(f"{text!r} may be in {value.year - 100} or {value.year}; write the whole year")
+        return _spelt(value)
 
     def _values(self, text: str) -> dict[str, Any]:
         values = {name: read(text) for name, read in self._readings.items()}
@@ -58,6 +65,8 @@ class Column:
         fitting = self._fitting
         if _POINT in fitting and self._has_fractions and "," not in text:  # It is plain as it stands.
             fitting = {_POINT}
+        elif self._has_fractions and "," not in text and not self._groups_by_points:
+            fitting = set()  # One stray 2,5 does not make 3142 of 3.142.
         if len(fitting) == 1:
             return {name: values[name] for name in fitting}
         either = " or ".join(f"{_spelt(value)} ({name})" for name, value in values.items())
@@ -70,6 +79,10 @@ class Column:
         for cell in self._cells():
             fitting &= self._values(cell).keys() or fitting
         return fitting
+
+    @cached_property
+    def _groups_by_points(self) -> bool:
+        return any(map(_POINT_GROUPS.search, self._cells()))
 
     def _number(self, mark: str, separator: str, text: str) -> Decimal | None:
         digits = _CURRENCY.sub("", text)
@@ -85,6 +98,10 @@ class Column:
             return None  # Nobody writes the integer 1 as 1,000.
         sign = "-" if negative else ""
         return Decimal(sign + re.sub(r"\D", "", parts[1]) + (f".{fraction}" if fraction else ""))
+
+
+def _year_first(text: str) -> datetime | None:
+    return _moment(("%y %m %d",) if re.match(r"\d\d-\d\d-\d\d\b", text) else (), text)
 
 
 def _moment(spellings: tuple[str, ...], text: str) -> datetime | None:

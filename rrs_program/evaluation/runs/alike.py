@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator, Mapping
 
 import dspy
 
-from rrs_program.errors import ModelChanged
+from rrs_program.errors import InputError, ModelChanged, RRSError
 from rrs_program.evaluation.runs.grades import METRIC_ERROR, Grader, mark_again
+from rrs_program.evaluation.runs.recorder import Recorder
 from rrs_program.evaluation.runs.records import Key, Result
 from rrs_program.evaluation.runs.requests import Unit
 from rrs_program.evaluation.runs.writer import Writer
@@ -18,6 +19,7 @@ from rrs_program.tasks import Grading
 from rrs_program.writing.replay import Refused
 
 logger = logging.getLogger(__name__)
+_AGAIN = "before a run goes on, the metric grades the stored answers again"
 _GRADES = {"score", "initial_score", "scores"}
 
 
@@ -26,6 +28,7 @@ def grade_alike(
     examples: Mapping[tuple[str, str], dspy.Example],
     grading: Grading,
     is_planned: Callable[[Result], bool],
+    concurrency: int,
     progress: bool,
 ) -> None:
     """A result that cannot be graded from the folder becomes an error, and so is made again from its stored replies.
@@ -39,9 +42,14 @@ def grade_alike(
 
     changed: dict[Key, Result] = {}
     doubtful: set[Key] = set()
-    for stored, fresh in mark_again(writer.run, grader_for, progress, errors_too=False):
-        if isinstance(fresh, Refused | ModelChanged):
+    for stored, fresh in mark_again(writer.run, grader_for, progress, errors_too=False, concurrency=concurrency):
+        if isinstance(fresh, ModelChanged):
             raise fresh
+        if isinstance(fresh, Refused):
+            raise InputError(f"{_AGAIN}, for which {_no_room(writer.recorder)}; no grade was changed")
+        if isinstance(fresh, RRSError) and stored.unkept == []:
+            where = f"problem {stored.problem_id} of {stored.benchmark}"
+            raise InputError(f"{_AGAIN}, and now fails on {where}: {fresh}; no grade was changed") from fresh
         if stored.status != "ok" or (isinstance(fresh, Result) and _same_grades(stored, fresh)):
             continue
         if isinstance(fresh, Result) and stored.unkept == []:
@@ -63,6 +71,12 @@ def grade_alike(
 
     if changed or doubtful:
         writer.rewrite(results())
+
+
+def _no_room(recorder: Recorder) -> str:
+    if recorder.unpriced:
+        return f"no limit of cost can hold, as the price of {recorder.unpriced} is unknown"
+    return f"the limit of ${recorder.max_cost:g} is too low"
 
 
 def _same_grades(one: Result, other: Result) -> bool:

@@ -22,6 +22,7 @@ from rrs_program.transcript import excerpt
 from rrs_program.writing.replay import Refused, Replay
 
 METRIC_ERROR = "metric_error"
+_MOST_THREADS = 32
 Marked = tuple[Result, Result | RRSError | None]
 Outputs = tuple[Values | None, Values | None]
 """The final ones and the draft's, with their types."""
@@ -101,7 +102,7 @@ class Grader:
 
 
 def mark_again(
-    run: Run, grader_for: Callable[[Unit], Grader | None], progress: bool, *, errors_too: bool
+    run: Run, grader_for: Callable[[Unit], Grader | None], progress: bool, *, errors_too: bool, concurrency: int = 8
 ) -> Iterator[Marked]:
     """Each stored result, in order, with a copy that has today's grade, or with why it has none.
 
@@ -132,5 +133,5 @@ def mark_again(
             yield from chain.from_iterable(pool.map(again, batch))
 
     total = sum(1 for _ in run.results())
-    with ThreadPoolExecutor() as pool, progress_bar(progress) as bar:
+    with ThreadPoolExecutor(min(concurrency, _MOST_THREADS)) as pool, progress_bar(progress) as bar:
         yield from bar.track(pairs(), total, description="Grading")

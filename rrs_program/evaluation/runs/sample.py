@@ -123,7 +123,7 @@ class Sample:
         initial = reflection and task.values_of(reflection.initial_answer, reflection.draft_answered)
         self._outputs[result.arm] = final, initial
         result.outputs, result.initial_outputs = plain(final), plain(initial)
-        result.unkept = task.unkept(final or {}) or task.unkept(initial or {})
+        result.unkept = task.altered(final or {}) or task.altered(initial or {})
         result.answer, result.initial_answer = task.text(final), task.text(initial)
         result.initial_correct = False if method.reflects else None  # So that a regrade knows, if the metric fails.
 

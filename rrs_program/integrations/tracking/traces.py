@@ -84,6 +84,10 @@ def assess(trace_id: str, assessments: Iterable[Assessment]) -> None:
             mlflow.log_feedback(trace_id=trace_id, name=name, value=each.value, rationale=rationale, source=source)
 
 
+def is_assessed_by_others(info: Any) -> bool:
+    return any(assessment.source.source_id != _SOURCE for assessment in info.assessments)
+
+
 def rewrite_grades(info: Any, trace: Trace) -> None:
     """Of a trace that is stored. What people have added to it stays."""
     import mlflow

@@ -136,8 +136,13 @@ class Tracker:
         traces.rewrite_grades(info, trace)
 
     @_guarded
-    def delete_trace(self, info: Any) -> None:
-        self.client.delete_traces(self.experiment, trace_ids=[info.trace_id])
+    def retire_trace(self, info: Any, tags: Mapping[str, str]) -> None:
+        """Delete it. If people have assessed it, it stays, with these tags."""
+        if not traces.is_assessed_by_others(info):
+            self.client.delete_traces(self.experiment, trace_ids=[info.trace_id])
+            return
+        for name, value in tags.items():
+            self.client.set_trace_tag(info.trace_id, name, value)
 
     @_guarded
     def traces_by(self, tag: str, run_ids: Iterable[str]) -> dict[str, Any]:

@@ -9,8 +9,10 @@ from rrs_program import MathAnswer
 
 COLUMNS = ("input", "target")
 _LISTS_NO_OPTIONS = re.compile(r"^Is the following sentence plausible\?|tell the truth\?$")
-_YES = re.compile(r"(?:yes|true|(?:it is )?plausible|(?:\w+ )?tells the truth)\b(?! (?:and|or)\b)")
-_NO = re.compile(r"(?:no|false|(?:it is )?(?:im|not )plausible|(?:\w+ )?(?:lies|does not tell))\b(?! (?:and|or)\b)")
+_IT_IS = r"(?:(?:it|this|(?:the|this) sentence) is )?"
+_NO_HEDGE = r"\b(?! ?/| (?:and|or|yes|no|idea|clue|answer|way to)\b)"
+_YES = re.compile(rf"(?:yes|true|{_IT_IS}plausible|(?:\w+ )?tells the truth){_NO_HEDGE}")
+_NO = re.compile(rf"(?:no|false|{_IT_IS}(?:im|not )plausible|(?:\w+ )?(?:lies|does not tell)){_NO_HEDGE}")
 
 
 class Signature(dspy.Signature):

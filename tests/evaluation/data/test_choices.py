@@ -30,6 +30,9 @@ def test_a_column_for_each_option(tmp_path, caplog, head, gold):
     [
         TEXTS,
         str(TEXTS),
+        "['sky' 'rose'\n \"leaf\"]",
+        "sky | rose | leaf",
+        "sky\nrose\nleaf",
         ["A)sky", "B) rose", "(C) leaf"],
         dict(zip("ABC", TEXTS, strict=True)),
         {"text": TEXTS, "label": ["A", "B", "C"]},
@@ -81,3 +84,50 @@ def test_an_instruction_or_a_passage_goes_before_the_input(tmp_path, caplog):
 def test_with_a_signature_such_columns_are_named(tmp_path, caplog):
     load(tmp_path, "instruction,question,A,B,email,answer\nChoose.,Which?,1,2,x,A\n", signature="question -> answer")
     assert "will not see 'instruction', 'a', 'b';" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("options", "gold", "right", "wrong"),
+    [
+        ("AA,Aa,aa", "aa", ["C", "aa"], ["A", "AA", "Aa", "aA"]),
+        ("CO,Co,Ca", "Co", ["B", "Co"], ["CO", "co"]),
+        ("0.5,50%,2", "A", ["0.5", "A) 0.5"], [r"50\%", "50%"]),
+        ("a tall tree,a red rose,sky", "B", ["[B]", "(B) rose", r"\mathbf{(B)}"], ["(B) sky", "(B) or (C)", "[A]"]),
+        ("E. coli,B. cereus,yeast", "A", ["E. coli", "e. coli", "(A) E. coli"], ["B. cereus"]),
+        ("B. cereus,E. coli,yeast", "A", ["B. cereus"], ["B"]),
+    ],
+)
+def test_options_that_are_easily_confused(tmp_path, options, gold, right, wrong):
+    (problem,) = load(tmp_path, f"question,A,B,C,answer\nWhich?,{options},{gold}\n")
+    assert [answer for answer in right + wrong if grade(problem, answer).correct] == right
+
+
+@pytest.mark.parametrize("options", ["(A) 2 (B) 3", "(A) 2 (B) 3\n(C) 4 (D) 5"])
+def test_options_that_share_a_line(tmp_path, options):
+    (problem,) = load(tmp_path, [{"question": f"Which is even?\n{options}", "answer": "A"}])
+    assert [grade(problem, answer).correct for answer in ("A", "(A) 2", "(B) 3")] == [True, True, False]
+
+
+def test_options_without_letters_cannot_be_answered_by_one(tmp_path):
+    with pytest.raises(InputError, match="'sky, rose' have none"):
+        load(tmp_path, [{"question": "Which?", "options": "sky, rose", "answer": "B"}])
+
+
+@pytest.mark.parametrize(
+    ("table", "unseen"),
+    [
+        ("question,a,b,answer\nGcd?,2,4,2\nGcd?,3,9,3\nGcd?,8,12,4\n", "'a', 'b'"),
+        ("question,answer,answer1,answer2\nGcd?,2,2,two\n", "'answer1', 'answer2'"),
+        ("question,source,answer\nGcd?,The two numbers in this text are 2 and 4.,2\n", "'source'"),
+    ],
+)
+def test_operands_and_further_answers_are_no_options(tmp_path, caplog, table, unseen):
+    first = load(tmp_path, table)[0]
+    assert (first.problem, first.gold) == ("Gcd?", "2") and f"will not see {unseen}" in caplog.text
+
+
+@pytest.mark.parametrize("options", ["1/2/2026,2,0.3", "02-Jan,03-Jan,04-Jan"])
+def test_options_that_a_spreadsheet_turned_into_dates_are_refused(tmp_path, options):
+    with pytest.raises(InputError, match="a date of an option in row 2"):
+        load(tmp_path, f"question,A,B,C,answer\nHalve 1.,{options},A\n")
+    assert load(tmp_path, "question,A,B,answer\nThe war ended on,8 May 1945,1 May 1944,A\n")[0].gold == "A"

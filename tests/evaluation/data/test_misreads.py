@@ -4,6 +4,7 @@ import json
 import re
 from datetime import datetime
 
+import dspy
 import pytest
 
 from rrs_program.errors import InputError
@@ -138,6 +139,16 @@ def test_an_output_that_is_named_as_a_date_may_hold_dates(tmp_path):
     assert read_problems(path, signature="text -> due_date")[0]["due_date"] == "1/1/2027"
     with pytest.raises(InputError, match="made a date"):
         read_problems(path, signature="text -> share")
+
+
+@pytest.mark.parametrize(
+    ("kind", "question", "gold"),
+    [("float", "What is 2^40?", "1.09951E+12"), ("int", "What fraction?", "46024"), ("str", "Halve 1.", "1/2/2026")],
+)
+def test_neither_a_type_nor_a_stray_word_of_the_instructions_excuses_it(tmp_path, kind, question, gold):
+    signature = dspy.Signature(f"problem -> gold: {kind}", "Round when due, any day.")
+    with pytest.raises(InputError, match=re.escape(f"row 3 ({gold})")):
+        read_problems(with_gold(tmp_path, question, gold), signature=signature)
 
 
 def test_a_date_that_pandas_read_from_a_spreadsheet_is_no_gold_answer():

@@ -47,12 +47,12 @@ class Careful(dspy.Module):
         return dspy.Prediction(size=0)
 
 
-@pytest.mark.parametrize("down", ["the run's model", "another model"])
-def test_a_failure_that_the_program_catches_is_an_error_to_retry(scripted, judge, tmp_path, down):
+@pytest.mark.parametrize(("down", "status"), [("the run's model", 503), ("another", 503), ("another", 404)])
+def test_a_failure_that_the_program_catches_is_an_error_to_retry(scripted, judge, tmp_path, down, status):
     server = scripted(lm={"num_retries": 0})
     program = Careful(lambda text: judge.lm(text))
     failing, script = (server, server.script) if down == "the run's model" else (judge, judge.script)
-    failing.script = lambda ask: script(ask) if ask.phase == "initial" and failing is server else 503
+    failing.script = lambda ask: script(ask) if ask.phase == "initial" and failing is server else status
     summary = evaluate(SIZES[:2], tmp_path, program=program, metric=same, **QUIET)
     assert (summary.rows[-1].errors, summary.rows[-1].scored, summary.verdict.outcome) == (2, 0, "none")
     failing.script = script
@@ -136,6 +136,29 @@ def test_an_output_that_json_cannot_hold_is_made_again_from_the_stored_replies(s
     assert evaluate(SIZES[:1], tmp_path, **options).verdict.difference == -1 and not server.asks
 
 
+def test_a_resume_gives_the_metric_what_the_method_gave(scripted, tmp_path, caplog):
+    class Loose(dspy.Module):
+        def forward(self, text):
+            return dspy.Prediction(size="2")
+
+    scripted()
+    for count in (1, 2):
+        evaluate(SIZES[:count], tmp_path, methods={"loose": Loose()}, metric=same, **TASK)
+    assert scores(tmp_path) == [("loose", 0)] * 2 and "no longer" not in caplog.text
+
+
+def test_a_metric_that_fails_on_a_resume_changes_nothing(scripted, tmp_path):
+    setting = {"size": 2}
+    scripted()
+    options = {"metric": lambda _, prediction: prediction.size == setting["size"], **TASK}
+    evaluate(SIZES[:1], tmp_path, **options)
+    before = (tmp_path / "results.jsonl").read_text()
+    setting.clear()
+    with pytest.raises(RRSError, match=r"now fails on problem 0 .*KeyError.*no grade was changed"):
+        evaluate(SIZES[:2], tmp_path, **options)
+    assert (tmp_path / "results.jsonl").read_text() == before
+
+
 def judged_by(judge, setting):
     def metric(example, prediction):
         with suppress(Exception):
@@ -158,7 +181,9 @@ def test_a_judge_is_counted_limited_and_not_paid_twice(scripted, judge, tmp_path
 
     judge.script = lambda ask: "No"
     setting["ask"] = "Quite right?"
-    assert evaluate(SIZES, tmp_path, max_cost=26, **options).cost < 48
+    with pytest.raises(RRSError, match=r"limit of \$26 is too low; no grade was changed"):
+        evaluate(SIZES, tmp_path, max_cost=26, **options)
+    assert len(judge.asks) == 13
     assert {value for _, value in scores(tmp_path)} == {1}
     assert evaluate(SIZES, tmp_path, **options).cost == 48 and {value for _, value in scores(tmp_path)} == {0}
 
