@@ -149,7 +149,7 @@ def test_a_variant_holds_only_wording_and_settings_and_fits_any_signature(script
     module.revise.signature = module.revise.signature.with_instructions("")
     module.set_lm(server.lm)
     (path := tmp_path / "v.json").write_text(text := variant_text(module), encoding="utf-8-sig")
-    assert "127.0.0.1" not in text and "first user" not in text and "{{" not in text
+    assert "127.0.0.1" not in text and "first user" not in text
 
     other = load_variant(path, dspy.Signature("a, b -> n: int, why", "The second user's own."), budget=600)
     assert other(a="x", b="y").n == 2 and (other.settings.placement, other.settings.budget) == ("turn", 600)

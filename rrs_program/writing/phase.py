@@ -26,7 +26,7 @@ from rrs_program.writing.probability import of_solution
 from rrs_program.writing.streaming import relayed, wait
 
 _LONG = 16_000  # Characters.
-_HANDED: ContextVar[tuple["Phase", tuple[Candidate, ...]] | None] = ContextVar("rrs_handed", default=None)
+_HANDED: ContextVar[tuple["Phase", list[Candidate]] | None] = ContextVar("rrs_handed", default=None)
 
 
 class Phase(dspy.Predict):
@@ -50,16 +50,18 @@ class Phase(dspy.Predict):
 
     async def call_on(self, *candidates: Candidate, **inputs: Any) -> dspy.Prediction:
         """They go beside the inputs, which callbacks and traces show."""
-        token = _HANDED.set((self, candidates))
+        handed = list(candidates)
+        token = _HANDED.set((self, handed))
         try:
             return await self.acall(**inputs)
         finally:
             _HANDED.reset(token)
+            handed.clear()  # An open connection keeps a copy of the context in which it was made.
 
     def handed(self, place: int = 0) -> Candidate | None:
         """One of those that it was called on. None for a phase that is called by itself."""
         handed = _HANDED.get()
-        return handed[1][place] if handed and handed[0] is self else None
+        return handed[1][place] if handed and handed[0] is self and handed[1] else None
 
     def forward(self, **inputs: Any) -> dspy.Prediction:
         return wait(self.aforward(**inputs))

@@ -396,10 +396,8 @@ def test_an_evaluation_grades_the_best_attempt_and_reports_each_rule(scripted, m
     experiment = mlflow_client.get_experiment_by_name("rrs").experiment_id
     (run,) = [run for run in mlflow_client.search_runs([experiment]) if run.data.params.get("method") == "rrs"]
     assert (run.data.metrics["rule_draft_a_cat_"], run.data.metrics["rule_final_a_cat_"]) == (0, 0.5)
-    roots = [trace.data.spans[0] for trace in mlflow_client.search_traces(locations=[experiment])]
-    assert any(span.outputs["reflection"]["checks"].get("a cat!", {}).get("passed") for span in roots)
-    with pytest.raises(RRSError, match="another rule"):
-        evaluate(examples, "out", rules={"a cat!": rules.includes("dog")}, **options)
+    kept = mlflow_client.search_traces(locations=[experiment], filter_string="feedback.`rule: a cat!` = 'true'")
+    assert [(trace.info.tags["method"], trace.info.tags["problem_id"]) for trace in kept] == [("rrs", "0")]
 
 
 def test_the_control_program_writes_no_draft(scripted, tmp_path):

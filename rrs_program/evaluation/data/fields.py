@@ -94,7 +94,9 @@ class Fields:
                 raise InputError(f"has been turned into {text!r} by a spreadsheet; retype it in a text cell")
             if not isinstance(cell, Number):
                 text = self._spellings[name].plainly(text)
-            return {name: typed(text, field)}
+            value = typed(text, field)
+            is_missing = isinstance(value, float) and is_blank(value)  # NaN
+            return self._field(name, None, where) if is_missing else {name: value}
         if field.annotation is str and isinstance(cell, list | dict | bytes):
             raise InputError(f"is a {type(cell).__name__}, not text; give `{name}` its type in the signature")
         if field.annotation is str:

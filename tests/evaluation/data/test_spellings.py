@@ -32,6 +32,7 @@ def column(folder, kind, cells, **options):
         (float, ["1,250", "3.5"], [1250, 3.5]),
         (float, ["1,250", "1.250", "2,5", "1.250,75 €"], [1.25, 1250, 2.5, 1250.75]),
         (float, ["1.250", "7", "1e3"], [1.25, 7, 1000]),
+        (float | None, ["NaN", "2"], [None, 2]),
         (str, ["1,250"], ["1,250"]),
     ],
 )
@@ -53,6 +54,7 @@ def test_a_column_that_leaves_no_doubt_is_read_whatever_the_limit(tmp_path, kind
         (date, ["31/12/65"], "1965 or 2065"),
         (date, ["26-01-15"], r"2015-01-26 \(day first\) or 2026-01-15 \(year first\)"),
         (int, ["2,5"], "does not fit its type"),
+        (float, ["NaN"], "is empty"),
         (float, ["50%"], "does not fit its type"),
     ],
 )
