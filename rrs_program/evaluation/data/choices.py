@@ -108,9 +108,11 @@ def _parsed(text: str) -> Any:
             return [ast.literal_eval(option) for option in re.findall(_QUOTED, text)]
         if text.startswith(("[", "{")):
             return ast.literal_eval(text)
+    if _LABELLED.match(text):
+        return text
     for separator in ("\n", "|", ";"):
         parts = text.split(separator)
-        if len(parts) > 1 and all(map(str.strip, parts)) and not _LABELLED.match(text):
+        if len(parts) > 1 and all(map(str.strip, parts)):
             return parts
     return text
 

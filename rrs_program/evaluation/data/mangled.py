@@ -66,8 +66,10 @@ def require_intact(source: str, golds: list[Gold], output: str = "", instruction
 
 def _options_at_risk(gold: Gold) -> list[Gold]:
     """Options that are all dates with a year are taken as meant, unless the question is for a number."""
-    problem = gold.problem.rpartition("\nOptions:\n")[0] or gold.problem
     texts = options_of(gold.problem).values()
+    if not texts:
+        return []
+    problem = gold.problem.rpartition("\nOptions:\n")[0] or gold.problem
     are_dates = all(_DATE.fullmatch(text) and re.search(r"\d{4}", text) for text in texts)
     if are_dates and not _ASKS_FOR_A_NUMBER.search(_question(problem)):
         return []
