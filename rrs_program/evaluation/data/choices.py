@@ -112,9 +112,16 @@ def _parsed(text: str) -> Any:
         return text
     for separator in ("\n", "|", ";"):
         parts = text.split(separator)
-        if len(parts) > 1 and all(map(str.strip, parts)):
+        if len(parts) > 1 and all(map(_is_whole, parts)):
             return parts
     return text
+
+
+def _is_whole(option: str) -> bool:
+    """A separator inside brackets, as in P(A|B), leaves two halves."""
+    opened = sum(map(option.count, "([{"))
+    closed = sum(map(option.count, ")]}"))
+    return bool(option.strip()) and opened == closed
 
 
 def _unlabelled(label: str, text: str) -> str:

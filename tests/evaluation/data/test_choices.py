@@ -131,3 +131,8 @@ def test_options_that_a_spreadsheet_turned_into_dates_are_refused(tmp_path, opti
     with pytest.raises(InputError, match="a date of an option in row 2"):
         load(tmp_path, f"question,A,B,C,answer\nHalve 1.,{options},A\n")
     assert load(tmp_path, "question,A,B,answer\nThe war ended on,8 May 1945,1 May 1944,A\n")[0].gold == "A"
+
+
+def test_a_separator_inside_brackets_splits_no_option(tmp_path):
+    (problem,) = load(tmp_path, [{"question": "Which?", "options": "P(A|B); P(B|A)", "answer": "B"}])
+    assert "\n(A) P(A|B)\n(B) P(B|A)\n" in problem.problem
