@@ -4,12 +4,12 @@ import csv
 from pathlib import Path
 
 Row = dict[str, str]
-_KEY = 3
-"""The columns that identify a row."""
 
 
 class Outcomes:
-    def __init__(self, name: str, columns: tuple[str, ...]):
+    def __init__(self, name: str, columns: tuple[str, ...], key: int = 3):
+        """The first `key` columns identify a row."""
+        self._key = columns[:key]
         self._path = Path(__file__).parent / "results" / name
         self._columns = columns
 
@@ -20,7 +20,7 @@ class Outcomes:
 
     def add(self, rows: list[Row]) -> None:
         """A row replaces the stored one for the same method and problem."""
-        latest = {tuple(row[name] for name in self._columns[:_KEY]): row for row in self.stored() + rows}
+        latest = {tuple(row[name] for name in self._key): row for row in self.stored() + rows}
         with self._path.open("w", encoding="utf-8", newline="") as file:
             writer = csv.DictWriter(file, self._columns, lineterminator="\n")
             writer.writeheader()

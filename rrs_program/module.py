@@ -66,6 +66,7 @@ class RRSModule(dspy.Module):
             request. Unless a strategy is given, a broken rule is repaired, and nothing else is.
         on_fail: If a rule that is code stays broken: `raise` a `RulesBroken`, or return the `best` attempt.
         keep: Outputs that stay as the draft gave them. Dotted paths reach inside one.
+        probe_threshold: A sentence with no threshold of its own is broken where the model gives it less than this.
         verifier: `verifier(inputs, prediction)` gives a bool, a score, a `Check`, or a `dspy.Prediction` with `score`
             and `feedback`. An answer that fails never replaces one that passes, and after that the highest score wins.
             The findings go to the critic.
@@ -107,6 +108,7 @@ class RRSModule(dspy.Module):
         rules: Rules | Rulebook | None = None,
         on_fail: Literal["raise", "best"] | None = None,
         keep: str | Sequence[str] | None = None,
+        probe_threshold: float | None = None,
         budget: int = 8192,
         shares: tuple[float, float, float] | None = None,
         placement: Literal["inline", "turn"] | None = None,
@@ -158,6 +160,7 @@ class RRSModule(dspy.Module):
             "race": race,
             "on_fail": on_fail,
             "keep": keep,
+            "probe_threshold": probe_threshold,
         }
         given = {name: value for name, value in options.items() if value is not None}
         self.initial = Draft(Settings().updated(**given))
@@ -286,7 +289,7 @@ class RRSModule(dspy.Module):
 
     @signature.setter
     def signature(self, signature: str | type[dspy.Signature]) -> None:
-        self.initial.setup = replace(self.initial.setup, task=task_for_signature(signature))
+        self.initial.setup = self.initial.setup.asking(signature)
 
     @property
     def rules(self) -> Rulebook:

@@ -47,6 +47,7 @@ class Settings(BaseModel):
     race: int = Field(default=1, ge=1, le=256)
     on_fail: Literal["raise", "best"] = "raise"
     keep: tuple[str, ...] = ()
+    probe_threshold: float = Field(default=0.5, gt=0, lt=1)
 
     @field_validator("shares")
     @classmethod

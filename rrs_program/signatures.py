@@ -6,7 +6,10 @@ to any task, and no optimiser can overwrite what the user asked for. Markers and
 A pickled program names these classes, so a released one keeps its wording, and a new default is a new class.
 """
 
+from inspect import cleandoc
+
 import dspy
+from pydantic import BaseModel
 
 
 class InitialReasoning(dspy.Signature):
@@ -77,6 +80,27 @@ class RuleChoice(dspy.Signature):
     passage: str = dspy.InputField(desc="a sentence or two of the user's request")
     rule: str = dspy.InputField(desc="the name of one of the library's rules")
     call: str = dspy.OutputField(desc="that rule, with the arguments that the passage gives")
+
+
+class Advice(BaseModel, frozen=True):
+    """Words that a search has put after a task's own instructions. They are for that very task, and no other."""
+
+    fields: list[str]
+    instructions: str
+    text: str
+
+    def is_for(self, signature: type[dspy.Signature]) -> bool:
+        return list(signature.fields) == self.fields and wording(signature) == self.instructions
+
+    def is_in(self, signature: type[dspy.Signature]) -> bool:
+        return list(signature.fields) == self.fields and wording(signature) == self._together
+
+    def added_to(self, signature: type[dspy.Signature]) -> type[dspy.Signature]:
+        return signature.with_instructions(self._together)
+
+    @property
+    def _together(self) -> str:
+        return cleandoc(f"{self.instructions}\n{self.text}").strip()  # As DSPy gives instructions back.
 
 
 def wording(signature: type[dspy.Signature]) -> str:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from rrs_program.errors import InputError
 from rrs_program.migrations.defaults import FORMAT_VERSION
-from rrs_program.signatures import wording
+from rrs_program.signatures import Advice, wording
 
 REGISTRY = "prompts:/"
 _LARGEST = 10 << 20
@@ -27,6 +27,7 @@ class _Predictor(BaseModel):
 class _Own(BaseModel):
     format_version: int = 1
     settings: dict[str, Any] = {}
+    advice: Advice | None = None
 
 
 class _Draft(_Predictor):
@@ -67,6 +68,8 @@ def variant_text(module: dspy.Module) -> str:
     kept = {"placement", "reopen_thinking", *module.settings.model_dump(exclude_defaults=True)}
     settings = module.settings.model_dump(mode="json", include=kept)
     state["initial"]["rrs"] = {"format_version": FORMAT_VERSION, "settings": settings}
+    if advice := module.initial.setup.advice:
+        state["initial"]["rrs"]["advice"] = advice.model_dump()
     state["metadata"] = {"dependency_versions": {}}
     return json.dumps(state, indent=2, ensure_ascii=False)
 

@@ -72,4 +72,5 @@ def test_solve_runs_on_the_local_engine_outside_the_checkout(tmp_path, origin):
     solve = [sys.executable, "-S", site / "bin" / "rrs", "solve", "1+1?", "--model", MODEL, "--budget", 24]
     assert "Final answer (A1)" in run(*solve, cwd=tmp_path, env=env).stdout
     assets = {path.name for path in (ROOT / "rrs_program" / "report").rglob("*.*") if path.suffix != ".pyc"}
+    assets |= {path.name for path in (ROOT / "signatures").glob("*.json")}
     assert assets <= {path.name for path in site.rglob("*")}

@@ -12,10 +12,11 @@ from typing import Any
 import dspy
 
 from experiments.rules.cases import Case, Outputs, read_rows, split_of
-from rrs_program import rules
+from rrs_program import Check, rules
 
 _DATABASES = TemporaryDirectory()
 _MOST_STEPS = 50_000_000
+_BY_TABLES: dict[str, Path] = {}
 
 
 class Query(dspy.Signature):
@@ -28,13 +29,31 @@ class Query(dspy.Signature):
 
 def load(folder: Path, split: str) -> list[Case]:
     cases = []
-    rows = split_of(read_rows(folder / "sql" / "questions.jsonl"), split, tuning=35, test=100)
-    for row in rows:
-        database = built(folder / "sql" / f"{row['database']}.sql")
-        inputs = {"tables": tables_of(database), "question": f"{row['question']} {row['instructions']}".strip()}
-        is_right = partial(gives_gold_rows, database, row["gold"])
-        cases.append(Case(str(row["id"]), Query, inputs, [rules.sql_runs(database, rows=True)], is_right))
+    for example in examples(folder, split):
+        checks = [rules.sql_runs(_BY_TABLES[example.tables], rows=True)]
+        cases.append(Case(example.id, Query, example.inputs().toDict(), checks, partial(is_right, example)))
     return cases
+
+
+def examples(folder: Path, split: str) -> list[dspy.Example]:
+    found = []
+    for row in split_of(read_rows(folder / "sql" / "questions.jsonl"), split, tuning=35, test=100):
+        database = built(folder / "sql" / f"{row['database']}.sql")
+        tables = tables_of(database)
+        _BY_TABLES[tables] = database
+        inputs = {"tables": tables, "question": f"{row['question']} {row['instructions']}".strip()}
+        gold = {"sql": row["gold"][0], "right_queries": row["gold"]}
+        found.append(dspy.Example(id=str(row["id"]), benchmark="sql", **inputs, **gold).with_inputs(*inputs))
+    return found
+
+
+def query_runs(inputs: dict[str, Any], prediction: dspy.Prediction) -> Check:
+    """The rule, for a module that is asked about all the databases."""
+    return rules.sql_runs(_BY_TABLES[inputs["tables"]], rows=True)(inputs, prediction)
+
+
+def is_right(example: dspy.Example, outputs: Outputs | dspy.Prediction) -> bool:
+    return gives_gold_rows(_BY_TABLES[example.tables], example.right_queries, outputs)
 
 
 @cache

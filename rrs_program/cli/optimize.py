@@ -17,14 +17,20 @@ from rrs_program.cli.terminal import if_stopped, plain
 class _SearchFlags:
     """Each is the `compile_wording` argument of the same name."""
 
-    optimizer: Annotated[str, Option(metavar="NAME", help="gepa, mipro, copro or none.")] = "gepa"
+    optimizer: Annotated[str, Option(metavar="NAME", help="halving, library, gepa, mipro, copro or none.")] = "halving"
     variant: Variant = None
+    minutes: Annotated[
+        float | None, Option(metavar="N", help="The time for all of it. Default: 60 for halving and library.")
+    ] = None
     max_trials: Annotated[
         int | None,
-        Option(metavar="N", help="The budget, in wordings times problems. Default: 12 a validation problem."),
+        Option(metavar="N", help="A limit on wordings times problems."),
     ] = None
     token_price: Annotated[float, Option(min=0, metavar="X", help="For 1,000 tokens; a right answer earns 1.")] = 0.0
     tune_draft: Annotated[bool, Option("--tune-draft", help="Tune the draft's wording too.")] = False
+    tune_instructions: Annotated[
+        bool, Option("--tune-instructions", help="Look for advice to put after your signature's instructions.")
+    ] = False
     tune_strategy: Annotated[
         bool, Option("--tune-strategy", help="First choose the evidence and the threshold of confidence.")
     ] = False
@@ -41,12 +47,10 @@ def optimize(
     source: Source,
     out: Annotated[Path, Option(metavar="FILE", help="The variant to write, as JSON.")],
     search: _SearchFlags,
-    reflection_model: Annotated[
+    proposer_model: Annotated[
         str | None, Option(metavar="NAME", help="The proposer: any litellm model. Default: --model.")
     ] = None,
-    reflection_url: Annotated[
-        str | None, Option(metavar="URL", help="The proposer's server, if it is your own.")
-    ] = None,
+    proposer_url: Annotated[str | None, Option(metavar="URL", help="The proposer's server, if it is your own.")] = None,
     limit: Limit = None,
     task: TaskFlags,
     models: ModelFlags,
@@ -56,7 +60,7 @@ def optimize(
     reading: SourceFlags,
     as_json: AsJson = False,
 ) -> None:
-    """Tune the wording of critique and revision for a model and its problems."""
+    """Search for a wording that suits a model and its problems."""
     options = asdict(search) | asdict(run) | cycle.options()
     if vote_on:
         options["vote_on"] = listed(vote_on)
@@ -71,9 +75,9 @@ def optimize(
     problems = load_problems(source, signature=own.get("signature"), limit=limit, **reading.options())
     require_gold(gather(problems, None, Asking(own.get("signature"), own.get("metric"))))  # Before a model is loaded.
     proposer = None
-    if reflection_model or reflection_url:
-        proposer = connect(reflection_model, url=reflection_url, engine="litellm-chat", temperature=1.0, top_p=None)
+    if proposer_model or proposer_url:
+        proposer = connect(proposer_model, url=proposer_url, engine="litellm-chat", temperature=1.0, top_p=None)
     lms = models.connect()
     with if_stopped(f"The drafts are kept, and so is the best wording so far, if any, in {out}."):
-        compiled = compile_wording(problems, out, reflection_lm=proposer, **lms | options | own)
+        compiled = compile_wording(problems, out, proposer=proposer, **lms | options | own)
     print(json.dumps(compiled.to_dict()) if as_json else plain(f"Wrote {out}.\n{compiled}"))

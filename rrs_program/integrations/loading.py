@@ -40,6 +40,7 @@ def load_variant(
             predictor.signature = predictor.signature.with_instructions(saved.signature.instructions)
             predictor.demos = saved.demos
     module.initial.settings = module.settings.with_defaults(defaults.settings)
+    module.initial.setup = module.initial.setup.advised(variant.initial.rrs.advice)
     settings = variant.initial.rrs.settings
     if options.get("strategy", module.strategy):  # It takes the place of the variant's.
         settings = settings | shorthand.DEFAULTS

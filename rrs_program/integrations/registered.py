@@ -35,6 +35,8 @@ def registry_text(module: dspy.Module) -> str:
     rest = variant.initial.rrs.settings | {"format_version": FORMAT_VERSION}
     if demos := {name: saved.demos for name, saved in phases.items() if saved.demos}:
         rest["demos"] = demos
+    if advice := variant.initial.rrs.advice:
+        rest["advice"] = advice.model_dump()
     as_json = _SECOND_BRACE.sub(r"\\u007b", json.dumps(rest, indent=2, ensure_ascii=False))
     sections[_SETTINGS] = f"```json\n{as_json}\n```"
     return "\n\n".join(f"## {name}\n\n{text}" for name, text in sections.items())
@@ -55,6 +57,7 @@ def parse_registered(source: str, text: str) -> Variant:
         for name, quote in sections.items()
     }
     own = {"format_version": settings.pop("format_version", FORMAT_VERSION), "settings": settings}
+    own["advice"] = settings.pop("advice", None)
     state.setdefault("initial", {})["rrs"] = own
     return parse_variant(source, json.dumps(state))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 NULL_WHILE_OFF = (
     *("when", "min_confidence", "evidence", "whole_draft", "exit_at", "race", "verifier_timeout"),
-    *("on_fail", "keep"),
+    *("on_fail", "keep", "probe_threshold"),
 )
 """A run stores these options as null while they have their defaults, as it reads from before they existed."""
 _PROGRAM_WORDING = "Write a short Python program that works out the answer and prints it."

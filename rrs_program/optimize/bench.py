@@ -1,8 +1,11 @@
 """Try wordings on drafts that are generated once, and keep the score of each."""
 
+import math
 import threading
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -13,14 +16,17 @@ from dspy.utils.exceptions import LMError
 
 from rrs_program import background
 from rrs_program.errors import RRSError
+from rrs_program.evaluation.runs import Unit
 from rrs_program.evaluation.runs.sample import sample_config, sampled
 from rrs_program.module import RRSModule
 from rrs_program.optimize.posing import asked_as
-from rrs_program.optimize.scoring import Scorer, Trial, feedback, shown
+from rrs_program.optimize.scoring import Asked, Scorer, Trial, feedback, shown
+from rrs_program.optimize.wording import Tuning, Wording, texts_of
 from rrs_program.reflection import Reflection
 from rrs_program.tasks import Grading, MetricError, OwnTask, task_of
-from rrs_program.variants import wording_of
 from rrs_program.writing.replay import Replay
+
+Examples = list[dspy.Example]
 
 
 class Halt(BaseException):
@@ -28,82 +34,58 @@ class Halt(BaseException):
 
 
 @dataclass
-class Wording:
-    number: int
-    """0 for the wording that the search began with."""
-    module: RRSModule
-    trials: dict[str, Trial] = field(default_factory=dict)
-    """By the problem's text."""
-    started: set[str] = field(default_factory=set)
-    """The problems that the budget has been charged for. DSPy submits a slow trial a second time."""
-
-    @property
-    def wording(self) -> dict[str, str]:
-        return wording_of(self.module)
-
-    def on(self, examples: Sequence[dspy.Example]) -> list[Trial]:
-        return [self.trials[example.problem] for example in examples if example.problem in self.trials]
-
-    def score(self, examples: Sequence[dspy.Example]) -> float | None:
-        """None until it has been tried on all of them."""
-        trials = self.on(examples)
-        return fmean(trial.score for trial in trials) if len(trials) == len(examples) else None
-
-
-@dataclass
 class Bench:
     lm: dspy.BaseLM
     examples: dict[str, dspy.Example]
-    replay_for: Callable[[dspy.Example], Replay]
+    replay_for: Callable[[Unit], Replay]
     grading: Grading
-    seed: int | None
-    price: float
-    tune_draft: bool
-    allowed: int | None
-    """The trials that the search may still make."""
-    tried: Callable[[Wording], None]
+    threads: int
+    seed: int | None = None
+    price: float = 0.0
+    tuning: Tuning = field(default_factory=Tuning)
+    tried: Callable[[Wording], None] = lambda candidate: None
     candidates: dict[str, Wording] = field(default_factory=dict)
     generated: int = 0
-    tune_strategy: bool = False
 
     def __post_init__(self) -> None:
         self._lock = threading.Lock()
         self._replays: dict[str, Replay] = {}
         self.scorer = Scorer(self.grading)
         # A metric or a verifier may call a model. It gets the user's settings, not those of the proposer's search.
-        self._users = {"lm": dspy.settings.lm or self.lm, "callbacks": list(dspy.settings.callbacks)}
+        self._users = {"lm": dspy.settings.lm or self.lm, "adapter": dspy.settings.adapter}
         self._running: set[Future[Any]] = set()
         self.halted: Halt | None = None
+        self.allowed = math.inf
+        """The trials that may still be made."""
+        self._until = math.inf
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Bench":
         return self
 
-    def candidate(self, module: RRSModule) -> Wording:
-        key = repr((wording_of(module), vars(module.settings), bool(module.strategy)))
+    def candidate(self, module: RRSModule, parent: Wording | None = None, origin: str = "") -> Wording:
+        """One that is known keeps the parent that it had."""
+        demos = [predictor.demos for predictor in module.predictors()]
+        key = repr((texts_of(module), demos, vars(module.settings), bool(module.strategy)))
         with self._lock:
             if key not in self.candidates:
                 kept = module.with_options()
                 kept._compiled = False
-                self.candidates[key] = Wording(len(self.candidates), kept)
+                self.candidates[key] = Wording(len(self.candidates), kept, parent, origin)
             return self.candidates[key]
 
-    def run(self, module: RRSModule, problem: str) -> dspy.Prediction:
-        """One trial. The prediction has the answer, the score and the feedback."""
-        example, candidate = self.examples[problem], self.candidate(module)
-        with self._lock:
-            if self.allowed is not None and problem not in candidate.started:
-                if self.allowed < 1:
-                    raise Halt("the budget of trials is spent")
-                self.allowed -= 1
-                candidate.started.add(problem)
-            if self.halted:
-                raise self.halted
-            if problem not in self._replays:
-                self._replays[problem] = self.replay_for(example)
+    def run(self, candidate: Wording, problem: str, module: RRSModule | None = None) -> dspy.Prediction:
+        """One trial. The prediction has the answer, the score and the feedback.
+
+        `module` is an optimiser's own copy of the candidate, whose predictors it looks for in the trace.
+        """
+        example = self.examples[problem]
+        self._charge(candidate, example)
         where = f"problem {example.id} of {example.benchmark}"
+        trace: list[Any] = []
         try:
             with dspy.context(**self._users):
-                reflection, generated = self._reflect(module, example)
+                with dspy.context(trace=trace):
+                    reflection = self._reflect(module or candidate.module, example)
                 with dspy.context(trace=None):
                     initial = self.scorer.grade(example, reflection.initial_answer, reflection.draft_answered)
                     final = self.scorer.grade(example, reflection.answer, reflection.answered)
@@ -114,29 +96,57 @@ class Bench:
             raise self.halt(str(error)) from error
         except Exception as error:
             raise self.halt(f"{where}: the module or its verifier raised {type(error).__name__}: {error}") from error
-        with_draft = self.tune_draft or self.tune_strategy
-        tokens = sum(s.completion_tokens for s in reflection.steps if with_draft or s.phase != "initial" or s.fork)
-        trial = Trial(initial, final, tokens, self.price, self.scorer)
+        if module and dspy.settings.trace is not None:
+            dspy.settings.trace.extend(trace)
+
+        steps = [s for s in reflection.steps if self.tuning.changes_drafts or s.phase != "initial" or s.fork]
+        tokens = sum(step.completion_tokens for step in steps)
+        trial = Trial(initial, final, tokens, self.price, self.scorer, reflection.passed is not False)
+        trial.feedback = feedback(trial, example, reflection)
+        trial.asked = Asked.all_in(trace)
         with self._lock:
-            self.generated += generated
             if problem not in candidate.trials:
                 candidate.trials[problem] = trial
                 self.tried(candidate)
-        answer = shown(example, reflection.answer)
-        return dspy.Prediction(answer=answer, score=trial.score, feedback=feedback(trial, example, reflection))
+        return dspy.Prediction(answer=shown(example, reflection.answer), score=trial.score, feedback=trial.feedback)
 
-    def run_all(self, candidates: list[Wording], examples: list[dspy.Example], threads: int) -> None:
-        def one(example: dspy.Example) -> None:
-            for candidate in candidates:  # One after the other, while the server still holds the draft.
-                self.run(candidate.module, example.problem)
+    def run_all(self, candidates: Sequence[Wording], examples: Examples, until: float = math.inf) -> Examples:
+        """Try them all on each problem, while the server still holds its prompt. Returns the problems that were begun.
 
-        pool = ThreadPoolExecutor(threads)
+        After the first, no problem is begun that would be expected to end after `until`.
+        """
+        first, *others = candidates
+        seconds: list[float] = []
+
+        def try_all(example: dspy.Example) -> bool:
+            began = time.monotonic()
+            if example is not examples[0] and began + fmean(seconds or [0.0]) > until:
+                return False
+            self._run_once(first, example)
+            for future in [trials.submit(copy_context().run, self._run_once, other, example) for other in others]:
+                future.result()
+            seconds.append(time.monotonic() - began)
+            return True
+
+        # Enough problems to fill a batch while they draft, and few enough for their prompts to stay in the cache.
+        problems = ThreadPoolExecutor(math.ceil(self.threads / min(4, len(others) or 1)))
+        trials = ThreadPoolExecutor(self.threads)
         try:
-            with dspy.context(trace=None):
-                for future in [pool.submit(copy_context().run, one, example) for example in examples]:
-                    future.result()
+            futures = [problems.submit(copy_context().run, try_all, example) for example in examples]
+            return [example for example, future in zip(examples, futures, strict=True) if future.result()]
         finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+            problems.shutdown(wait=False, cancel_futures=True)
+            trials.shutdown(wait=False, cancel_futures=True)
+
+    @contextmanager
+    def limited(self, trials: int, until: float) -> Iterator[None]:
+        """For an optimiser that keeps to no limit itself. A trial beyond either raises `Halt`."""
+        self.allowed = trials
+        self._until = until
+        try:
+            yield
+        finally:
+            self.allowed = self._until = math.inf
 
     def halt(self, why: str) -> Halt:
         """Abort the trials that are running, and refuse any more."""
@@ -145,22 +155,45 @@ class Bench:
             future.cancel()
         return self.halted
 
-    def _reflect(self, module: RRSModule, example: dspy.Example) -> tuple[Reflection, int]:
-        """Also the tokens that were generated for it, and not replayed."""
+    def count(self, tokens: int) -> None:
+        with self._lock:
+            self.generated += tokens
+
+    def _run_once(self, candidate: Wording, example: dspy.Example) -> None:
+        if example.problem not in candidate.trials:
+            self.run(candidate, example.problem)
+
+    def _charge(self, candidate: Wording, example: dspy.Example) -> None:
+        with self._lock:
+            if self.halted:
+                raise self.halted
+            if time.monotonic() > self._until:
+                raise Halt("the time is spent")
+            if example.problem not in candidate.started:
+                if self.allowed < 1:
+                    raise Halt("the budget of trials is spent")
+                self.allowed -= 1
+                candidate.started.add(example.problem)
+            if example.problem not in self._replays:
+                self._replays[example.problem] = self.replay_for((example.benchmark, example.id, 0))
+
+    def _reflect(self, module: RRSModule, example: dspy.Example) -> Reflection:
         task = task_of(example)
         program = module.posed(asked_as(task, module), module.verifier or task.verifier(example, self.grading))
         inputs = task.inputs_of(example)  # Nothing else of the example goes in.
         if not isinstance(task, OwnTask):
             inputs = dict.fromkeys(program.task.inputs, example.problem)
         lm = sampled(self.lm, example, 0, self.seed)
-        context = dspy.context(lm=lm, disable_history=True, rrs_logprobs=self.tune_strategy)
+        context = dspy.context(lm=lm, disable_history=True, rrs_logprobs=self.tuning.strategy)
         with context, self._replays[example.problem].share() as share:
-            reflection = self._wait(program.acall(**sample_config(program) | inputs)).reflection
+            reflection: Reflection = self.wait(program.acall(**sample_config(program) | inputs)).reflection
+        self.count(share.generated)
         if failed := [branch.error for branch in reflection.branches if branch.error]:
             raise RRSError(f"a branch failed: {failed[0]}")
-        return reflection, share.generated
+        return reflection
 
-    def _wait(self, coroutine: Any) -> Any:
+    def wait(self, coroutine: Any) -> Any:
+        """Its result. `halt` aborts it."""
         self._running.add(future := background.submit(coroutine))
         if self.halted:
             future.cancel()
@@ -170,32 +203,3 @@ class Bench:
             raise self.halted or Halt("interrupted") from None
         finally:
             self._running.discard(future)
-
-
-class Tunable(dspy.Module):
-    """A reasoning model has drafted a solution to `problem`, in one growing transcript.
-
-    The instructions of `critique` are appended to that transcript after the marker [CRITIQUE], and ask the same model
-    to examine its own draft. Those of `revise` follow the critique after [REVISE], and ask it for a corrected
-    solution. Those of `program` follow the problem alone, and ask for Python that prints the answer. Those of
-    `repair` follow the problem too, introduce a list of the checks that an unseen draft failed, and ask for another.
-    The answer format is added separately. Good instructions fix wrong drafts and leave right ones alone.
-    """
-
-    def __init__(self, module: RRSModule, bench: Bench):
-        super().__init__()
-        self.module, self.bench = module.deepcopy(), bench
-        # Optimisers pass over a compiled module, and so see only the predictors that are named here.
-        self.module._compiled = True
-        if bench.tune_draft:
-            self.initial = self.module.initial
-        if module.outline.reflects:
-            self.critique = self.module.critique
-            self.revise = self.module.revise
-        if module.outline.programs:
-            self.program = self.module.program
-        if module.outline.repairs:
-            self.repair = self.module.repair
-
-    def forward(self, problem: str) -> dspy.Prediction:
-        return self.bench.run(self.module, problem)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,9 +17,10 @@ from rrs_program.evaluation.runs import replace_file
 from rrs_program.integrations.registered import registry_text
 from rrs_program.integrations.tracking import Entry, Tracker
 from rrs_program.module import RRSModule
-from rrs_program.optimize.bench import Bench, Wording
+from rrs_program.optimize.bench import Bench
 from rrs_program.optimize.outcome import Compiled
 from rrs_program.optimize.scoring import measures
+from rrs_program.optimize.wording import Wording
 from rrs_program.variants import variant_text
 
 _log = logging.getLogger(__name__)
@@ -34,6 +36,11 @@ class Ledger:
     tracker: Tracker
     registers: bool = True
 
+    def __post_init__(self) -> None:
+        self.start = self.best
+        self.rejected: Wording | None = None
+        """One that won on validation, and was no better on the test part."""
+
     @property
     def best_score(self) -> float | None:
         return self.best.score(self.validation)
@@ -43,11 +50,29 @@ class Ledger:
         score, to_beat = candidate.score(self.validation), self.best_score
         if score is None or to_beat is None:
             return
-        tokens, to_undercut = (sum(trial.tokens for trial in one.on(self.validation)) for one in (candidate, self.best))
-        cheaper = candidate.module.settings != self.best.module.settings and tokens < to_undercut
+        is_another_strategy = candidate.module.settings != self.best.module.settings
+        cheaper = is_another_strategy and candidate.tokens(self.validation) < self.best.tokens(self.validation)
         if score > to_beat or (score == to_beat and cheaper):
             self.best = candidate
             self.save()
+
+    def validate(self, candidates: list[Wording], until: float = math.inf) -> None:
+        """Choose among these and the best so far. The part shrinks to the problems that there was time for."""
+        leader = self.best
+        self.validation = self.bench.run_all([leader, *candidates], self.validation, until)
+        self.best = leader  # In their order, and not as they happened to end.
+        for candidate in candidates:
+            self.consider(candidate)
+
+    def test(self, examples: list[dspy.Example], until: float) -> list[dspy.Example]:
+        """Set the winner against the start, which stays unless it is beaten. Returns the problems used."""
+        winner = self.best
+        done = self.bench.run_all([self.start, winner], examples, until)
+        old, new = ((round(one.score(done) or 0.0, 9), -one.tokens(done)) for one in (self.start, winner))
+        if new <= old:
+            self.best = self.start
+            self.rejected = winner
+        return done
 
     def save(self) -> None:
         replace_file(self.out, [variant_text(self.best.module)])
@@ -60,7 +85,10 @@ class Ledger:
             figures = measures("train", candidate.on(self.train)) | measures("validation", whole)
             params: dict[str, Any] = {f"wording.{phase}": text for phase, text in candidate.wording.items()}
             role = self._role(candidate)
-            params |= {"strategy": candidate.module.plan, "winner": candidate is self.best}
+            parent = candidate.parent.number if candidate.parent else None
+            about = {"number": candidate.number, "parent": parent, "origin": candidate.origin}
+            about["strategy"] = candidate.module.plan
+            params |= about | {"winner": candidate is self.best}
             entry = Entry(
                 _charted(figures),
                 {"verdict": role or "-"} | _shown(figures),
@@ -68,11 +96,13 @@ class Ledger:
             )
             part = f"candidate {candidate.number}"
             self.tracker.child(part, f"{role}: {part}" if role else part, params, entry)
-            rows.append({"wording": candidate.wording, "strategy": candidate.module.plan, **figures})
+            rows.append({"wording": candidate.wording, **about, **figures})
         return rows
 
     def _role(self, candidate: Wording) -> str:
-        is_start = candidate is next(iter(self.bench.candidates.values()))
+        is_start = candidate is self.start
+        if candidate is self.rejected:
+            return "no better on test"
         if candidate is self.best:
             return "start and winner" if is_start else "winner"
         return "start" if is_start else ""
@@ -84,6 +114,8 @@ class Ledger:
         if test := compiled.test:
             metrics |= {"gain": test.value, "gain_low": test.low, "gain_high": test.high}
             tags["verdict"] = "better" if test.low > 0 else "worse" if test.high < 0 else "cannot tell"
+            if not compiled.changed:
+                tags["verdict"] = "unchanged"
             tags["gain"] = interval_text(test)
         files = {
             "variant.json": variant_text(self.best.module),
@@ -114,7 +146,8 @@ def _charted(figures: dict[str, float]) -> dict[str, float]:
 
 def _shown(figures: dict[str, float]) -> dict[str, str]:
     if "validation_score" not in figures:
-        return {"score": "dropped early"}
+        tried = figures.get("train_problems")
+        return {"score": f"{figures['train_score']:.3g} on {tried} training problems" if tried else "dropped early"}
     score, tokens = figures["validation_score"], figures["validation_tokens"]
     return {"score": f"{score:.3g} on validation", "spends": f"{tokens:,.0f} tokens a problem in the tuned phases"}
 

@@ -10,22 +10,20 @@ from rrs_program.strategies.evidence import PROGRAMS
 THRESHOLDS = (0.95, 0.9, 0.8, 0.7)
 
 
-def tune_strategy(ledger: Ledger, has_verifier: bool, threads: int) -> None:
-    """Leaves the winner as the ledger's best. Its trials are not charged to the budget for wordings."""
-    bench, allowed = ledger.bench, ledger.bench.allowed
-    bench.allowed = None
+def tune_strategy(ledger: Ledger, has_verifier: bool, until: float) -> None:
+    """Leaves the winner as the ledger's best."""
+    bench, start = ledger.bench, ledger.best
     with warnings.catch_warnings(action="ignore"):  # Of a vote on free text, which will simply lose.
-        strategies = list(_strategies(ledger.best.module, has_verifier))
-    bench.run_all([*map(bench.candidate, strategies)], ledger.validation, threads)
+        strategies = list(_strategies(start.module, has_verifier))
+    ledger.validate([bench.candidate(module, start, "another strategy") for module in strategies], until)
     # A verifier alone decides whether to reflect. These trials repeat requests, and cost no tokens.
-    if not has_verifier and not ledger.best.module.strategy:
-        gated = [ledger.best.module.with_options(when="unsure", min_confidence=least) for least in THRESHOLDS]
-        bench.run_all([*map(bench.candidate, gated)], ledger.validation, threads)
-    bench.allowed = allowed
-
-
-def uses_wording(module: RRSModule) -> bool:
-    return module.outline.reflects or module.outline.programs or module.outline.repairs
+    winner = ledger.best
+    if not has_verifier and not winner.module.strategy:
+        gated = []
+        for least in THRESHOLDS:
+            module = winner.module.with_options(when="unsure", min_confidence=least)
+            gated.append(bench.candidate(module, winner, f"a confidence of {least:g}"))
+        ledger.validate(gated)
 
 
 def _strategies(start: RRSModule, has_verifier: bool) -> Iterator[RRSModule]:

@@ -15,7 +15,6 @@ from rrs_program.writing.call import Call
 from rrs_program.writing.candidate import Candidate
 from rrs_program.writing.replay import current_share
 
-BROKEN_BELOW = 0.5
 _DECLINES = "The answer says that it cannot be given, and makes nothing up."
 _MOST_TOKENS = 512
 """For one probe. Only a chat model that thinks first takes more than a few."""
@@ -65,11 +64,11 @@ class Judge:
             return Verdict(Check(True))
         if doubt:
             chance = await self._ask(candidate, rule.sentence, sees_answer=True, is_rule=True)
-            return Verdict(_check(chance or 0.0, BROKEN_BELOW, doubt, ()))
+            return Verdict(_check(chance or 0.0, 0.5, doubt, ()))
 
         task = candidate.call.task
         about_inputs, about_answer = rule.question(task.inputs, task.answer_fields)
-        threshold = rule.threshold or BROKEN_BELOW
+        threshold = rule.threshold or candidate.call.settings.probe_threshold
         at = (rule.on,) if rule.on else ()
         if not about_inputs:
             if affirmed(about_answer):

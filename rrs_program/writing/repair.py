@@ -1,5 +1,7 @@
 """The phase that answers again, told what failed. It is not shown the failed answer, which it would copy."""
 
+from typing import Any
+
 from rrs_program.signatures import Amendment, wording
 from rrs_program.tasks import Format, Values
 from rrs_program.transcript import Transcript
@@ -18,7 +20,7 @@ class Repair(Phase):
         super().__init__(Amendment)
 
     def told(self, findings: str) -> list[str]:
-        shown = [f"A repair from another problem:\n{demo['repair']}" for demo in self.demos if demo.get("repair")]
+        shown = [_demonstration(demo) for demo in self.demos if demo.get("repair")]
         return [*shown, f"{wording(self.signature)}\n{findings}".strip(), hint_for(self.signature)]
 
     def cued(self, candidate: Candidate) -> Transcript:
@@ -32,3 +34,10 @@ class Repair(Phase):
 
     def reserve(self, generation: object) -> int:
         return 0
+
+
+def _demonstration(demo: Any) -> str:
+    shown = f"A repair from another problem:\n{demo['repair']}"
+    if demo.get("findings"):
+        shown += f"\nIt answered these findings:\n{demo['findings']}"
+    return shown

@@ -4,8 +4,11 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import dspy
+
 from rrs_program.errors import InputError
 from rrs_program.rules.book import Rulebook
+from rrs_program.signatures import Advice
 from rrs_program.tasks import Task, task_for_signature
 
 
@@ -17,14 +20,41 @@ class Setup:
     awaited: frozenset[str] = frozenset()
     """Those that it had when it was saved. A file holds no code."""
     book: Rulebook = Rulebook()  # noqa: RUF009 - It is frozen.
+    advice: Advice | None = None
+
+    def asking(self, signature: str | type[dspy.Signature]) -> Self:
+        """With another task. If the advice is for that one, it follows the instructions."""
+        task = task_for_signature(signature)
+        if self.advice and self.advice.is_for(task.signature):
+            task = task_for_signature(self.advice.added_to(task.signature))
+        return replace(self, task=task)
+
+    def advised(self, advice: Advice | None) -> Self:
+        """With this advice in the place of any that it had."""
+        return replace(self, advice=advice).asking(self.own_signature)
+
+    @property
+    def own_signature(self) -> type[dspy.Signature]:
+        """As the user wrote it."""
+        signature = self.task.signature
+        if self.advice and self.advice.is_in(signature):
+            return signature.with_instructions(self.advice.instructions)
+        return signature
+
+    @property
+    def advice_in_use(self) -> Advice | None:
+        return self.advice if self.advice and self.advice.is_in(self.task.signature) else None
 
     def dump_state(self) -> dict[str, Any]:
         signature = self.task.signature
-        return {
+        state = {
             "task": {"names": list(signature.fields), **signature.dump_state()},
             "functions": sorted(self.given | self.awaited),
             **self.book.dump_state(),
         }
+        if self.advice:
+            state["advice"] = self.advice.model_dump()
+        return state
 
     def loaded(self, state: dict[str, Any]) -> Self:
         """The instructions, descriptions and rules of another task are left, since a wording carries over to any."""
@@ -32,7 +62,8 @@ class Setup:
         if state.get("task", {}).get("names") == list(task.signature.fields):
             task = task_for_signature(task.signature.load_state(state["task"]))
             book = book.loaded(state)
-        return replace(self, task=task, book=book, awaited=frozenset(state.get("functions", ())))
+        setup = replace(self, task=task, book=book, awaited=frozenset(state.get("functions", ())))
+        return setup.advised(Advice(**state["advice"])) if "advice" in state else setup
 
     def without_awaiting(self, options: Collection[str]) -> Self:
         """For options that the user has given anew, even as None."""

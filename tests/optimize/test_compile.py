@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import re
 import signal
 import subprocess
@@ -51,8 +52,8 @@ def proposing():
 
 
 def compiled(out, proposing, **options):
-    options = {"track": False, "progress": False, "max_trials": 70} | options
-    return compile_wording(PROBLEMS, out, reflection_lm=proposing.lm, **options)
+    options = {"track": False, "progress": False, "max_trials": 70, "optimizer": "gepa"} | options
+    return compile_wording(PROBLEMS, out, proposer=proposing.lm, **options)
 
 
 def test_the_request_for_a_program_is_tuned_too(scripted, proposing, tmp_path):
@@ -68,10 +69,10 @@ def test_the_request_for_a_program_is_tuned_too(scripted, proposing, tmp_path):
     assert load_variant(tmp_path / "v.json")(problem="Problem 4.").answer == "7004"
 
 
-@pytest.mark.parametrize("optimizer", ["gepa", "mipro", "copro"])
+@pytest.mark.parametrize("optimizer", ["halving", "gepa", "mipro", "copro"])
 def test_each_optimizer_finds_the_better_wording_on_drafts_made_once(scripted, proposing, tmp_path, optimizer):
     server = scripted(model)
-    result = compiled(tmp_path / "v.json", proposing, optimizer=optimizer)
+    result = compiled(tmp_path / "v.json", proposing, optimizer=optimizer, max_trials=None)
     assert result.after["critique"] == BETTER and result.after["initial"] == result.before["initial"]
     assert result.test.value > 0.3 and result.test_measures["test_after_accuracy"] == 1
     drafts = {ask.prompt: ask.body["input_ids"] + ask.output_ids[:-1] for ask in server.phase("initial")}
@@ -94,10 +95,10 @@ def test_gepas_feedback_says_what_happened_in_a_bounded_excerpt(scripted, propos
     assert "Missed the error" in prompt and "of the score" in prompt and len(prompt) < 16000
 
 
-@pytest.mark.parametrize("optimizer", ["gepa", "mipro", "copro"])
+@pytest.mark.parametrize("optimizer", ["halving", "gepa", "mipro", "copro"])
 def test_a_proposer_that_cannot_be_read(scripted, proposing, tmp_path, optimizer):
     scripted(model)
-    proposing.script = lambda ask: "la la la"
+    proposing.script = lambda ask: ""
     result = compiled(tmp_path / "v.json", proposing, optimizer=optimizer, max_trials=2000)
     assert "could not be read" in repr(result) and result.conclusion.startswith("Nothing changed")
     assert len(proposing.asks) < 20
@@ -109,7 +110,7 @@ def test_a_failing_server_or_proposer_is_never_a_score(scripted, proposing, tmp_
         compiled(tmp_path / "v.json", proposing)
     proposing.script = lambda ask: 401
     with pytest.raises(RRSError, match="the proposer failed"):
-        compiled(tmp_path / "v.json", proposing)
+        compiled(tmp_path / "w.json", proposing)
 
 
 def test_drafts_come_from_a_stored_run(scripted, proposing, tmp_path):
@@ -148,7 +149,7 @@ def test_an_interrupted_compile_keeps_its_best_variant_and_its_drafts(proposing,
     out = tmp_path / "v.json"
     (tmp_path / "p.jsonl").write_text("\n".join(json.dumps(example.toDict()) for example in PROBLEMS))
     with Scripted(lambda ask: asyncio.sleep(600) if out.exists() else model(ask)) as server:
-        words = ["optimize", tmp_path / "p.jsonl", "--url", server.url, "--reflection-url", proposing.url, "--out", out]
+        words = ["optimize", tmp_path / "p.jsonl", "--url", server.url, "--proposer-url", proposing.url, "--out", out]
         process = subprocess.Popen(command(*words, "--no-track"), stderr=subprocess.PIPE, text=True)
         eventually(lambda: out.exists() and server.asks[-1].output_ids == [])
         process.send_signal(signal.SIGINT)
@@ -176,6 +177,7 @@ def test_mlflow_has_the_candidates_the_prompt_and_a_model_that_loads_elsewhere(s
     assert winner.data.metrics["validation_score"] == parent.data.metrics["validation_score"] == 1
     assert winner.data.metrics["validation_fixed"] > 0 < winner.data.metrics["validation_tokens"]
     assert winner.info.run_name.startswith("winner: ")
+    assert winner.data.params["parent"] == "0" and winner.data.params["origin"] == "the proposer's wording of critique"
     assert "start: candidate 0" in [run.info.run_name for run in children]
     prompt = mlflow_client.get_prompt_version("mine", 1)
     assert f"## critique\n\n> {BETTER}" in prompt.template and not prompt.variables
@@ -229,11 +231,12 @@ def test_stock_optimizers_on_a_larger_program(scripted, proposing, optimizer):
     assert optimizer != "bootstrap" or "Problem 0." in server.asks[-1].prompt
 
 
-def test_on_real_sglang_with_a_scripted_proposer_through_file_and_registry(sglang_url, proposing, mlflow_client):
+def test_on_real_sglang_the_small_model_proposes_for_itself_through_file_and_registry(sglang_url, mlflow_client):
     real = ["--url", sglang_url, "--budget", 24, "--shares", "7,1,2", "--seed", 0]
-    words = ["optimize", "practice", "--limit", 6, "--max-trials", 8, "--optimizer", "copro", "--out", "mine.json"]
-    result = json.loads(rrs(*words, "--reflection-url", proposing.url, *real, "--json").stdout)
-    assert len(result["candidates"]) > 1 and result["prompt_uri"] == "prompts:/mine/1"
+    words = ["optimize", "practice", "--limit", 6, "--out", "mine.json"]
+    result = json.loads(rrs(*words, *real, "--json").stdout)
+    assert any("proposer" in candidate["origin"] for candidate in result["candidates"])
+    assert result["prompt_uri"] == "prompts:/mine/1"
     solved = json.loads(rrs("solve", "1+1?", "--variant", "prompts:/mine@best", *real, "--json").stdout)
     assert any(result["after"]["critique"] in step["cue"] for step in solved["steps"])
     variants = ["--variant", "mine.json", "--variant", "prompts:/mine@best"]
@@ -252,9 +255,10 @@ def test_a_trial_that_is_submitted_twice_is_charged_once(scripted):
 
     examples, module = gather(PROBLEMS[:1], None), RRSModule()
     by_text = {example.problem: example for example in examples}
-    bench = Bench(scripted(slow).lm, by_text, lambda _: Replay(""), Grading(), None, 0, False, 2, lambda _: None)
-    bench.run_all([bench.candidate(module)], examples * 2, 2)
-    assert bench.allowed == 1
+    bench = Bench(scripted(slow).lm, by_text, lambda _: Replay(""), Grading(), 2)
+    with bench.limited(2, math.inf):
+        bench.run_all([bench.candidate(module)], examples * 2)
+        assert bench.allowed == 1
 
 
 def test_a_compile_with_a_critic_keeps_it_but_stores_no_key(scripted, proposing, mlflow_client, tmp_path):

@@ -46,7 +46,8 @@ def halves(example, prediction, trace=None):
 @pytest.fixture
 def compiled(proposing, tmp_path):  # noqa: F811
     def compile(problems=TICKETS, **options):
-        options = {"track": False, "progress": False, "max_trials": 48, "reflection_lm": proposing.lm} | options
+        options = {"track": False, "progress": False, "max_trials": 48, "proposer": proposing.lm} | options
+        options.setdefault("optimizer", "gepa")
         return compile_wording(problems, tmp_path / "v.json", **options)
 
     compile.proposer = proposing
@@ -292,11 +293,11 @@ def test_from_the_command_line_on_a_csv(scripted, compiled, mlflow_client):
         csv.writer(file).writerows([TICKETS[0].keys(), *(example.values() for example in TICKETS)])
     task = ["tickets.csv", "--signature", "task.py:Triage", "--verifier", "task.py:soon", "--url", server.url]
     rrs("eval", *task, "--metric", "task.py:near", "--methods", "base", "--out", "run", "--no-track")
-    words = ["optimize", *task, "--reflection-url", compiled.proposer.url, "--drafts", "run", "--out", "v.json"]
+    words = ["optimize", *task, "--proposer-url", compiled.proposer.url, "--drafts", "run", "--out", "v.json"]
     failed = rrs(*words, "--metric", "task.py:broken", "--no-track", check=False)
     assert failed.returncode == 1 and "Traceback" not in failed.stderr
     assert re.search("the metric raised AttributeError.*The drafts are kept", failed.stderr)
-    done = rrs(*words, "--metric", "task.py:near", "--forks", 2, "--vote-on", "days", "--max-trials", 36, "--json")
+    done = rrs(*words, "--metric", "task.py:near", "--forks", 2, "--vote-on", "days", "--json")
     result = json.loads(done.stdout)
     assert result["test"]["value"] > 0.99 and len(server.phase("initial")) == len(TICKETS)
     assert all("Too late." in ask.cue for ask in server.phase("critique"))

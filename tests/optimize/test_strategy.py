@@ -31,7 +31,7 @@ def test_the_cheapest_of_the_best_strategies_wins_and_mlflow_keeps_it(scripted, 
 def test_no_wording_is_searched_for_a_strategy_that_uses_none(scripted, tmp_path):
     scripted(sums_model)
     options = {"auto": True, "evidence": ["draft", "draft"], "track": False, "progress": False}
-    compiled = compile_wording(PROBLEMS, tmp_path / "v.json", **options)
+    compiled = compile_wording(PROBLEMS, tmp_path / "v.json", optimizer="gepa", **options)
     assert "no critique" in compiled.stopped and not compiled.changed
     assert load_variant(tmp_path / "v.json").settings.evidence == ("draft", "draft")
 

@@ -31,7 +31,9 @@ DOCUMENTED = [
 # Classes that users get as results and have no need to import, so they may live anywhere.
 RESULTS = ("Summary", "Compiled")
 # Changed on purpose. None stands for the default of the format; `test_defaults.py` holds those.
-CHANGED_DEFAULTS = {"rrs_program:RRSModule": {"shares", "whole_draft"}}
+CHANGED_DEFAULTS = {"rrs_program:RRSModule": {"shares", "whole_draft"}, "rrs_program:compile_wording": {"optimizer"}}
+# The changelog has the upgrade step for each.
+RENAMED = {"reflection_lm": "proposer", "--reflection-model": "--proposer-model", "--reflection-url": "--proposer-url"}
 SURFACE = json.loads(STORED.read_text()) if STORED.exists() else {"names": {}, "commands": {}}
 
 
@@ -99,7 +101,8 @@ def assert_accepts(now, was, changed=()):
     by_position = [[name for name, kind, *_ in side if kind.startswith("positional")] for side in (now, was)]
     assert by_position[0][: len(by_position[1])] == by_position[1]
     current = {name: default for name, _, *default in now}
-    for name, kind, *default in was:
+    for former, kind, *default in was:
+        name = RENAMED.get(former, former)
         if kind.startswith("var_"):
             assert kind in [other[1] for other in now]
         else:
@@ -126,7 +129,8 @@ def test_a_command_keeps_its_arguments_and_flags(command):
     kept, added = now["arguments"][: len(was["arguments"])], now["arguments"][len(was["arguments"]) :]
     assert all(new in (old, f"[{old.strip('{}')}]") for old, new in zip(was["arguments"], kept, strict=True))
     assert all(argument.startswith("[") for argument in added)
-    assert set(was["flags"]) <= set(now["flags"]) and set(was["commands"]) <= set(now["commands"])
+    assert {RENAMED.get(flag, flag) for flag in was["flags"]} <= set(now["flags"])
+    assert set(was["commands"]) <= set(now["commands"])
 
 
 def main():

@@ -165,7 +165,8 @@ def _draft(arm: Arm) -> tuple[Any, ...] | None:
     own_way = arm.definition.get("exit_at") or arm.definition.get("race")
     if arm.method not in METHODS or not wording or arm.is_program or own_way:
         return None
-    return wording.get("initial", wording.get("draft")), arm.definition.get("demos", {}).get("initial")
+    demos = arm.definition.get("demos", {}).get("initial")
+    return wording.get("initial", wording.get("draft")), wording.get("task"), demos
 
 
 def _references(arm: Arm, arms: list[Arm], control: str) -> dict[str, str]:

@@ -83,6 +83,8 @@ def of_method(method: Method, settings: Settings, task: Task = MATHEMATICS) -> A
     }
     if isinstance(program, RRSModule):
         definition |= _module(program)
+        if advice := program.initial.setup.advice_in_use:
+            definition["wording"]["task"] = advice.text
     if wrapped := {name: part.repairs for name, part in program.named_sub_modules(Reflective)}:
         definition["repairs"] = wrapped
     if method.whole:

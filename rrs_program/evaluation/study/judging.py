@@ -16,6 +16,7 @@ from rrs_program.evaluation.study.judge import Judge
 from rrs_program.evaluation.study.study_records import Judgement
 
 _FAILURES_IN_A_ROW = 16
+Wanted = Callable[[Result, str], bool]
 
 
 @dataclass
@@ -39,17 +40,21 @@ def judge_run(
     judge: Judge,
     *,
     limit: int | None = None,
+    wanted: Wanted = lambda result, question: True,
     concurrency: int = 8,
     again: bool = False,
     watch: Callable[[JudgeCounts], None] = lambda counts: None,
 ) -> JudgeCounts:
-    """`limit` takes the first problems of each benchmark. `again` repeats the questions that got no rating."""
+    """`limit` takes the first problems of each benchmark. `again` repeats the questions that got no rating.
+
+    `wanted` chooses among the questions that apply to a result.
+    """
     results = _first_problems(run, limit)
     path = run.folder / study_records.JUDGEMENTS
     with study_records.writing(path):
         stored = study_records.judgements(run).get(judge.name, {})
         done = {digest: line.status for digest, line in stored.items() if line.status == "ok" or not again}
-        digests = {item.digest for _, items in blinded(run, results) for item in items.values()}
+        digests = {item.digest for result, item in _items(run, results) if wanted(result, item.question)}
         if not digests:
             raise InputError(f"{run.folder} has no transcripts to judge")
         waiting = digests - done.keys()
@@ -73,11 +78,16 @@ def _first_problems(run: Run, limit: int | None) -> list[Result]:
 
 def _pending(run: Run, results: list[Result], waiting: set[str]) -> Iterator[tuple[Result, Item]]:
     # The texts are read a second time, rather than kept, because a run's transcripts may not fit in memory.
-    for result, items in blinded(run, results if waiting else []):
+    for result, item in _items(run, results if waiting else []):
+        if item.digest in waiting:
+            waiting.remove(item.digest)
+            yield result, item
+
+
+def _items(run: Run, results: list[Result]) -> Iterator[tuple[Result, Item]]:
+    for result, items in blinded(run, results):
         for item in items.values():
-            if item.digest in waiting:
-                waiting.remove(item.digest)
-                yield result, item
+            yield result, item
 
 
 async def _work(
