@@ -350,3 +350,8 @@ def test_a_draft_of_prose_or_sql_needs_no_tags(name, reply, value):
     assert bare.read(reply) == (value and {name: value})
     assert "<" in reply or bare.read(reply, cut_off=True) is None
     assert Task("question -> answer").format.bare is None
+
+
+def test_a_text_that_has_only_a_limit_is_still_asked_for_by_name():
+    signature = dspy.Signature({"topic": dspy.InputField(), "motto": dspy.OutputField(max_length=40)})
+    assert Task(signature).format.request.endswith("write the full text of the motto; maximum length: 40")

@@ -41,7 +41,10 @@ class Tagged(Format):
         """It shows no filled-in form, which a small model would copy as its answer."""
         lines = ["Keep any reasoning short, and end with all of these tags."]
         for place in self.places:
-            what = place.output.description or f"the full text of the {place.output.name.replace('_', ' ')}"
+            output = place.output
+            what = output.description
+            if what == output.limits:  # Nothing says what it is.
+                what = "; ".join(filter(None, (f"the full text of the {output.name.replace('_', ' ')}", what)))
             lines.append(f"Between {place.opening} and {place.close}, write {what}")
         return "\n".join(lines)
 
