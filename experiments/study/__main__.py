@@ -4,8 +4,8 @@
     python -m experiments.study run FOLDER --url http://127.0.0.1:30000   # The model of your own server.
     python -m experiments.study table
 
-`run` resumes from its folders. It ends with the tables, and with the charts in report.html. It adds the outcomes to
-experiments/results/study.csv, which `table` sums up.
+`run` resumes from its folders. It ends with the tables, and with the charts in report.html. It adds the SmolLM models'
+outcomes to experiments/results/study.csv, which `table` sums up.
 """
 
 import argparse
@@ -57,7 +57,9 @@ def answer(model: str | None, args: argparse.Namespace) -> dict[Path, str]:
 
 
 def keep(name: str, folder: Path, args: argparse.Namespace) -> None:
-    if args.keep:
+    """Only what was run as docs/results.md says."""
+    is_ours = any(model.endswith(f"/{name}") for model in MODELS)
+    if is_ours and not (args.url or args.budget or args.judge or args.judge_url):
         table.OUTCOMES.add(table.outcomes(name, Run(folder)))
 
 
@@ -90,7 +92,6 @@ if __name__ == "__main__":
     command.add_argument("--judge-url")
     command.add_argument("--critiques", type=int, default=20, help="To judge for each model and task. 0: no judge.")
     command.add_argument("--concurrency", type=int, default=24)
-    command.add_argument("--no-keep", dest="keep", action="store_false", help="Leave study.csv as it is.")
     command.add_argument("--out", type=Path, default=Path("runs/study"))
     command.set_defaults(action=run)
     commands.add_parser("table").set_defaults(action=lambda args: table.show(table.OUTCOMES.stored()))

@@ -58,7 +58,9 @@ def print_labels(cycles: Rows) -> None:
     found = [int(row["found_error"]) for row in cycles.values() if row["found_error"]]
     if found:
         rate = accuracy(found, len(found))
-        print(f"  errors identified: {sum(found)} of {len(found)} [{100 * rate.low:.0f}%, {100 * rate.high:.0f}%]")
+        interval = f"[{100 * rate.low:.0f}%, {100 * rate.high:.0f}%]"
+        print(f"  errors identified: {sum(found)} of {len(found)} readable verdicts {interval}, model-labelled")
     kinds = Counter(row["kind"] for row in cycles.values() if row["kind"])
     if kinds:
-        print("  kinds corrected: " + ", ".join(f"{count} {kind}" for kind, count in kinds.most_common()))
+        counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
+        print(f"  kinds corrected: {counts}, model-labelled")
