@@ -24,10 +24,10 @@ NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 def test_notebook(sglang_url, mlflow_client, tmp_path, monkeypatch, name, budget, shows):
     monkeypatch.setenv("RRS_URL", sglang_url)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    monkeypatch.delenv("RRS_PROPOSER", raising=False)
     notebook = nbformat.read(NOTEBOOKS / f"{name}.ipynb", as_version=4)
     for cell in notebook.cells:
         cell.source = re.sub(r"(?m)^BUDGET = \d+", f"BUDGET = {budget}", cell.source)
+        cell.source = cell.source.replace("../experiments", str(NOTEBOOKS.parent / "experiments"))
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     assert shows in str([cell.get("outputs") for cell in notebook.cells])
 

@@ -21,6 +21,8 @@ RESULTS = Path(__file__).parents[1] / "results"
 
 
 def run(args: argparse.Namespace) -> None:
+    path = RESULTS / f"optimize-{args.task}.json"
+    goes_on = path.exists() and (args.out / f"{args.task}.json").exists()
     lm = connect(THINKING_MODEL, precision="int8", thinking=False)
     compiled = compile_wording(
         out=args.out / f"{args.task}.json",
@@ -34,7 +36,10 @@ def run(args: argparse.Namespace) -> None:
     )
     print(compiled)
     kept = {name: value for name, value in compiled.to_dict().items() if not name.endswith("_uri")}
-    (RESULTS / f"optimize-{args.task}.json").write_text(json.dumps(kept, indent=1) + "\n", encoding="utf-8")
+    if goes_on:  # What it has replayed was paid for then.
+        earlier = json.loads(path.read_text(encoding="utf-8"))
+        kept |= {name: kept[name] + earlier[name] for name in ("minutes", "generated_tokens")}
+    path.write_text(json.dumps(kept, indent=1) + "\n", encoding="utf-8")
 
 
 def table(args: argparse.Namespace) -> None:

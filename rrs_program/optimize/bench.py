@@ -20,13 +20,14 @@ from rrs_program.evaluation.runs import Unit
 from rrs_program.evaluation.runs.sample import sample_config, sampled
 from rrs_program.module import RRSModule
 from rrs_program.optimize.posing import asked_as
-from rrs_program.optimize.scoring import Asked, Scorer, Trial, feedback, shown
+from rrs_program.optimize.scoring import Asked, Scorer, Trial, feedback, shown, winning_move
 from rrs_program.optimize.wording import Tuning, Wording, texts_of
 from rrs_program.reflection import Reflection
 from rrs_program.tasks import Grading, MetricError, OwnTask, task_of
 from rrs_program.writing.replay import Replay
 
 Examples = list[dspy.Example]
+_ALWAYS_BEGUN = 4
 
 
 class Halt(BaseException):
@@ -58,6 +59,8 @@ class Bench:
         self.allowed = math.inf
         """The trials that may still be made."""
         self._until = math.inf
+        self._paces: list[float] = []
+        """Of each `run_all`, the seconds for a problem."""
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Bench":
         return self
@@ -104,6 +107,7 @@ class Bench:
         trial = Trial(initial, final, tokens, self.price, self.scorer, reflection.passed is not False)
         trial.feedback = feedback(trial, example, reflection)
         trial.asked = Asked.all_in(trace)
+        trial.won_by = winning_move(reflection)
         with self._lock:
             if problem not in candidate.trials:
                 candidate.trials[problem] = trial
@@ -113,14 +117,17 @@ class Bench:
     def run_all(self, candidates: Sequence[Wording], examples: Examples, until: float = math.inf) -> Examples:
         """Try them all on each problem, while the server still holds its prompt. Returns the problems that were begun.
 
-        After the first, no problem is begun that would be expected to end after `until`.
+        After the first few, no problem is begun that would be expected to end after `until`.
         """
         first, *others = candidates
         seconds: list[float] = []
 
-        def try_all(example: dspy.Example) -> bool:
+        start = time.monotonic()
+
+        def try_all(place: int, example: dspy.Example) -> bool:
             began = time.monotonic()
-            if example is not examples[0] and began + fmean(seconds or [0.0]) > until:
+            end = max(began + fmean(seconds or [0.0]), start + place * min(self._paces, default=0.0))
+            if place > _ALWAYS_BEGUN and end > until:
                 return False
             self._run_once(first, example)
             for future in [trials.submit(copy_context().run, self._run_once, other, example) for other in others]:
@@ -132,11 +139,13 @@ class Bench:
         problems = ThreadPoolExecutor(math.ceil(self.threads / min(4, len(others) or 1)))
         trials = ThreadPoolExecutor(self.threads)
         try:
-            futures = [problems.submit(copy_context().run, try_all, example) for example in examples]
-            return [example for example, future in zip(examples, futures, strict=True) if future.result()]
+            futures = [problems.submit(copy_context().run, try_all, *numbered) for numbered in enumerate(examples, 1)]
+            done = [example for example, future in zip(examples, futures, strict=True) if future.result()]
         finally:
             problems.shutdown(wait=False, cancel_futures=True)
             trials.shutdown(wait=False, cancel_futures=True)
+        self._paces.append((time.monotonic() - start) / len(done))
+        return done
 
     @contextmanager
     def limited(self, trials: int, until: float) -> Iterator[None]:

@@ -71,10 +71,13 @@ def proposed(module: RRSModule, names: list[str], trials: list[Trial], proposer:
     def propose(name: str) -> tuple[str, str]:
         return name, proposer.reword(name, present.get(name, ""), cases[name])
 
-    with ThreadPoolExecutor(len(asked) or 1) as pool:
+    pool = ThreadPoolExecutor(len(asked) or 1)
+    try:
         futures = [pool.submit(copy_context().run, propose, name) for name in asked]
         # Sorted, since two samples for one name may come in either order.
         texts = sorted(future.result() for future in futures)
+    finally:
+        pool.shutdown(wait=False)  # Or Ctrl-C would wait for the proposer.
     return [Change(_part_of(name), f"the proposer's wording of {name}", {name: text}) for name, text in texts]
 
 
@@ -93,11 +96,9 @@ def thresholds(module: RRSModule, wordings: Sequence[Change]) -> Iterator[Change
 
 def demonstrations(names: list[str], trials: list[Trial]) -> Iterator[Change]:
     """The model's own work, where it ended right. No gold answer is in it."""
-    right = [trial for trial in trials if trial.outcome == "kept"]
-    fixed = [trial for trial in trials if trial.outcome == "fixed"]
     for name, count in _DEMOS.items():
         together = _CYCLE if name in _CYCLE else (name,)
-        usable = [trial for trial in (right if name == "initial" else fixed) if _can_show(trial, together)]
+        usable = [trial for trial in trials if _is_example_of(name, trial) and _can_show(trial, together)]
         if name in names and usable:
             demos = {phase: [_demo(trial, phase) for trial in usable[:count]] for phase in together}
             yield Change(f"demonstrations of {name}", f"demonstrations of {' and '.join(together)}", demos=demos)
@@ -132,6 +133,12 @@ def _cases_for(name: str, trials: list[Trial]) -> list[Case]:
     poor = [trial for trial in trials if phase in trial.asked and trial.outcome != "kept"]
     poor.sort(key=lambda trial: trial.final)
     return [(trial.asked[phase], trial.feedback) for trial in poor[:_CASES]]
+
+
+def _is_example_of(name: str, trial: Trial) -> bool:
+    if name == "initial":
+        return trial.outcome == "kept"
+    return trial.outcome == "fixed" and trial.won_by == ("revision" if name in _CYCLE else name)
 
 
 def _can_show(trial: Trial, phases: Sequence[str]) -> bool:

@@ -35,8 +35,7 @@ class Halving:
     def run(self) -> str:
         """Leaves the winner as the ledger's best. Returns why it ended."""
         train, validation = self.ledger.train, self.ledger.validation
-        places = int(min(_FINALISTS + 1, self.trials / len(validation))) - 1
-        self.trials -= (places + 1) * len(validation)
+        self.trials -= 2 * len(validation)  # For the start and one finalist.
         # The proposer reads these problems and demonstrations come from them, so no candidate is judged on them.
         read = train[: min(_MOST_TO_LEARN_FROM, math.ceil(len(train) / 4))]
         field = self._first_field(read)
@@ -53,9 +52,10 @@ class Halving:
         if len(waiting) == len(train) - len(read):
             return "there were too few trials or minutes to try them"
 
+        places = _FINALISTS if self.trials >= len(validation) else 1
         finalists = self._finalists(field)[:places]
         if not finalists:
-            return "none beat the start on the training problems"
+            return "none showed promise on the training problems"
         self.ledger.validate(finalists, self.clock.at(VALIDATION))
         return f"{len(finalists)} of them reached validation"
 
@@ -103,10 +103,13 @@ class Halving:
         return []
 
     def _finalists(self, field: list[Wording]) -> list[Wording]:
-        """The leader, then any combination that has had no round, then the next."""
-        ahead = [candidate for candidate in self._ranked(field) if self._gain(candidate) > 0]
+        """The leader, then any combination that has had no round, then the next.
+
+        One that only ties with the start has its chance too, unless it has made no difference at all.
+        """
+        tried = [candidate for candidate in field if self._gain(candidate) or self._gain(candidate, "tokens")]
         untried = [candidate for candidate in field if not candidate.trials]
-        return [*ahead[:1], *untried, *ahead[1:]]
+        return [*tried[:1], *untried, *tried[1:]]
 
     def _ranked(self, field: list[Wording]) -> list[Wording]:
         """A tie in the score goes to the one that holds to the rules more often, and then to the cheaper."""

@@ -51,7 +51,7 @@ class Ledger:
         if score is None or to_beat is None:
             return
         is_another_strategy = candidate.module.settings != self.best.module.settings
-        cheaper = is_another_strategy and candidate.tokens(self.validation) < self.best.tokens(self.validation)
+        cheaper = is_another_strategy and self._undercuts(candidate, self.best, self.validation)
         if score > to_beat or (score == to_beat and cheaper):
             self.best = candidate
             self.save()
@@ -68,11 +68,17 @@ class Ledger:
         """Set the winner against the start, which stays unless it is beaten. Returns the problems used."""
         winner = self.best
         done = self.bench.run_all([self.start, winner], examples, until)
-        old, new = ((round(one.score(done) or 0.0, 9), -one.tokens(done)) for one in (self.start, winner))
-        if new <= old:
+        gain = round((winner.score(done) or 0.0) - (self.start.score(done) or 0.0), 9)
+        if gain < 0 or (gain == 0 and not self._undercuts(winner, self.start, done)):
             self.best = self.start
             self.rejected = winner
         return done
+
+    def _undercuts(self, candidate: Wording, other: Wording, examples: list[dspy.Example]) -> bool:
+        """Whether it takes fewer tokens, and not by caring less for the rules than the start does."""
+        judges_alike = candidate.probe == self.start.probe
+        holds_as_often = candidate.held(examples) >= self.start.held(examples)
+        return judges_alike and holds_as_often and candidate.tokens(examples) < other.tokens(examples)
 
     def save(self) -> None:
         replace_file(self.out, [variant_text(self.best.module)])
@@ -108,7 +114,7 @@ class Ledger:
         return "start" if is_start else ""
 
     def publish(self, compiled: Compiled, name: str | None, alias: str) -> None:
-        figures = measures("validation", self.best.on(self.validation))
+        figures = measures("train", self.best.on(self.train)) | measures("validation", self.best.on(self.validation))
         metrics = _charted(figures) | {"generated_tokens": compiled.generated_tokens}
         tags = {"verdict": "unchanged"} | _shown(figures)
         if test := compiled.test:
@@ -147,7 +153,7 @@ def _charted(figures: dict[str, float]) -> dict[str, float]:
 def _shown(figures: dict[str, float]) -> dict[str, str]:
     if "validation_score" not in figures:
         tried = figures.get("train_problems")
-        return {"score": f"{figures['train_score']:.3g} on {tried} training problems" if tried else "dropped early"}
+        return {"score": f"{figures['train_score']:.3g} on {tried} training problems" if tried else "not tried"}
     score, tokens = figures["validation_score"], figures["validation_tokens"]
     return {"score": f"{score:.3g} on validation", "spends": f"{tokens:,.0f} tokens a problem in the tuned phases"}
 

@@ -1,5 +1,6 @@
 """What a compile found, in figures and in words."""
 
+import math
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -55,9 +56,9 @@ class Compiled:
     @property
     def conclusion(self) -> str:
         if self.test is None:
-            others = len(self.candidates) - 1
+            others = self._tried - 1
             why = f"none of {count(others, 'other wording')} beat it"
-            return f"Nothing changed: {why if others else 'no other wording was proposed'}."
+            return f"Nothing changed: {why if others else 'no other wording was tried'}."
         what = "new wording" if self.strategy_before == self.strategy_after else "new variant"
         if not self.changed:
             what = "best candidate"
@@ -65,11 +66,19 @@ class Compiled:
             f"On {count(self.test.problems, 'untouched test problem')} the {what} scores "
             f"{amount(self.test, self.test.value)} against the old ({interval(self.test)})"
         )
+        priced = self.test_measures["test_after_score"] - self.test_measures["test_before_score"]
+        if not math.isclose(priced, self.test.value, abs_tol=1e-9):
+            verdict = "it is kept" if self.changed else "nothing changed"
+            return f"{figures}. With the price of tokens that is {amount(self.test, priced)}, so {verdict}."
         if not self.changed:
             return f"{figures}: it is no better, so nothing changed."
         if self.test.low > 0:
             return f"{figures}: it is better."
         return f"{figures}: {'it is worse' if self.test.high < 0 else 'the difference is within noise'}."
+
+    @property
+    def _tried(self) -> int:
+        return sum("train_score" in one or "validation_score" in one for one in self.candidates)
 
     def to_dict(self) -> dict[str, Any]:
         fields = {name: value for name, value in vars(self).items() if name != "module"}
@@ -77,7 +86,7 @@ class Compiled:
 
     def __repr__(self) -> str:
         spent = f"{self.generated_tokens:,} tokens in {count(round(self.minutes), 'minute')}"
-        lines = [f"Tried {count(len(self.candidates), 'wording')} for {spent}; {self.stopped}."]
+        lines = [f"Tried {count(self._tried, 'wording')} for {spent}; {self.stopped}."]
         if self.unreadable_proposals:
             lines.append(f"{self.unreadable_proposals} of the proposer's replies could not be read.")
         lines += [f"{name}: {uri}" for name, uri in (("Prompt", self.prompt_uri), ("Model", self.model_uri)) if uri]

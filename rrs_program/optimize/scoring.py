@@ -79,6 +79,8 @@ class Trial:
     """Whether the final answer broke no rule."""
     feedback: str = ""
     asked: dict[str, Asked] = field(default_factory=dict)
+    won_by: str = ""
+    """The kind of branch that gave the final answer, if `asked` is sure to hold that very one."""
 
     @property
     def initial(self) -> float:
@@ -99,6 +101,16 @@ class Trial:
         if self.final != self.initial:
             return "fixed" if self.final > self.initial else "broke"
         return "kept" if self.final >= self.scorer.range[1] else "missed"
+
+
+def winning_move(reflection: Reflection) -> str:
+    """Repairs follow one another, so the trace ends with the last. Other branches may end in any order."""
+    winner = next((branch for branch in reflection.branches if branch.won), None)
+    if winner is None:
+        return ""
+    alike = [branch for branch in reflection.branches if branch.kind == winner.kind]
+    is_last_repair = winner.kind == "repair" and winner is alike[-1]
+    return winner.kind if is_last_repair or len(alike) == 1 else ""
 
 
 def measures(part: str, trials: list[Trial]) -> dict[str, float]:

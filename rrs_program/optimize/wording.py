@@ -65,6 +65,11 @@ class Wording:
         """What sets it apart from the start, a step at a time."""
         return [*self.parent.lineage, self.origin] if self.parent else []
 
+    @property
+    def probe(self) -> tuple[str, float]:
+        """What decides whether a sentence holds."""
+        return wording(self.module.probe.signature), self.module.settings.probe_threshold
+
     def on(self, examples: Sequence[dspy.Example]) -> list[Trial]:
         return [self.trials[example.problem] for example in examples if example.problem in self.trials]
 
@@ -75,6 +80,9 @@ class Wording:
 
     def tokens(self, examples: Sequence[dspy.Example]) -> int:
         return sum(trial.tokens for trial in self.on(examples))
+
+    def held(self, examples: Sequence[dspy.Example]) -> int:
+        return sum(trial.holds for trial in self.on(examples))
 
 
 def texts_of(module: RRSModule) -> dict[str, str]:

@@ -38,7 +38,7 @@ RELEASED = {
     "data": SOURCE,
     "regrade": f"{GRADING} problems",
     "eval": f"{RUN} focus total-budget config methods samples public-tests no-public-tests traces",
-    "optimize": f"{RUN} optimizer proposer-model proposer-url minutes max-trials token-price tune-draft drafts name alias",
+    "optimize": f"{RUN} optimizer proposer-model proposer-url max-trials token-price tune-draft drafts name alias",
 }
 
 

@@ -62,7 +62,7 @@ def test_a_wording_of_the_library_wins_with_no_proposer_and_no_request_twice(scr
     assert Counter(number(ask) for ask in server.asks if number(ask) % 2 == 0) == dict.fromkeys(range(0, 80, 2), 1)
     tried = sorted(candidate["train_problems"] for candidate in result.candidates)
     assert tried[0] == 8 and tried[-2:] == [24, 32]
-    assert sum("validation_score" in candidate for candidate in result.candidates) == 2
+    assert sum("validation_score" in candidate for candidate in result.candidates) == 3
     assert [problem["id"] for problem in result.test_problems] == result.split["test"]
     server.asks.clear()
     assert compiled().after == result.after and not server.asks
@@ -165,7 +165,8 @@ def test_the_trials_are_held_to_their_limit(scripted, compiled):
     result = compiled(max_trials=140)
     made = sum(one.get("train_problems", 0) + one.get("validation_problems", 0) for one in result.candidates)
     assert result.changed and made <= 140
-    assert "too few trials" in compiled(max_trials=48).stopped
+    starved = compiled(max_trials=48)
+    assert "too few trials" in starved.stopped and starved.conclusion.endswith("no other wording was tried.")
 
 
 @pytest.mark.parametrize("optimizer", ["halving", "gepa", "copro"])
@@ -197,3 +198,30 @@ def test_mathematics_has_no_instructions_to_tune(scripted, tmp_path):
     scripted()
     with pytest.raises(RRSError, match="--tune-draft"):
         compile_wording("practice", tmp_path / "v.json", tune_instructions=True, track=False)
+
+
+def test_no_tokens_are_saved_by_caring_less_for_a_rule(scripted, compiled):
+    """The metric does not see the rule, so a lenient threshold scores the same without any repair."""
+    server = scripted(lambda ask: "No" if ask.sampling["max_new_tokens"] == 1 else boxed(number(ask)))
+    server.logprob = lambda ask, token: math.log(0.7)
+    result = compiled(rules=["The answer is polite."], metric=lambda example, prediction: True)
+    assert any("validation_score" in one and "of 0.1" in one["origin"] for one in result.candidates)
+    assert result.module.settings.probe_threshold == 0.5
+
+
+def test_the_conclusion_says_where_the_price_of_tokens_has_decided(scripted, compiled):
+    scripted(mends_if(lambda ask: SIMPLE in ask.prompt))
+    result = compiled(token_price=1)
+    assert re.search(r"With the price of tokens that is \+[\d.]+ points, so it is kept.$", result.conclusion)
+
+
+def test_a_program_that_was_overruled_is_no_demonstration(scripted, compiled):
+    def script(ask):
+        if ask.prompt.endswith("```python\n"):
+            return "print(998)\n```"
+        return mends_if(lambda ask: ask.phase == "revise")(ask)
+
+    scripted(script)
+    result = compiled(evidence=["program", "critique"], when="unsure", max_trials=60)
+    origins = [one["origin"] for one in result.candidates if "demonstrations" in one["origin"]]
+    assert origins == ["demonstrations of critique and revise"]

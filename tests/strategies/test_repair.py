@@ -13,9 +13,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from rrs_program import Check, RRSError, RRSModule, RulesBroken, connect, evaluate, rules
+from rrs_program.evaluation.methods.catalogue import build_methods
 from rrs_program.evaluation.runs import Run
 from rrs_program.report.contents import Contents
 from rrs_program.report.text import markdown
+from rrs_program.tasks import MATHEMATICS
 from tests.api.served import served
 from tests.command import refusal, rrs
 from tests.scripted import plain_lm
@@ -470,3 +472,8 @@ def test_so_does_the_local_engine():
     from experiments.servers import MODEL
 
     check_real_rewind(connect(MODEL, seed=1))
+
+
+def test_resampling_judges_a_sentence_by_the_same_threshold():
+    (resample,), _ = build_methods(["resample"], (), {"rules": ["It is kind."], "probe_threshold": 0.9})
+    assert resample.program(MATHEMATICS, 1).settings.probe_threshold == 0.9

@@ -236,7 +236,16 @@ def _auto(variant: str | None, module: RRSModule, options: dict[str, Any], defau
 
 def _resample(module: RRSModule) -> Method:
     """Fresh drafts in the default wording, until one passes the verifier; without one, until an answer leads by two."""
-    names = {"budget", "shares", "total_budget", "system", "vote_on", "threshold", "verifier_timeout"}
+    names = {
+        "budget",
+        "shares",
+        "total_budget",
+        "system",
+        "vote_on",
+        "threshold",
+        "probe_threshold",
+        "verifier_timeout",
+    }
     kept = module.settings.model_dump(include=names)
     steps = ("draft",) * (module.settings.max_votes - 1)
     kept |= {"evidence": steps, "when": "unsure", "min_confidence": 1.0, "whole_draft": True}
