@@ -182,9 +182,17 @@ def test_a_bad_variant_is_refused(tmp_path, text, cause):
 def test_the_library_of_variants(scripted, pytestconfig):
     server = scripted()
     paths = sorted((pytestconfig.rootpath / "signatures").glob("*.json"))
+    wordings = set()
     for path in paths:
+        stored = json.loads(path.read_text())
+        if path.name.startswith("tuned-"):
+            rules = ["It is true."] if "probe" in stored else [lambda inputs, prediction: True]
+            assert json.loads(variant_text(load_variant(path, rules=rules))) == stored
+            continue
         assert load_variant(path)(problem="p").answer == "2"
-        saved = json.loads(variant_text(load_variant(path)))
+        every_phase = load_variant(path, rules=["It is true."], evidence=["program", "retry"])
+        saved = json.loads(variant_text(every_phase))
         saved["initial"]["rrs"]["settings"] = {}  # A wording alone, which follows the defaults.
-        assert saved == json.loads(path.read_text())
-    assert len({ask.cue for ask in server.phase("critique")}) == len(paths) >= 4
+        assert {name: saved[name] for name in stored} == stored
+        wordings.add(json.dumps(saved))
+    assert len(wordings) == len(server.phase("critique")) >= 4

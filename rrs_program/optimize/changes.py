@@ -89,7 +89,7 @@ def thresholds(module: RRSModule, wordings: Sequence[Change]) -> Iterator[Change
         for probe, least in product(probes, _PROBE_THRESHOLDS):
             origin = f"{probe.origin}, at a threshold of {least:g}"
             yield replace(probe, origin=origin, settings={"probe_threshold": least})
-    if module.settings.when == "unsure" and not (module.verifier or module.rules):
+    if module.outline.stops_if_sure and not (module.verifier or module.rules):
         for least in THRESHOLDS:
             yield Change("confidence", f"a confidence of {least:g}", settings={"min_confidence": least})
 

@@ -1,4 +1,4 @@
-"""The model that writes candidates. It answers through an `RRSModule`, so even a small one's reply can be read."""
+"""The model that writes candidates. It answers through an `RRSModule`, which leads a small one into the format."""
 
 import threading
 from collections import Counter

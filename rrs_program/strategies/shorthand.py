@@ -86,6 +86,8 @@ class Outline:
     votes: bool = False
     """Whether it is known to compare answers."""
     weighs_confidence: bool = True
+    stops_if_sure: bool = False
+    """Whether it is known to let a draft stand that is beyond doubt."""
     is_one_round_of_forks: bool = False
 
 
@@ -110,5 +112,6 @@ def outline_for(settings: Settings, strategy: Strategy | None, has_rules: bool =
         width=settings.forks,
         votes=settings.forks > 1 or settings.rounds > 1 or settings.adaptive or len(settings.evidence) > 1,
         weighs_confidence=settings.when == "unsure" or bool(settings.evidence),
+        stops_if_sure=settings.when == "unsure",
         is_one_round_of_forks=changed_keywords(settings).isdisjoint({"rounds", "adaptive", "when", "evidence", "race"}),
     )

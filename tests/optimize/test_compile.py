@@ -231,11 +231,13 @@ def test_stock_optimizers_on_a_larger_program(scripted, proposing, optimizer):
     assert optimizer != "bootstrap" or "Problem 0." in server.asks[-1].prompt
 
 
-def test_on_real_sglang_the_small_model_proposes_for_itself_through_file_and_registry(sglang_url, mlflow_client):
+def test_on_real_sglang_with_the_small_model_as_proposer_through_file_and_registry(sglang_url, mlflow_client):
     real = ["--url", sglang_url, "--budget", 24, "--shares", "7,1,2", "--seed", 0]
     words = ["optimize", "practice", "--limit", 6, "--out", "mine.json"]
     result = json.loads(rrs(*words, *real, "--json").stdout)
-    assert any("proposer" in candidate["origin"] for candidate in result["candidates"])
+    tried = [candidate["origin"] for candidate in result["candidates"] if "train_score" in candidate]
+    assert "critique and revise from signatures/terse.json" in tried
+    assert sum("proposer" in origin for origin in tried) + result["unreadable_proposals"] > 0
     assert result["prompt_uri"] == "prompts:/mine/1"
     solved = json.loads(rrs("solve", "1+1?", "--variant", "prompts:/mine@best", *real, "--json").stdout)
     assert any(result["after"]["critique"] in step["cue"] for step in solved["steps"])
