@@ -37,8 +37,8 @@ class Setup:
     def own_signature(self) -> type[dspy.Signature]:
         """As the user wrote it."""
         signature = self.task.signature
-        if self.advice and self.advice.is_in(signature):
-            return signature.with_instructions(self.advice.instructions)
+        if advice := self.advice_in_use:
+            return signature.with_instructions(advice.instructions)
         return signature
 
     @property
