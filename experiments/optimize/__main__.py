@@ -49,7 +49,12 @@ def table(args: argparse.Namespace) -> None:
         print(f"{path.stem}: {len(found['candidates'])} candidates, {found['minutes']:.0f} minutes")
         print(f"  {found['generated_tokens']:,} tokens; {'; '.join(found['changes'])}\n  {found['conclusion']}")
         problems = found["test_problems"]
-        for name in ("before", "after", "tokens_before", "tokens_after") if problems else ():
+        if not problems:
+            continue
+        measures = found["test_measures"]
+        net_fixes = measures["test_before_fixed"] - measures["test_before_broke"]
+        print(f"  draft alone: {measures['test_before_accuracy'] - net_fixes / len(problems):.3f}")
+        for name in ("before", "after", "tokens_before", "tokens_after"):
             print(f"  {name}: {fmean(problem[name] for problem in problems):.3f}")
         pooled += [problem["after"] - problem["before"] for problem in problems]
     seen = difference(pooled)
