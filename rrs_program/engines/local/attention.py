@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,6 +17,8 @@ class Span(NamedTuple):
     """Where the cache holds each of the sequence's tokens, up to the last of these."""
     wanted: int = 1
     """After how many of its last tokens the logits are wanted."""
+    is_long: bool = False
+    """Whether the whole sequence has outgrown the model's short context."""
 
     @property
     def start(self) -> int:
@@ -47,7 +49,6 @@ class Batch:
         value: torch.Tensor,
         scaling: float | None = None,
         sliding_window: int | None = None,
-        **_: Any,
     ) -> torch.Tensor:
         """Takes (1, head, token, width) and gives (1, token, head, width), as transformers' attention functions do."""
         cache = self._states[layer]

@@ -10,28 +10,20 @@ from typing import Any
 import psutil
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from transformers import AttentionInterface, AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.utils import logging as transformers_logging
 
+from rrs_program.engines.local.architectures import require_known, take_over_attention
 from rrs_program.engines.local.attention import Batch, Span
 from rrs_program.engines.local.int8 import kernels
 from rrs_program.engines.local.int8.attention import KernelBatch, takes_width
 from rrs_program.engines.local.int8.loading import load_network
 from rrs_program.engines.local.packing import cpu_has_bfloat16, pack_weights
+from rrs_program.engines.local.rotary import replace_rotary
 from rrs_program.errors import EngineError, InputError
 
-_ATTENTION = "rrs"
-_LAYER_TYPES = {"full_attention", "sliding_attention"}
 # Not cuDNN's kernel, which builds a new plan for each length of the keys, and so for each token.
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-
-
-def _attend(module: Any, *states: Any, rrs_attention: Any, **options: Any) -> tuple[torch.Tensor, None]:
-    # The fourth state is the mask, which transformers does not make for an attention function that is not its own.
-    return rrs_attention(module.layer_idx, *states[:3], **options), None
-
-
-AttentionInterface.register(_ATTENTION, _attend)
 
 
 class Model:
@@ -53,7 +45,10 @@ class Model:
         ends = (self.network.generation_config.eos_token_id, getattr(config, "eos_token_id", None))
         self.end_tokens = {token for end in ends for token in (end if isinstance(end, list) else [end])}
         self._layers: int = config.num_hidden_layers
-        key = self._probe()
+        key, self._windows = take_over_attention(name, self.network)
+        self._rotary = replace_rotary(self.network)
+        self.short_context = self._rotary.short_context if self._rotary else None
+        """A sequence that outgrows it has other keys from its first token on."""
         self._key = key.half() if dtype == torch.int8 else key
         library = kernels.load() if dtype == torch.int8 and takes_width(key.shape[3]) else ""
         self._kernels = None if isinstance(library, str) else library
@@ -78,8 +73,7 @@ class Model:
             config = AutoConfig.from_pretrained(self.name)
             own = config.dtype if self._has_bfloat16() else None
             self._default_precision = str(own or torch.float32).removeprefix("torch.")
-            if set(getattr(config.get_text_config(), "layer_types", None) or ()) - _LAYER_TYPES:
-                raise self._unsupported()
+            require_known(self.name, config)
             with _bars_on_terminals_only():
                 if dtype == torch.int8:
                     network = load_network(self.name, config)
@@ -90,34 +84,9 @@ class Model:
         except Exception as error:  # The Hub, safetensors, quantisers and the device each raise kinds of their own.
             cause = str(error).strip().partition("\n")[0]
             raise EngineError(f"cannot load the model {self.name!r}: {cause}") from error
-        if not network.is_backend_compatible():
-            raise self._unsupported()
-        network.set_attn_implementation(_ATTENTION)
         if self.device.type == "cpu" and dtype != torch.int8 and network.dtype == torch.bfloat16 and cpu_has_bfloat16():
             pack_weights(network)
         return network
-
-    def _unsupported(self) -> EngineError:
-        return EngineError(
-            f"the local engine runs models with plain or sliding attention, such as Qwen2, Qwen3 and Llama, and "
-            f"{self.name} is not one: serve it with `rrs serve`, or any OpenAI-compatible server, and give its URL"
-        )
-
-    @torch.inference_mode()
-    def _probe(self) -> torch.Tensor:
-        """Run one token to see a layer's key, and that each layer asks only for what `Batch` computes."""
-        keys = {}
-
-        def record(layer: int, query: Any, key: Any, value: Any, **options: Any) -> torch.Tensor:
-            if key.shape != value.shape or any(options.get(name) is not None for name in ("softcap", "s_aux")):
-                raise self._unsupported()
-            keys[layer] = key
-            return query.transpose(1, 2)
-
-        self.network(input_ids=torch.tensor([[0]], device=self.device), use_cache=False, rrs_attention=record)
-        if len(keys) != self._layers or len({key.shape for key in keys.values()}) != 1:
-            raise self._unsupported()
-        return keys[0]
 
     def affordable_tokens(self) -> int:
         """The tokens of KV cache that fit in a share of the memory that the weights have left."""
@@ -143,13 +112,19 @@ class Model:
         ends = accumulate(len(span.tokens) for span in spans)
         wanted = [row for span, end in zip(spans, ends, strict=True) for row in range(end - span.wanted, end)]
         batch = KernelBatch(spans, states, self._kernels) if self._kernels else Batch(spans, states)
+        if self._rotary:
+            self._rotary.is_long = torch.tensor([span.is_long for span in spans for _ in span.tokens])
+
+        def attend(layer: int, query: Any, key: Any, value: Any, mask: None, **options: Any) -> torch.Tensor:
+            return batch.attend(layer, query, key, value, options.get("scaling"), self._windows[layer])
+
         with sdpa_kernel(_KERNELS):
             output = self.network(
                 input_ids=torch.tensor([tokens], device=self.device),
                 position_ids=torch.tensor([positions], device=self.device),
                 logits_to_keep=torch.tensor(wanted, device=self.device),
                 use_cache=False,
-                rrs_attention=batch.attend,
+                rrs_attention=attend,
             )
         return output.logits[0]
 

@@ -21,6 +21,8 @@ class Entry:
     """The tokens that are known."""
     computed: int
     """The tokens whose keys and values are stored."""
+    is_long: bool
+    """Whether those are the keys of a sequence that has outgrown the model's short context."""
 
     def append(self, token: int) -> None:
         self.ids[self.length] = token
@@ -39,7 +41,8 @@ class PrefixCache:
     cache holds more than `retained` tokens, and more than 1.25 times the most that running sequences have held.
     """
 
-    def __init__(self, capacity: int, retained: int):
+    def __init__(self, capacity: int, retained: int, short_context: int | None = None):
+        self.short_context = short_context or capacity
         self._capacity, self._limit = capacity, min(capacity, retained)
         self._holders = np.zeros(capacity, np.int32)
         self._running_holders = np.zeros(capacity, np.int32)
@@ -50,18 +53,26 @@ class PrefixCache:
 
     def will_compute(self, prompt: np.ndarray) -> bool:
         """Whether a running sequence is about to compute much of this prompt."""
-        return any(entry.overlap(prompt[:-1]) > entry.computed + _WORTH_WAITING for entry in self._running)
+        alike = self._alike(self._running, prompt)
+        return any(entry.overlap(prompt[:-1]) > entry.computed + _WORTH_WAITING for entry in alike)
+
+    def _alike(self, entries: list[Entry], prompt: np.ndarray) -> list[Entry]:
+        """Those whose keys this prompt can use."""
+        is_long = len(prompt) > self.short_context
+        return [entry for entry in entries if entry.is_long == is_long]
 
     def open(self, prompt: np.ndarray, tokens: int) -> Entry | None:
         """Start a sequence that may grow to `tokens`, on the longest prefix that is held. None if it has no room."""
         # The last token is always computed, because its logits are not kept.
-        matches = ((min(held.overlap(prompt[:-1]), held.computed), held) for held in self._running + self._finished)
+        alike = self._alike(self._running + self._finished, prompt)
+        matches = ((min(held.overlap(prompt[:-1]), held.computed), held) for held in alike)
         shared, source = max(matches, key=lambda match: match[0], default=(0, None))
         slots = source.slots[:shared] if source else np.empty(0, np.int64)
         promised = self._held_running + sum(len(entry.ids) - len(entry.slots) for entry in self._running)
         if promised + tokens - np.count_nonzero(self._running_holders[slots]) > self._capacity:
             return None
-        entry = Entry(np.pad(prompt, (0, tokens - len(prompt))), slots, len(prompt), shared)
+        ids = np.pad(prompt, (0, tokens - len(prompt)))
+        entry = Entry(ids, slots, len(prompt), shared, is_long=len(prompt) > self.short_context)
         self._count(slots, 1, 1)
         self._running.append(entry)
         if source in self._finished and shared == source.computed:  # It has nothing more to offer.
@@ -86,7 +97,7 @@ class PrefixCache:
         self._count(entry.slots[:size], 0, -1)
         self._count(entry.slots[size:], -1, -1)
         if size:
-            self._finished.append(Entry(entry.ids[:size].copy(), entry.slots[:size], size, size))
+            self._finished.append(Entry(entry.ids[:size].copy(), entry.slots[:size], size, size, entry.is_long))
         # Sequences that share all but a few slots would otherwise pile up, and each is compared with every prompt.
         if len(self._finished) > _MAX_FINISHED:
             self._evict(self._finished[0])

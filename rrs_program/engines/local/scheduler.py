@@ -26,7 +26,7 @@ class Scheduler:
     def __init__(self, model: Model, capacity: int):
         self._model, self._states = model, model.allocate(capacity)
         retained = _RETAINED_BYTES // model.token_size if model.device.type == "cpu" else capacity
-        self._cache = PrefixCache(capacity, retained)
+        self._cache = PrefixCache(capacity, retained, model.short_context)
         self.speculates = model.is_exact
         """Only where it cannot change the text."""
         self._inbox: queue.SimpleQueue[TokenSequence | None] = queue.SimpleQueue()
@@ -74,17 +74,23 @@ class Scheduler:
         self._waiting = [sequence for sequence in self._waiting if not sequence.finished]
         for sequence in [sequence for sequence in self._running if sequence.finished]:
             self._cache.close(self._running.pop(sequence))
+        for sequence, entry in list(self._running.items()):
+            if entry.length > self._cache.short_context and not entry.is_long:  # All its keys must be computed again.
+                sequence.start = entry.ids[: entry.length]
+                self._cache.close(self._running.pop(sequence))
+                self._waiting.insert(0, sequence)
 
     def _admit(self) -> None:
         for sequence in list(self._waiting):
-            if self._cache.will_compute(sequence.prompt):
+            if self._cache.will_compute(sequence.start):
                 continue
             # In order of arrival, so that short sequences cannot starve a long one.
             full = len(self._running) == _MAX_RUNNING
-            if full or not (entry := self._cache.open(sequence.prompt, sequence.max_length)):
+            if full or not (entry := self._cache.open(sequence.start, sequence.max_length)):
                 return
             self._waiting.remove(sequence)
-            self._running[sequence], sequence.cached_tokens = entry, entry.computed
+            self._running[sequence] = entry
+            sequence.cached_tokens = min(entry.computed, len(sequence.prompt))
 
     def _plan(self) -> dict[TokenSequence, Span]:
         """The tokens that each sequence computes in the next step."""
@@ -104,10 +110,14 @@ class Scheduler:
         for sequence, tokens in pieces.items():
             entry, guessed = self._running[sequence], []
             if spare > 0 and entry.computed + len(tokens) == entry.length:
-                guessed = guess(entry.ids[: entry.length], min(spare, sequence.max_length - entry.length - 1))
+                end = sequence.max_length - 1
+                if not entry.is_long:
+                    end = min(end, self._cache.short_context)
+                guessed = guess(entry.ids[: entry.length], min(spare, end - entry.length))
                 spare -= len(guessed)
             tokens += guessed
-            spans[sequence] = Span(tokens, self._cache.grow(entry, entry.computed + len(tokens)), 1 + len(guessed))
+            slots = self._cache.grow(entry, entry.computed + len(tokens))
+            spans[sequence] = Span(tokens, slots, 1 + len(guessed), entry.is_long)
         return spans
 
     def _step(self) -> None:

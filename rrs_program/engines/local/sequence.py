@@ -29,6 +29,8 @@ class TokenSequence:
     ):
         self.job = job
         self.prompt = np.array(prompt, dtype=np.int32)
+        self.start = self.prompt
+        """The tokens that it enters the batch with: more than the prompt, if it has to enter again."""
         self.max_length = len(prompt) + job.max_tokens
         self.cached_tokens = 0
         self.finished = False

@@ -2,7 +2,6 @@
 
 import ctypes
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -36,7 +35,6 @@ class KernelBatch:
         value: torch.Tensor,
         scaling: float | None = None,
         sliding_window: int | None = None,
-        **_: Any,
     ) -> torch.Tensor:
         _, heads, tokens, width = query.shape
         cache, output = self._states[layer], query.new_empty((1, tokens, heads, width))
