@@ -1,13 +1,16 @@
 """Find the NVIDIA GPUs and share them out, without importing torch."""
 
 import os
+import re
 import shutil
 import subprocess
+from collections.abc import Iterable
 from itertools import takewhile
 
 from rrs_program.errors import EngineError, InputError
 
 _CUDA_13_DRIVER = 580
+_LEAST_CAPABILITY = 7.5
 
 
 def _query(field: str) -> list[str]:
@@ -36,11 +39,15 @@ def assign(workers: int, each: int) -> list[str]:
     return [",".join(gpus[worker * each :][:each]) for worker in range(workers)]
 
 
-def check_driver() -> None:
-    """Fail before the download of a build that could not run."""
+def unmet_needs(devices: Iterable[str | None]) -> list[str]:
+    """What SGLang's build needs of the driver and of the workers' GPUs, and does not find."""
+    needs = []
     version = _query("driver_version")[0]
     if int(version.partition(".")[0]) < _CUDA_13_DRIVER:
-        raise EngineError(
-            f"SGLang needs CUDA 13, and so NVIDIA's driver {_CUDA_13_DRIVER} or later, not {version}: update it, pass "
-            "--python for an SGLang of your own, or leave out --url to use the local engine"
-        )
+        needs.append(f"CUDA 13, and so NVIDIA's driver {_CUDA_13_DRIVER} or later, not {version}")
+    used = {gpu for each in devices for gpu in (each or "").split(",")}
+    for index, uuid, capability in zip(_query("index"), _query("uuid"), _query("compute_cap"), strict=False):
+        is_used = index in used or any(uuid.startswith(gpu) for gpu in used if gpu.startswith("GPU-"))
+        if is_used and re.fullmatch(r"\d+\.\d+", capability) and float(capability) < _LEAST_CAPABILITY:
+            needs.append(f"compute capability {_LEAST_CAPABILITY} or more, and GPU {index} has {capability}")
+    return needs

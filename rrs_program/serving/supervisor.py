@@ -43,8 +43,7 @@ def serve(
     if not python and not on_gpus:
         raise InputError(f"--device {flags.device} needs --python, for an SGLang that is built for that device")
     if not python:
-        gpus.check_driver()
-        environment.check_machine()
+        environment.check_machine(gpus.unmet_needs(devices))
     api_key = flags.api_key or os.environ.get("RRS_API_KEY")
     for warning in flags.warnings():
         say(f"Warning: {warning}")

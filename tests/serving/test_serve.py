@@ -48,9 +48,10 @@ def own_cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def with_gpus(tmp_path, monkeypatch):
-    def install(count, driver="580.65.06"):
+    def install(count, driver="580.65.06", capabilities="9.0"):
         indices = "".join(f"echo {index};" for index in range(count)) or "echo No devices were found; exit 6;"
-        script(tmp_path / "nvidia-smi", f'case "$1" in *index) {indices}; *) echo {driver};; esac')
+        others = f"*uuid) echo GPU-ab1 GPU-cd2;; *cap) echo {capabilities};; *) echo {driver};;"
+        script(tmp_path / "nvidia-smi", f'case "$1" in *index) {indices}; {others} esac')
         monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
 
     return install
@@ -293,7 +294,8 @@ def test_a_server_of_several_machines_keeps_its_network(tmp_path):
 def test_the_environment_is_installed_once_and_again_after_a_failure(tmp_path, monkeypatch):
     calls, broken = tmp_path / "calls", tmp_path / "broken"
     body = f"""echo "$*" >>{calls}
-case "$2" in venv) mkdir -p "$4/bin"; cp "$0" "$4/bin/python";; uv) test ! -e {broken};; esac"""
+for last; do :; done
+case "$*" in *venv*) mkdir -p "$last/bin"; cp "$0" "$last/bin/python";; *sglang==*) test ! -e {broken};; esac"""
     monkeypatch.setattr(sys, "executable", script(tmp_path / "python", body))
     said = []
     broken.touch()
@@ -305,22 +307,38 @@ case "$2" in venv) mkdir -p "$4/bin"; cp "$0" "$4/bin/python";; uv) test ! -e {b
     assert re.findall(r"sglang==(\S+)", calls.read_text()) == ["1.0.1", "0.5.23", "1.0.1"]
 
 
+@pytest.mark.parametrize(("version", "is_own"), [((3, 12, 1), True), ((3, 13, 0), False), ((3, 14, 0), False)])
+def test_the_environment_is_built_on_a_python_that_has_wheels(tmp_path, monkeypatch, version, is_own):
+    commands = []
+    monkeypatch.setattr(environment, "sys", SimpleNamespace(version_info=version, executable="own"))
+    monkeypatch.setattr(environment, "_run", lambda *words: commands.append(words) or True)
+    (tmp_path / "sglang").mkdir()
+    environment._make_environment(tmp_path / "sglang")
+    assert commands[-1][-2] == ("own" if is_own else ">=3.11,<3.13")
+
+
+@pytest.mark.parametrize(("visible", "is_named"), [("1", False), ("0,1", True), ("GPU-ab", True), ("GPU-cd", False)])
+def test_a_gpu_that_is_too_old_is_named_if_it_would_be_used(with_gpus, visible, is_named):
+    with_gpus(2, capabilities="7.0 7.5")
+    assert gpus.unmet_needs([visible]) == ["compute capability 7.5 or more, and GPU 0 has 7.0"] * is_named
+
+
 @pytest.mark.parametrize(
-    ("python", "libc", "tools", "words"),
+    ("release", "libc", "tools", "words"),
     [
-        ((3, 14, 0), ("glibc", "2.36"), ["nvcc", "c++"], "Python 3.11 to 3.13, not 3.14"),
-        ((3, 12, 1), ("glibc", "2.31"), ["nvcc", "c++"], "glibc 2.34 or later, not glibc 2.31"),
-        ((3, 12, 1), ("glibc", "2.34"), [], "nvcc, on PATH or under CUDA_HOME; and a C.. compiler"),
-        ((3, 13, 1), ("glibc", "2.34"), ["nvcc", "c++"], None),
+        ("11.8", ("glibc", "2.36"), ["nvcc", "c++"], "CUDA 12 or later, and .*nvcc is release 11.8"),
+        ("13.0", ("glibc", "2.31"), ["nvcc", "c++"], "glibc 2.34 or later, not glibc 2.31"),
+        ("13.0", ("glibc", "2.34"), [], "nvcc, under CUDA_HOME .* on PATH; and a C.. compiler"),
+        ("12.8", ("glibc", "2.34"), ["nvcc", "c++"], None),
     ],
 )
-def test_a_machine_that_cannot_run_sglang_is_told_why(tmp_path, monkeypatch, python, libc, tools, words):
+def test_a_machine_that_cannot_run_sglang_is_told_why(tmp_path, monkeypatch, release, libc, tools, words):
     for tool in tools:
-        script(tmp_path / tool, "")
+        script(tmp_path / tool, f"echo Cuda compilation tools, release {release}, V{release}.89")
+    (tmp_path / "bin").symlink_to(tmp_path)
     for name in ("PATH", "CUDA_HOME"):
         monkeypatch.setenv(name, str(tmp_path))
     monkeypatch.delenv("CXX", raising=False)
-    monkeypatch.setattr(environment, "sys", SimpleNamespace(version_info=python))
     monkeypatch.setattr("platform.libc_ver", lambda: libc)
     with pytest.raises(EngineError, match=words) if words else nullcontext():
         environment.check_machine()
