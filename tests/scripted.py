@@ -83,6 +83,8 @@ class Scripted:
         """The card has more fields for the model's entry in `/v1/models`."""
         self.about_model = {}
         """More fields for SGLang's `/get_model_info`."""
+        self.about = {}
+        """More fields for its `/get_server_info`."""
         self.asks = []
         self.dropped = 0
         """Requests whose client went away."""
@@ -123,7 +125,8 @@ class Scripted:
                 "version": self.version,
                 "context_length": self.context,
                 "max_total_num_tokens": self.capacity,
-            },
+            }
+            | self.about,
             "/v1/models": {"data": [{"id": self.model, "max_model_len": self.context} | self.card]},
         }
         pages = pages if self.is_sglang else {"/v1/models": pages["/v1/models"]}
@@ -135,7 +138,7 @@ class Scripted:
         elif "input_ids" in body:
             prompt = self.tokenizer.decode(body["input_ids"])
         else:
-            prompt = body.get("prompt") or body["text"]
+            prompt = body.get("prompt") or body.get("text") or str(body["contents"])
         ask = Ask(prompt, body, request.path, dict(request.headers))
         if prompt == "A" and ask.sampling.get("top_p") == 0.001:  # RRS asks whether log-probabilities are scaled.
             return web.json_response({"meta_info": {"output_token_logprobs": [[-1.0, 0, None]]}})

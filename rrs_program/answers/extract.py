@@ -40,16 +40,43 @@ class _Box(NamedTuple):
 
 def after_thinking(text: str) -> str:
     """The reply that follows the thinking: all of an untagged text, and nothing when the thinking never ends."""
-    *before, reply = ANY_CLOSING.split(text)
-    while len(before) > 1 and not reply.strip() and not ANY_OPENING.search(before[-1]):
-        reply = before.pop()  # The model has closed its thinking a second time, after its reply.
-    return "" if ANY_OPENING.search(reply) else reply
+    masked = _without_shown_marks(text)
+    end = len(text)
+    closings = [(0, 0), *(closing.span() for closing in ANY_CLOSING.finditer(masked))]
+    closed_at, start = closings.pop()
+    # The model may have closed its thinking a second time, after its reply.
+    while len(closings) > 1 and not text[start:end].strip():
+        if ANY_OPENING.search(masked[closings[-1][1] : closed_at]):
+            break
+        end = closed_at
+        closed_at, start = closings.pop()
+    return "" if ANY_OPENING.search(masked[start:end]) else text[start:end]
+
+
+def _without_shown_marks(text: str) -> str:
+    """Blanks for the code that shows thinking marks: as a pair, or in a string."""
+    pieces = []
+    at = 0
+    for block in fenced_blocks(text):
+        code = text[block.inner]
+        opening = ANY_OPENING.search(code)
+        closing = ANY_CLOSING.search(code)
+        first = min((mark.start() for mark in (opening, closing) if mark), default=None)
+        is_pair = opening and closing and opening.start() < closing.start()
+        if first is not None and (is_pair or code[first - 1 : first] in ("'", '"')):
+            pieces += [text[at : block.inner.start], " " * len(code)]
+            at = block.inner.stop
+    return "".join([*pieces, text[at:]])
 
 
 def last_box(text: str) -> str | None:
     r"""The content of the last complete `\boxed{}` that holds something."""
     boxes = _boxes(text)
     return boxes[-1].content if boxes else None
+
+
+def all_boxes(text: str) -> list[str]:
+    return [box.content for box in _boxes(text)]
 
 
 def extract_answer(text: str, *, cut_off: bool = False, prose: bool = True) -> str | None:

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Logprobs = tuple[tuple[str, float], ...]
 """Tokens in their order: the text of each, and the logarithm of its probability."""
+FILTERED = "content_filter"
+"""The end of a reply that its provider has stopped."""
 TAIL = 128
 """How many of a completion's last tokens keep their log-probabilities."""
 
@@ -63,7 +65,7 @@ class Completion:
     completion_tokens: int = 0
     """Counts the end token too."""
     finish_reason: str | None = None
-    """`stop`, `length`, `loop` or `halted`; None while more is to come."""
+    """`stop`, `length`, `loop`, `halted` or `content_filter`; None while more is to come."""
     stopped_on: str = ""
     """The stop string that ended it, if `ids` holds it."""
     logprobs: Logprobs = ()

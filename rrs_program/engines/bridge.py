@@ -15,8 +15,9 @@ from dspy import lm15
 
 from rrs_program import background
 from rrs_program.engines import refusals, registry
-from rrs_program.engines.base import ChatEngine, Completion, Engine, Job, rounded
+from rrs_program.engines.base import FILTERED, ChatEngine, Completion, Engine, Job, rounded
 from rrs_program.engines.constraint import Constraint
+from rrs_program.engines.keys import keys_hidden, storable
 from rrs_program.engines.messages import has_media, message_of
 from rrs_program.engines.repetition import is_looping
 from rrs_program.engines.steering import HALTED, HALTS
@@ -47,7 +48,7 @@ class _Bridge:
         return self._engine
 
     def dump_state(self) -> dict[str, Any]:
-        return {name: value for name, value in self.options.items() if name != "api_key"}
+        return storable(self.options)
 
     @classmethod
     def load_state(cls, state: dict[str, Any]) -> Self:
@@ -63,7 +64,10 @@ class _Bridge:
         return self._engine or await background.in_thread(lambda: self.engine)
 
     async def _respond(self, request: lm15.Request, emit: _Emit | None = None) -> lm15.Response:
-        engine = await self.ready()
+        with keys_hidden(self.options):
+            return await self._confirmed_reply(await self.ready(), request, emit)
+
+    async def _confirmed_reply(self, engine: Engine, request: lm15.Request, emit: _Emit | None) -> lm15.Response:
         if not (engine.identity and dspy.settings.get("rrs_share")):
             return await self._reply(engine, request, emit)
         try:  # A run is about to store the reply under this model's name.
@@ -100,7 +104,7 @@ class _Bridge:
         async with aclosing(refusals.generate(engine, job)) as completions:
             async for completion in completions:
                 progress[0] = completion
-                if completion.finish_reason != "stop" and is_looping(completion.text):
+                if completion.finish_reason not in ("stop", FILTERED) and is_looping(completion.text):
                     completion = replace(completion, finish_reason="loop")
                     break
                 if job.live and not completion.finish_reason:
@@ -120,7 +124,7 @@ class _Bridge:
             id=None,
             model=completion.served_by or request.model,
             message=lm15.Message.assistant([*([lm15.ThinkingPart(thought)] if thought else []), lm15.TextPart(reply)]),
-            finish_reason="stop" if finished else "length",
+            finish_reason=completion.finish_reason if completion.finish_reason in ("stop", FILTERED) else "length",
             usage=lm15.Usage(
                 input_tokens=completion.prompt_tokens,
                 output_tokens=completion.completion_tokens,
@@ -225,11 +229,12 @@ def _job(engine: Engine, request: lm15.Request, transcript: Any, extra: dict[str
                     f"the prompt's {len(ids) // 4} tokens fill the context of {engine.context}"
                 )
     penalties = {"frequency_penalty": config.frequency_penalty, "presence_penalty": config.presence_penalty}
+    temperature = 1.0 if config.temperature is None else config.temperature
     return Job(
         text=text,
         ids=ids,
         max_tokens=max_tokens,
-        temperature=1.0 if config.temperature is None else config.temperature,
+        temperature=0.0 if config.top_p == 0 else temperature,
         top_p=config.top_p or 1.0,
         top_k=config.top_k,
         stop=tuple(map(engine.template.dialect.to_model, config.stop)),

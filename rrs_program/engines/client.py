@@ -20,6 +20,7 @@ from rrs_program.engines.base import ChatEngine, Completion, Engine
 from rrs_program.engines.bridge import EXTENSION, PROGRESS, AsyncBridge, engine_of
 from rrs_program.engines.constraint import Constraint
 from rrs_program.engines.history import lighten
+from rrs_program.engines.keys import SECRETS, keys_hidden
 from rrs_program.engines.messages import parts_of
 from rrs_program.engines.prompts.raw import RawPrompt
 from rrs_program.engines.prompts.turns import Prompt
@@ -27,7 +28,7 @@ from rrs_program.engines.servers.http import TOO_LONG
 from rrs_program.engines.servers.providers import THINKING, Provider, provider_of
 from rrs_program.engines.servers.scaling import may_be_scaled
 from rrs_program.engines.steering import Steering, tokens_that_begin, tokens_that_hold
-from rrs_program.engines.templates.template import TEMPLATE_ARGS, Turn, pack, unpack
+from rrs_program.engines.templates.template import TEMPLATE_ARGS, Turn, pack, quote, unpack
 from rrs_program.errors import InputError
 from rrs_program.transcript import Message, Transcript
 
@@ -36,7 +37,6 @@ SAMPLING = (
     *("max_tokens", "reasoning_effort", "ignore_eos"),
 )
 """The usual options of an LM that change what it writes."""
-SECRETS = r"key$|secret|password|credential|token$|headers"
 # The options that say how to reach a model, or that RRS sets itself.
 _PLUMBING = re.compile(
     rf"{SECRETS}|client$|base$|url$|endpoint$|region|location|project|organization|^api_|timeout|retries"
@@ -71,7 +71,7 @@ def other_options(options: dict[str, Any]) -> dict[str, Any]:
 
 def is_greedy(options: dict[str, Any]) -> bool:
     """Whether an LM with them always takes the likeliest token, so that a second sample would copy the first."""
-    return options.get("temperature") == 0 or options.get("top_k") == 1
+    return options.get("temperature") == 0 or options.get("top_k") == 1 or options.get("top_p") == 0
 
 
 def alike(one: dspy.BaseLM, other: dspy.BaseLM | None) -> bool:
@@ -185,6 +185,10 @@ class Client:
     def tokens_that_begin(self, word: str) -> frozenset[int]:
         """As `tokens_that_hold`."""
         return tokens_that_begin(self._template, word) if self._bars_tokens else frozenset()
+
+    def quote(self, text: str) -> str:
+        """So that no control token in it acts as one."""
+        return self._template.quote(text) if self._template else quote(text)
 
     def tokens_of(self, text: str) -> frozenset[int]:
         return frozenset(unpack(self._template.encode(text))) if self._template else frozenset()
@@ -316,11 +320,12 @@ class Client:
         # Forks send the same text, and DSPy's cache must not hand them one sample.
         rollout = f"{rollout}/{position.fork}" if position.fork else rollout
         call = {"rollout_id": rollout, "cache": self.config.get("cache")}
-        if isinstance(self.lm.engine, str) or self.lm.async_engine:
-            response = await self.lm.acall(request, **call)
-        else:
-            with dspy.context(send_stream=None):
-                response = await background.in_thread(partial(self.lm, request, **call))
+        with keys_hidden(self.options):
+            if isinstance(self.lm.engine, str) or self.lm.async_engine:
+                response = await self.lm.acall(request, **call)
+            else:
+                with dspy.context(send_stream=None):
+                    response = await background.in_thread(partial(self.lm, request, **call))
         if extensions or (options.get("logprobs") and not self.options.get("logprobs")):
             lighten(response, raw=bool(extensions))
         if may_be_scaled(response.provider_data, config.temperature):

@@ -8,6 +8,7 @@ from typing import Any
 import dspy
 
 from rrs_program.engines.bridge import AsyncBridge, SyncBridge
+from rrs_program.engines.keys import keys_hidden
 from rrs_program.engines.prices import checked, priced
 from rrs_program.engines.registry import open_engine, recognise
 from rrs_program.engines.servers.providers import THINKING
@@ -57,8 +58,10 @@ def connect(
             `num_ctx` is the context that Ollama is asked for.
     """
     prices = checked(prices)  # Before a model takes minutes to load.
+    with keys_hidden({"api_key": api_key}):
+        engine = engine or (recognise(url, api_key) if url else "local")
     options: dict[str, Any] = {
-        "engine": engine or (recognise(url, api_key) if url else "local"),
+        "engine": engine,
         "model": model,
         "url": url,
         "api_key": api_key,
@@ -88,7 +91,8 @@ def connect(
     elif "num_ctx" in lm_options and not options["engine"].startswith("litellm"):
         raise InputError("only Ollama takes num_ctx: another server's context is set when it starts")
     options |= {name: value for name, value in given.items() if value is not None}
-    opened = open_engine(**options)
+    with keys_hidden(options):
+        opened = open_engine(**options)
     if opened.template and opened.template.waits_to_be_asked:
         logger.warning("%s thinks only when asked to: give --thinking, or thinking=True.", opened.model)
     # DSPy's cache would hand back one sample as many, so it is off unless asked for.

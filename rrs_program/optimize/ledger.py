@@ -11,7 +11,7 @@ from typing import Any
 import cloudpickle
 import dspy
 
-from rrs_program.engines.client import SECRETS
+from rrs_program.engines.keys import SECRETS
 from rrs_program.evaluation.analysis.texts import interval_text
 from rrs_program.evaluation.runs import replace_file
 from rrs_program.integrations.registered import registry_text

@@ -8,7 +8,7 @@ from functools import partial
 
 from dspy.utils.exceptions import LMInvalidRequestError
 
-from rrs_program.engines.base import TAIL, Completion, Logprobs
+from rrs_program.engines.base import FILTERED, TAIL, Completion, Logprobs
 from rrs_program.engines.bridge import PROGRESS, WATCH
 from rrs_program.engines.client import Client, Position, is_too_long
 from rrs_program.engines.constraint import Constraint
@@ -75,6 +75,10 @@ class Generation:
     def was_halted(self) -> bool:
         return bool(self.steps) and self.steps[-1].finish_reason == HALTED
 
+    @property
+    def was_filtered(self) -> bool:
+        return bool(self.steps) and self.steps[-1].finish_reason == FILTERED
+
     def forget_logprobs(self) -> None:
         """For a last request whose text is no part of the solution."""
         self._logprobs[-1] = ()
@@ -88,7 +92,7 @@ class Generation:
         greedy: bool = False,
     ) -> Completion | None:
         """Generate what the budget has left, or at most `limit`. None, and no request, if there is no room."""
-        if self.was_halted:
+        if self.was_halted or self.was_filtered:
             return None
         tokens = min([self.budget.left, *filter(None, (limit, self.client.options.get("max_tokens")))])
         if self.client.context and self.prompt.length + tokens > self.client.context:

@@ -8,6 +8,7 @@ import dspy
 from rrs_program import background
 from rrs_program.engines.client import Client, is_greedy
 from rrs_program.engines.history import forget_with_caller
+from rrs_program.engines.keys import storable
 from rrs_program.engines.prompts.turns import Prompt
 from rrs_program.errors import ContextError, InputError
 from rrs_program.rules.changes import Changes
@@ -236,6 +237,13 @@ class Phase(dspy.Predict):
             transcript = transcript.plus(Message("assistant", "".join(f"\n\n{inputs[name]}" for name in work)))
         return evolve(start, transcript=transcript)
 
+    def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
+        """DSPy leaves out an LM's `api_key`, and would save any other secret."""
+        state: dict[str, Any] = super().dump_state(json_mode)
+        if state.get("lm"):
+            state["lm"] = storable(state["lm"])
+        return state
+
     def _trace(self, inputs: dict[str, Any], outputs: dict[str, str]) -> None:
         """Optimisers put traces into prompts and demonstrations, so they get excerpts."""
         trace = dspy.settings.trace
@@ -273,6 +281,8 @@ def _traced(text: str) -> str:
 def _fault(generation: Generation) -> str:
     if generation.was_halted:
         return " was halted where it broke a rule"
+    if generation.was_filtered:
+        return " was stopped by the provider's content filter"
     if generation.steps[-1].finish_reason == "loop":
         return " was stopped for repeating itself"
     if generation.prompt.cut_off and generation.out_of_room:

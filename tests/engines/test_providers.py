@@ -9,6 +9,8 @@ from dspy.utils.exceptions import LMError
 from rrs_program import RRSError, RRSModule, connect, evaluate, priced
 from rrs_program.engines.bridge import engine_of
 from rrs_program.engines.servers.names import choose, same_model
+from rrs_program.engines.servers.providers import provider_of
+from rrs_program.strategies import draft_only
 from tests.command import rrs
 from tests.scripted import by_phase
 
@@ -93,6 +95,75 @@ def test_openais_reasoning_models_work_with_the_defaults(hosted, model):
     reflection = RRSModule(budget=3000, when="unsure")(problem="p", lm=lm).reflection
     assert (reflection.initial_answer, reflection.critique, reflection.answer) == ("1", "It is wrong.", "2")
     assert 1500 < reflection.tokens <= 3000 and reflection.cached_tokens == 2048 and reflection.cost > 0
+
+
+@pytest.mark.parametrize("model", ["openrouter/openai/gpt-5", "openrouter/openai/o3:nitro"])
+def test_openais_models_are_known_under_another_hosts_name(hosted, model):
+    def resold(ask):
+        ask.body.setdefault("max_completion_tokens", ask.body.pop("max_tokens", None))
+        return openai(ask)
+
+    _, lm = hosted(resold, model)
+    reflection = RRSModule(budget=1400)(problem="p", lm=lm).reflection
+    assert reflection.initial_answer == "7" and not any("refused" in note for note in reflection.notes)
+    with pytest.raises(RRSError, match="does not take temperature"):
+        hosted(resold, model, temperature=0.2)
+
+
+@pytest.mark.parametrize(
+    ("model", "effort"),
+    [
+        ("groq/openai/gpt-oss-120b", "low"),
+        ("bedrock/openai.gpt-oss-120b-1:0", "low"),
+        ("openrouter/google/gemini-2.5-pro", "minimal"),
+        ("vertex_ai/gemini-2.5-pro", "minimal"),
+        ("openrouter/openai/gpt-5", "minimal"),
+        ("openrouter/openai/gpt-4o", None),
+        ("vercel_ai_gateway/openai/o3", None),  # litellm would refuse the option.
+        ("hosted_vllm/openai/gpt-oss-20b", None),
+    ],
+)
+def test_a_forced_answer_gets_the_least_effort_that_its_host_takes(model, effort):
+    assert provider_of(model).changes({}, brief=True, forced=True).get("reasoning_effort") == effort
+
+
+@pytest.mark.parametrize("model", [CLAUDE, "openrouter/openai/gpt-4o", "gemini/gemini-2.5-pro", "openai/gpt-4o", None])
+def test_retry_after_is_the_wait(hosted, scripted, model):
+    def busy(ask):
+        return web.json_response({"error": {"message": "Slow down."}}, status=429, headers={"Retry-After": "37"})
+
+    lm = hosted(busy, model, num_retries=0)[1] if model else scripted(busy, lm={"num_retries": 0}).lm
+    with pytest.raises(LMError) as raised:
+        RRSModule()(problem="p", lm=lm)
+    assert raised.value.retry_after == 37  # DSPy's retries wait for this.
+
+
+@pytest.mark.parametrize("engine", ["litellm", "litellm-chat"])
+@pytest.mark.parametrize("owner", ["vllm", "sglang"])
+def test_a_server_is_left_no_sampling_option_to_fill_in(scripted, engine, owner):
+    server = scripted()
+    server.is_sglang, server.card = False, {"owned_by": owner}
+    for given in ({}, {"top_k": 20}, {"min_p": 0.1}, {"repetition_penalty": 1.1}):
+        RRSModule()(problem="p", lm=connect(url=server.url, engine=engine, **given))
+        wanted = {"top_k": -1, "min_p": 0, "repetition_penalty": 1} | given
+        assert server.asks[-1].body.items() >= wanted.items()
+
+
+@pytest.mark.parametrize("engine", ["litellm", "litellm-chat"])
+def test_a_reply_that_a_filter_has_stopped_is_not_whole_and_is_not_forced(scripted, engine):
+    server = scripted(lambda ask: {"content": "First, take", "finish_reason": "content_filter"}, lm={"engine": engine})
+    reflection = RRSModule(strategy=draft_only)(problem="p").reflection
+    assert reflection.draft_cut_off and "content filter" in reflection.notes[0] and len(server.asks) == 1
+
+
+@pytest.mark.parametrize("engine", ["sglang", "litellm", "litellm-chat"])
+@pytest.mark.parametrize("is_deterministic", [False, True])
+def test_only_a_deterministic_sglang_gets_seeds_unasked(scripted, engine, is_deterministic):
+    server = scripted()
+    server.card, server.about = {"owned_by": "sglang"}, {"enable_deterministic_inference": is_deterministic}
+    RRSModule(forks=2)(problem="p", lm=connect(url=server.url, engine=engine))
+    seeds = {ask.sampling.get("sampling_seed") or ask.sampling.get("seed") for ask in server.asks}
+    assert len(seeds) == (len(server.asks) if is_deterministic else 1) and (None in seeds) != is_deterministic
 
 
 def test_the_command_line_sends_no_defaults_of_its_own(hosted):

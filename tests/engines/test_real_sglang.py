@@ -9,6 +9,7 @@ from dspy.utils.exceptions import LMError
 
 from experiments.servers import MODEL, free_port
 from rrs_program import RRSError, RRSModule, background, connect
+from rrs_program.engines.base import Job
 from rrs_program.engines.bridge import engine_of
 from rrs_program.engines.client import Client, Position
 from rrs_program.engines.servers.sglang import SGLangEngine
@@ -198,3 +199,17 @@ def test_our_tokens_are_the_servers_own(sglang_url):
     text = "So  12 and\n\n   345, é ²½."
     theirs = httpx.post(f"{sglang_url}/tokenize", json={"model": "m", "prompt": text}).json()["tokens"]
     assert unpack(engine_of(connect(url=sglang_url)).template.encode(text)) == theirs
+
+
+def test_a_stream_in_legs_is_the_same_reply(sglang_url, wire, monkeypatch):
+    engine = engine_of(connect(url=sglang_url))
+    job = Job("", engine.template.encode("1, 2, 3, 4,"), 40, temperature=0, stop=(", 9,",), live=True, logprobs=True)
+
+    async def last():
+        return [completion async for completion in engine.generate(job)][-1]
+
+    whole = background.run(last())
+    monkeypatch.setattr("rrs_program.engines.servers.sglang._LIVE_LEG", 7)
+    split = background.run(last())
+    assert (split.text, split.ids, split.stopped_on) == (whole.text, whole.ids, ", 9,") and len(wire) > 3
+    assert [token for token, _ in split.logprobs] == [token for token, _ in whole.logprobs]

@@ -11,6 +11,8 @@ from rrs_program import RRSError, RRSModule, connect
 from rrs_program.answers.extract import extract_answer
 from rrs_program.engines.templates.template import NOW
 from rrs_program.search.confidence import UNKNOWN
+from rrs_program.strategies import draft_only
+from rrs_program.transcript import split_thought
 from tests.command import refusal, rrs
 from tests.scripted import by_phase
 from tests.thinkers import HYBRID, thinker
@@ -213,3 +215,28 @@ def test_the_flags_reach_the_prompt(scripted, hybrid_model):
     assert json.loads(rrs("solve", "p", "--url", server.url, *flags).stdout)["answer"] == "2"
     assert all(text in server.asks[0].prompt for text in (NO_THOUGHT, "Be exact.", "a clerk"))
     assert "NAME=VALUE" in refusal("solve", "p", "--url", server.url, "--template-arg", "persona")
+
+
+@pytest.mark.parametrize(
+    ("text", "in_thought", "parts"),
+    [
+        ("See:\n```\n<think>a</think>\n```", False, None),
+        ("~~~\n</think>\n~~~\nDone.", False, None),
+        ("Write <think> first, and </think> last.", False, None),
+        ("Close it with `</think>`.", False, None),
+        ("Hm.\n```\nx\n```</think>Yes.", False, ("Hm.\n```\nx\n```", "Yes.")),
+        ("<think>Use `</think>`.</think>```\n</think>\n```", False, ("Use `</think>`.", "```\n</think>\n```")),
+        ("```\n<think>a</think>\n```\n</think>Yes.", True, ("```\n<think>a</think>\n```\n", "Yes.")),
+        ("An open block:\n```\nx\n</think>Yes.", True, ("An open block:\n```\nx\n", "Yes.")),
+        ("A stray ` mark.</think>Yes.", True, ("A stray ` mark.", "Yes.")),
+    ],
+)
+def test_a_tag_that_is_only_shown_ends_no_thought(text, in_thought, parts):
+    assert split_thought(text, in_thought) == (*(parts or ("", text)), False)
+
+
+@pytest.mark.parametrize("code", ['print(text.split("</think>")[1])', "print('<think>')", "x = 'a<think>b</think>'"])
+@pytest.mark.parametrize("thought", ["", "<think>Hm.</think>"])
+def test_a_program_may_hold_the_tags(scripted, code, thought):
+    scripted(lambda ask: f"{thought}```python\n{code}\n```")
+    assert RRSModule(dspy.Signature("task -> program: dspy.Code"), strategy=draft_only)(task="t").program.code == code

@@ -103,7 +103,7 @@ def test_a_critique_cut_off_in_thought_is_made_to_conclude(scripted, thinking_mo
     assert server.phase("critique", forced=True)[0].prompt.endswith("</think>\n\nIn short,")
 
 
-@pytest.mark.parametrize(("engine", "version"), [("sglang", "1.0.1"), ("sglang", "0.5.23"), ("litellm", "1.0.1")])
+@pytest.mark.parametrize(("engine", "version"), [("sglang", "1.0.1"), ("sglang", "0.5.2"), ("litellm", "1.0.1")])
 def test_a_loop_is_flagged_and_stopped_early(scripted, engine, version):
     scripted(by_phase("Let me check that again. " * 3000), version=version, lm={"engine": engine})
     reflection = RRSModule(budget=20000)(problem="p").reflection
@@ -111,7 +111,7 @@ def test_a_loop_is_flagged_and_stopped_early(scripted, engine, version):
     assert reflection.initial_answer == "7" and "the draft was stopped for repeating itself" in reflection.notes
 
 
-@pytest.mark.parametrize(("engine", "version"), [("sglang", "1.0.1"), ("sglang", "0.5.23"), ("litellm", "1.0.1")])
+@pytest.mark.parametrize(("engine", "version"), [("sglang", "1.0.1"), ("sglang", "0.5.2"), ("litellm", "1.0.1")])
 def test_an_honest_long_list_is_not_flagged(scripted, engine, version):
     draft = "".join(f"n = {n}: not a solution.\n" for n in range(500)) + "\\boxed{1}"
     scripted(by_phase(lambda ask: ask.rest_of(draft)), version=version, lm={"engine": engine})

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 from dspy import lm15
 from dspy.utils.exceptions import LMServerError
 
-from rrs_program.engines.base import TAIL, Completion, rounded
+from rrs_program.engines.base import FILTERED, TAIL, Completion, rounded
 from rrs_program.engines.repetition import is_looping
 from rrs_program.engines.servers.litellm import ABORTED, is_aborted
 from rrs_program.engines.templates import dialects
@@ -170,12 +170,15 @@ class Prompt:
         if is_aborted(response.provider_data):  # From a plain `dspy.LM`, whose retries are past.
             raise LMServerError(ABORTED)
         thought, reply = text_of(response, "thinking"), text_of(response, "text")
+        reply = reply or text_of(response, "refusal")
         reply = dialects.of_reply(reply).from_model(reply)
         if thought and reply.strip() in ("", thought.strip()):
             text = f"{OPEN}{quote(thought)}"
         else:
             text = f"{OPEN}{quote(thought)}{CLOSE}\n\n{reply}" if thought else reply
         finish = "stop" if response.finish_reason != "length" else "loop" if is_looping(text) else "length"
+        if response.finish_reason == FILTERED:
+            finish = FILTERED
         for marker in stop:  # Not every provider takes stop strings.
             if (at := text.find(marker, len(text) - len(split_thought(text)[1]))) >= 0:
                 text, finish = text[:at], "stop"

@@ -13,8 +13,10 @@ from urllib.parse import urlsplit
 import aiohttp
 import orjson
 from dspy import lm15
+from dspy.clients._http import retry_after_seconds
 
 from rrs_program import background
+from rrs_program.engines.keys import without_keys
 from rrs_program.errors import EngineError, InputError, ServerUnavailable
 
 TOO_LONG = re.compile(
@@ -69,7 +71,8 @@ class Server:
                 timeout=aiohttp.ClientTimeout(sock_connect=min(silence, 30), sock_read=silence),
             ) as response:
                 if response.status != 200:
-                    raise refusal(response.status, await response.text(errors="replace"))
+                    text = without_keys(await response.text(errors="replace"), self._headers)
+                    raise refusal(response.status, text, response.headers.get("Retry-After"))
                 yield response
         except aiohttp.SocketTimeoutError as error:
             raise lm15.TimeoutError(f"the server at {self.url} sent nothing for {silence:g} s") from error
@@ -114,7 +117,7 @@ def _event(line: bytes) -> dict[str, Any]:
     return dict(event)
 
 
-def refusal(status: int, text: str) -> lm15.ProviderError:
+def refusal(status: int, text: str, retry_after: str | None = None) -> lm15.ProviderError:
     kind: type[lm15.ProviderError] = lm15.InvalidRequestError
     if TOO_LONG.search(text):  # llama.cpp calls that a fault of its own.
         kind = lm15.ContextLengthError
@@ -124,4 +127,5 @@ def refusal(status: int, text: str) -> lm15.ProviderError:
         kind = lm15.RateLimitError
     elif status in (401, 403):
         kind = lm15.AuthError
-    return kind(f"the server answered {status}: {text[:500]}", status=status)
+    message = f"the server answered {status}: {text[:500]}"
+    return kind(message, status=status, retry_after=retry_after_seconds(retry_after))

@@ -12,16 +12,19 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from dspy import lm15
+from dspy.clients._http import retry_after_seconds
 from dspy.clients.engines import AsyncLiteLLMEngine
 from dspy.clients.engines.litellm_errors import litellm_errors
 
-from rrs_program.engines.base import TAIL, ChatEngine, Completion, Job, Logprobs
+from rrs_program.engines.base import FILTERED, TAIL, ChatEngine, Completion, Job, Logprobs
 from rrs_program.engines.constraint import Constraint
 from rrs_program.engines.servers.http import TOO_LONG, Server
 from rrs_program.engines.servers.identity import Identity, of_cards
 from rrs_program.engines.servers.names import choose, hub_id
+from rrs_program.engines.servers.neutral import NEUTRAL
 from rrs_program.engines.servers.providers import CONTEXT, THINKING, UNCUT, provider_of
 from rrs_program.engines.servers.scaling import may_be_scaled
+from rrs_program.engines.servers.seeds import needs_seeds, random_seed
 from rrs_program.engines.templates import dialects
 from rrs_program.engines.templates.template import SWITCHES, TEMPLATE_ARGS, Template
 from rrs_program.errors import EngineError, InputError
@@ -74,11 +77,14 @@ class LiteLLMEngine(ChatEngine):
         self.template, self._args = None, dict(template_args or {})
         self._chat_options: dict[str, Any] = {}
         self._owner, source, route = "", "", provider
+        self._needs_seeds = False
         if url and provider in _RAW:
             url = Server(url, api_key, timeout).url
             url = url if urlsplit(url).path else url + "/v1"
             name, source = self._find(name, Server(url, api_key, timeout))
             root = Server.at_root(url, api_key, timeout)
+            if self._owner in ("sglang", "local"):  # Its router says `local`.
+                self._needs_seeds = needs_seeds(root.describe("/get_server_info"))
             if ":" in name and root.describe("/api/version").get("version"):
                 url, route = root.url, "ollama_chat"  # Its `/v1` cuts prompts, and takes no setting against that.
         if url and route in _RAW:
@@ -102,7 +108,8 @@ class LiteLLMEngine(ChatEngine):
         self._chat = AsyncLiteLLMEngine(wire_model=self.provider.model, **self._client)
         # Elsewhere `max_completion_tokens` may be ignored. litellm renames `max_tokens` for those that refuse it.
         self._says_max_tokens = route not in _RAW or self._owner not in ("", "vllm", "sglang", "openai", "system")
-        self._takes_seed = self._takes({"seed": 1})
+        self._neutral = NEUTRAL.get("ollama" if self.provider.is_ollama else self._owner, {})
+        self._takes_seed = self.provider.takes({"seed": 1})
 
     def defaults(self, given: dict[str, Any]) -> dict[str, Any]:
         """Only those that the model takes."""
@@ -110,27 +117,16 @@ class LiteLLMEngine(ChatEngine):
 
         options = {name: given[name] for name in ("reasoning_effort", *_SAMPLING) if given.get(name) is not None}
         for name in () if given.get("drop_params") or litellm.drop_params else options.keys() & _SAMPLING:
-            if not self._takes({key: options[key] for key in options.keys() & {name, "reasoning_effort"}}):
+            together = {key: options[key] for key in options.keys() & {name, "reasoning_effort"}}
+            if not self.provider.takes(together):
                 raise InputError(f"{self.model} does not take {name}={options[name]}: leave it out")
         if given.get("seed") is not None and not self._takes_seed:
             logger.warning("%s takes no seed, so its replies cannot be repeated.", self.model)
         return {
             name: value
             for name, value in super().defaults(given).items()
-            if self._takes(options | {name: value}) and not self.provider.rules_out(name, given)
+            if self.provider.takes(options | {name: value}) and not self.provider.rules_out(name, given)
         }
-
-    def _takes(self, options: dict[str, Any]) -> bool:
-        import litellm
-
-        provider, _, name = self.provider.model.partition("/")
-        if provider == "hosted_vllm":
-            return True
-        try:
-            litellm.get_optional_params(model=name, custom_llm_provider=provider, drop_params=False, **options)
-        except litellm.UnsupportedParamsError:
-            return False
-        return True
 
     @property
     def template_args(self) -> dict[str, Any]:
@@ -174,7 +170,9 @@ class LiteLLMEngine(ChatEngine):
 
         assert self.template is not None
         done = Completion()
-        extra: dict[str, Any] = {"skip_special_tokens": False} | ({"top_k": job.top_k} if job.top_k else {})
+        extra = self._neutral | {"skip_special_tokens": False}
+        if job.top_k:
+            extra["top_k"] = job.top_k
         if is_vllm := self._owner == "vllm":  # Whether it would add a BOS varies with its version of transformers.
             extra["add_special_tokens"] = False
         leg = _LEG
@@ -184,7 +182,7 @@ class LiteLLMEngine(ChatEngine):
         prompt = self.template.for_text_server(job.text, False if is_vllm else None)
         while not done.finish_reason:
             left = job.max_tokens - done.completion_tokens
-            with _overflow(), litellm_errors(model=self.model):
+            with _plain_errors(), litellm_errors(model=self.model):
                 reply = await litellm.atext_completion(
                     model=f"text-completion-openai/{self._name}",
                     prompt=prompt + done.text,
@@ -192,7 +190,7 @@ class LiteLLMEngine(ChatEngine):
                     temperature=job.temperature,
                     top_p=job.top_p,
                     stop=list(job.stop) or None,
-                    seed=job.seed,
+                    seed=self._seed(job.seed),
                     logprobs=1 if job.logprobs else None,
                     max_retries=0,
                     extra_body=extra | job.extra,
@@ -204,21 +202,29 @@ class LiteLLMEngine(ChatEngine):
             if not done.completion_tokens:
                 cached = getattr(usage.prompt_tokens_details, "cached_tokens", None)
                 done = Completion(prompt_tokens=usage.prompt_tokens, cached_tokens=cached)
-            cut = choice.finish_reason == "length"
+            finish = choice.finish_reason if choice.finish_reason in ("length", FILTERED) else "stop"
+            goes_on = finish == "length" and left > usage.completion_tokens >= leg
             scores = None if may_be_scaled(sent, job.temperature) else sent["choices"][0].get("logprobs")
             done = replace(
                 done,
                 text=done.text + (choice.text or ""),
                 completion_tokens=done.completion_tokens + usage.completion_tokens,
-                finish_reason="stop" if not cut else None if left > usage.completion_tokens >= leg else "length",
+                finish_reason=None if goes_on else finish,
                 logprobs=(done.logprobs + _logprobs(scores or {}))[-TAIL:],
                 served_by="" if self.identity else sent.get("model") or "",
             )
             yield done
 
+    def _seed(self, given: int | None) -> int | None:
+        if given is None and self._needs_seeds:
+            return random_seed()
+        return given if self._takes_seed else None
+
     def _adapted(self, config: lm15.Config) -> lm15.Config:
         extensions = (given := config.extensions or {}) | self._chat_options
         body = dict(given.get("extra_body") or {})
+        chosen = body.keys() | given.keys() | ({"top_k"} if config.top_k else set())
+        extensions |= {name: value for name, value in self._neutral.items() if name not in chosen}
         if TEMPLATE_ARGS in self._chat_options:
             extensions[TEMPLATE_ARGS] = body.pop(TEMPLATE_ARGS, {}) | given.get(TEMPLATE_ARGS, {}) | self._args
             extensions["extra_body"] = body
@@ -230,16 +236,16 @@ class LiteLLMEngine(ChatEngine):
             extensions.setdefault("cache_control_injection_points", [{"location": "message", "index": -1}])
         if self._says_max_tokens and config.max_tokens:
             extensions["max_tokens"], config = config.max_tokens, replace(config, max_tokens=None)
-        return replace(config, extensions=extensions or None, seed=config.seed if self._takes_seed else None)
+        return replace(config, extensions=extensions or None, seed=self._seed(config.seed))
 
     async def chat(self, request: lm15.Request, emit: Callable[[Any], None] | None) -> lm15.Response:
-        with _overflow():
+        with _plain_errors():
             response = await self._chat.complete(replace(request, config=self._adapted(request.config)))
         if is_aborted(response.provider_data):
             raise lm15.ServerError(ABORTED)
         thought = "".join(part.text for part in response.message.parts if part.type == "thinking")
         reply = "".join(part.text for part in response.message.parts if part.type == "text")
-        finished = response.finish_reason != "length"
+        finished = response.finish_reason not in ("length", FILTERED)
         others = [part for part in response.message.parts if part.type not in ("text", "thinking")]
         if not thought:
             given, opens = reply, not finished and bool(self.template and self.template.opens_thought)
@@ -258,13 +264,17 @@ class LiteLLMEngine(ChatEngine):
 
 
 @contextmanager
-def _overflow() -> Iterator[None]:
-    """llama.cpp reports a full context as its own fault, and litellm takes Ollama's report for a lost connection."""
+def _plain_errors() -> Iterator[None]:
+    """What litellm and DSPy leave unread in a server's refusal."""
     try:
         yield
-    except (lm15.ServerError, lm15.TransportError) as error:
-        if TOO_LONG.search(error.message):
+    except lm15.LM15Error as error:
+        # llama.cpp reports a full context as its own fault, and litellm takes Ollama's report for a lost connection.
+        if isinstance(error, lm15.ServerError | lm15.TransportError) and TOO_LONG.search(error.message):
             raise lm15.ContextLengthError(error.message) from error
+        headers = getattr(error.__cause__, "litellm_response_headers", None)
+        if headers and error.retry_after is None:
+            error.retry_after = retry_after_seconds(headers.get("retry-after"))
         raise
 
 

@@ -1,7 +1,7 @@
 """What hosted models and chat endpoints demand of a request, whether `connect` or the user made the LM."""
 
 import re
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from dspy.clients.model_metadata import model_info
@@ -18,6 +18,9 @@ _CLAUDE_LEAST = 1024
 _CLAUDE_EFFORTS = {"minimal": 1024, "low": 1024, "medium": 2048, "high": 4096}
 """The thinking budgets that litellm makes of them."""
 _OLDER_CLAUDE = re.compile(r"claude-(3|(sonnet|opus)-4(-0|[-@]2025))")
+_MAKERS = ("openai", "azure", "gemini")
+_ALWAYS_REASONS = "gpt-oss"
+"""Its maker serves it nowhere, and some of its hosts are not in litellm's table."""
 
 
 class Provider:
@@ -31,9 +34,34 @@ class Provider:
         provider = provider or ("anthropic" if self.is_claude else "openai")
         self.listed = {} if provider == "hosted_vllm" or self.is_ollama else model_info(provider, name)
         """Its entry in litellm's table."""
-        self.hides_thinking = bool(self.listed.get("supports_reasoning")) and provider in ("openai", "azure", "gemini")
+        self._maker: Provider | None = None
+        """The same model as its maker serves it, if another host sells it."""
+        is_hosted = provider != "hosted_vllm" and not self.is_ollama
+        if is_hosted and provider not in _MAKERS:
+            self._maker = _as_its_maker_serves_it(name)
+        if self._maker:
+            self.listed = self._maker.listed | self.listed
+        reasons = bool(self.listed.get("supports_reasoning")) and bool(provider in _MAKERS or self._maker)
+        self.hides_thinking = reasons or (is_hosted and _ALWAYS_REASONS in name.lower())
         self.least_tokens = 16 if self.hides_thinking else 1
         """The smallest `max_tokens` that it takes."""
+
+    def takes(self, options: dict[str, Any]) -> bool:
+        """As far as litellm knows. It knows a model's ways only under its maker's name."""
+        import litellm
+
+        provider, _, name = self.model.partition("/") if "/" in self.model else ("openai", "", self.model)
+        if provider == "hosted_vllm":
+            return True
+        try:
+            litellm.get_optional_params(model=name, custom_llm_provider=provider, drop_params=False, **options)
+        except litellm.UnsupportedParamsError:
+            return False
+        return self._maker is None or self._maker.takes(options)
+
+    @cached_property
+    def _takes_effort(self) -> bool:
+        return self.model.partition("/")[0] in (*_MAKERS, self.model) or self.takes({"reasoning_effort": "low"})
 
     def rules_out(self, name: str, options: dict[str, Any]) -> bool:
         """Whether Claude refuses a sampling option beside these. litellm does not know."""
@@ -49,7 +77,8 @@ class Provider:
             return one_of_two | self._claudes_thinking(options, forced)
         chosen = any(options.get(name) for name in ("reasoning_effort", "reasoning"))
         if self.hides_thinking and not _switch(options) and (forced or (brief and not chosen)):
-            if self.listed.get("default_reasoning_effort") == "none" and not chosen:
+            is_off = self.listed.get("default_reasoning_effort") == "none" and not chosen
+            if is_off or not self._takes_effort:
                 return {}
             levels = (level for level in ("none", "minimal") if self.listed.get(f"supports_{level}_reasoning_effort"))
             return {"reasoning_effort": next(levels, "low")}
@@ -71,6 +100,13 @@ class Provider:
 
 
 provider_of = cache(Provider)
+
+
+def _as_its_maker_serves_it(name: str) -> Provider | None:
+    """For a name such as `openai/gpt-5:nitro`, `openai.gpt-5` or `gemini-2.5-pro`."""
+    bare = re.split(r"/|\bopenai\.", name)[-1].partition(":")[0]
+    maker = provider_of(f"{'gemini' if bare.startswith('gemini') else 'openai'}/{bare}")
+    return maker if "litellm_provider" in maker.listed else None
 
 
 def _thinks(options: dict[str, Any]) -> bool:

@@ -10,25 +10,30 @@ from typing import Any
 
 import orjson
 from dspy import lm15
+from packaging.version import Version
 
 from rrs_program.engines.base import TAIL, Completion, Engine, Job, Logprobs, steady
 from rrs_program.engines.constraint import Constraint
 from rrs_program.engines.servers.http import Server, refusal
 from rrs_program.engines.servers.identity import Identity
+from rrs_program.engines.servers.legs import can_be_split, in_legs
 from rrs_program.engines.servers.names import hub_id, same_model
+from rrs_program.engines.servers.neutral import NEUTRAL
 from rrs_program.engines.servers.scaling import would_scale
-from rrs_program.engines.servers.seeds import SEEDS_IGNORED, ignores_seeds
+from rrs_program.engines.servers.seeds import SEEDS_IGNORED, ignores_seeds, needs_seeds, random_seed
 from rrs_program.engines.servers.structural_tag import structural_tag
 from rrs_program.engines.templates.template import Template, pack, unpack
 from rrs_program.errors import EngineError
 
 logger = logging.getLogger(__name__)
 
-# SGLang streams everything so far with each event, so an event a token would cost the square of the length.
 _INTERVAL = 512
-# The router drops `stream_interval`, and servers before 1.0 lack it. There, a long job goes in legs of this many
-# tokens, each cached for the next, so that a loop is still noticed early.
-_LEG = 2048
+"""The tokens between two events of a stream that nobody reads."""
+# By default each event holds everything so far. So a long job goes in legs, which keeps its cost linear.
+_LIVE_LEG, _QUIET_LEG = 1024, 16 * _INTERVAL
+# The router drops `stream_interval`. There a job is not streamed, and a loop is noticed between its legs.
+_UNSTREAMED_LEG = 2048
+_HAS_INTERVALS = Version("0.5.23")
 # SGLang refuses prompts within a few tokens of its context length.
 _MARGIN = 8
 _NEVER = -100.0
@@ -73,8 +78,10 @@ class SGLangEngine(Engine):
         self.routed = "router_manager" in info or "version" not in info
         workers = self._workers(api_key) if "router_manager" in info else [info]
         self._has_grammars = not any(worker.get("grammar_backend") == "none" for worker in workers)
-        self._throttles = not self.routed and not str(info["version"]).startswith("0.")
+        self._throttles = not self.routed and Version(info["version"]) >= _HAS_INTERVALS
         self._seedless = any(ignores_seeds(w.get("version"), w.get("enable_deterministic_inference")) for w in workers)
+        self._needs_seeds = not workers or any(map(needs_seeds, workers))
+        self._neutral = NEUTRAL["sglang"] if served.get("preferred_sampling_params") else {}
         self._incremental = any(worker.get("incremental_streaming_output") for worker in workers)
         limits = [w.get(name) for w in workers for name in ("max_req_input_len", "context_length")]
         limits += [steady(w.get("max_total_num_tokens") or 0) for w in workers]
@@ -150,36 +157,17 @@ class SGLangEngine(Engine):
                     part = replace(part, logprobs=await self._rescored(job, part))
                 yield part
 
-    async def _generate(self, job: Job) -> AsyncGenerator[Completion, None]:
+    def _generate(self, job: Job) -> AsyncGenerator[Completion, None]:
+        if job.seed is None and self._needs_seeds:  # Only then, as seeded sampling is slower on a GPU.
+            job = replace(job, seed=random_seed())
         stream = job.live or self._throttles
-        done = Completion()
-        while True:
-            left = job.max_tokens - done.completion_tokens
-            in_one_leg = stream or job.constraint  # A second leg would start the grammar afresh.
-            tokens = left if in_one_leg else min(left, _LEG)
-            async with aclosing(self._leg(job, job.ids + done.ids, tokens, stream)) as parts:
-                async for part in parts:
-                    if not part.finish_reason:
-                        yield part
-            done = self._joined(done, part) if done.ids else part
-            if part.finish_reason != "length" or tokens == left or part.completion_tokens < tokens:
-                yield done
-                return
-            yield replace(done, finish_reason=None)
-
-    def _joined(self, done: Completion, part: Completion) -> Completion:
-        ids = done.ids + part.ids
-        # Decoded afresh, since a leg may end inside a character.
-        text = self.template.decode(unpack(ids))
-        return replace(
-            done,
-            text=text.rpartition(part.stopped_on)[0] if part.stopped_on else text,
-            ids=ids,
-            completion_tokens=done.completion_tokens + part.completion_tokens,
-            finish_reason=part.finish_reason,
-            stopped_on=part.stopped_on,
-            logprobs=(done.logprobs + part.logprobs)[-TAIL:],
-        )
+        if (self._incremental and stream) or not can_be_split(job):
+            size = job.max_tokens
+        elif stream:
+            size = _LIVE_LEG if job.live else _QUIET_LEG
+        else:
+            size = _UNSTREAMED_LEG
+        return in_legs(job, size, lambda job, ids, tokens: self._leg(job, ids, tokens, stream), self.template)
 
     async def _leg(self, job: Job, ids: bytes, tokens: int, stream: bool) -> AsyncGenerator[Completion, None]:
         sampling = {
@@ -197,7 +185,7 @@ class SGLangEngine(Engine):
             sampling["logit_bias"] = job.extra.get("logit_bias", {}) | dict.fromkeys(map(str, job.barred), _NEVER)
         body: dict[str, Any] = {
             "input_ids": unpack(ids),
-            "sampling_params": {name: value for name, value in sampling.items() if value is not None},
+            "sampling_params": self._neutral | {name: value for name, value in sampling.items() if value is not None},
             "stream": stream,
         }
         if job.logprobs:  # With a `logprob_start_len`, the server would compute the cached prompt again.

@@ -11,6 +11,7 @@ from dspy import lm15
 from rrs_program.engines.base import TAIL, Completion, Engine, Job
 from rrs_program.engines.constraint import Constraint
 from rrs_program.engines.servers.http import Server
+from rrs_program.engines.servers.neutral import NEUTRAL
 from rrs_program.engines.templates.template import Template
 
 _INTERVAL = 128  # Tokens between two looks for a loop.
@@ -36,8 +37,7 @@ class TextServerEngine(Engine):
         return bool(constraint.schema)
 
     def sampling(self, job: Job) -> dict[str, Any]:
-        """Both servers would by default narrow the choice of tokens further than the other engines do."""
-        neutral = {"top_k": job.top_k or 0, "min_p": 0.0, "repeat_penalty": 1.0}
+        neutral = NEUTRAL["llamacpp"] | {"top_k": job.top_k or 0}
         seed = {} if job.seed is None else {"seed": job.seed % (1 << 31)}
         extra = {"repeat_penalty" if name == "repetition_penalty" else name: value for name, value in job.extra.items()}
         return neutral | {"temperature": job.temperature, "top_p": job.top_p} | seed | extra

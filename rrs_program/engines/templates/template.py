@@ -1,6 +1,7 @@
 """A model's own chat template and tokenizer, as far as a growing transcript needs them."""
 
 import re
+import secrets
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -18,6 +19,8 @@ from rrs_program.errors import EngineError, InputError
 from rrs_program.transcript import BREAK, END_THINK, THINK
 
 _USUAL_CONTROLS = re.compile(r"</?think>|<[|｜][^\s<>|｜]{1,40}[|｜]>|<(?:start|end)_of_turn>|\[/?(?:INST|THINK)\]")
+_OWN = "".join(secrets.choice("\u2061\u2062\u2063\u2064") for _ in range(32))
+"""Invisible, and no text from outside can know it."""
 SWITCHES = ("enable_thinking", "thinking")
 """The variables by which hybrid models' templates turn thinking on and off."""
 TEMPLATE_ARGS = "chat_template_kwargs"
@@ -54,7 +57,12 @@ def unpack(packed: bytes) -> list[int]:
 
 def quote(text: str, controls: re.Pattern[str] = _USUAL_CONTROLS) -> str:
     """Keep control tokens in a user's text from acting as such."""
-    return controls.sub(lambda match: match[0][0] + BREAK + match[0][1:], text)
+    return controls.sub(lambda match: match[0][0] + BREAK + match[0][1:], text).replace(_OWN, "")
+
+
+def as_control(tag: str) -> str:
+    """For a tag that RRS itself puts into a message. If the model has a token for it, it gets that token."""
+    return tag[0] + _OWN + tag[1:]
 
 
 class Template:

@@ -10,7 +10,7 @@ from rrs_program.evaluation.analysis.statistics import SHARES, Difference, Scale
 from rrs_program.evaluation.runs import Result
 from rrs_program.transcript import total_cost
 
-CUT_OFF = ("length", "loop")
+CUT_OFF = ("length", "loop", "content_filter")
 _PHASES = {
     "draft": ("initial",),
     "critique": ("critique", "probe", "pick"),

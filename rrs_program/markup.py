@@ -1,0 +1,38 @@
+"""Tell a tag that a model uses from one that it only quotes, in Markdown's code."""
+
+import re
+from collections.abc import Iterator
+
+_TICKS = re.compile(r"`++|~{3,}+|\n")
+
+
+def unquoted(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
+    """The matches that stand in no code block and no code span."""
+    return (match for match, block, span in with_quoting(pattern, text) if block is None and not span)
+
+
+def with_quoting(pattern: re.Pattern[str], text: str) -> Iterator[tuple[re.Match[str], int | None, bool]]:
+    """Each match, the start of the block that it is in, and whether it is in a span.
+
+    Only the text before a match counts, so a stream need take nothing back.
+    """
+    block = None
+    fence = ""
+    span = ""
+    at = 0
+    for match in pattern.finditer(text):
+        for token in _TICKS.finditer(text, at, match.start()):
+            ticks = token[0]
+            if ticks == "\n":
+                span = ""
+            elif block is not None:
+                block = None if ticks.startswith(fence) else block
+            elif span:
+                span = "" if ticks == span else span
+            elif len(ticks) >= 3:
+                block = token.start()
+                fence = ticks
+            else:
+                span = ticks
+        at = match.start()
+        yield match, block, bool(span)
