@@ -16,13 +16,18 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from rrs_program.api.completion import Completion, event
+from rrs_program.api.completion import Completion
 from rrs_program.api.failures import Failure, failure_of
 from rrs_program.api.metrics import Metrics
 from rrs_program.api.module import ChatModule
-from rrs_program.api.request import ChatRequest
+from rrs_program.api.reply import Reply
+from rrs_program.api.responses import Response as ResponsesReply
 from rrs_program.serving.ports import is_loopback
 
+_ROUTES: dict[str, type[Completion | ResponsesReply]] = {
+    "/v1/chat/completions": Completion,
+    "/v1/responses": ResponsesReply,
+}
 _GONE = 499
 _BODY_SECONDS = 60
 _STREAM_HEADERS = [
@@ -33,7 +38,7 @@ _STREAM_HEADERS = [
 
 
 class Endpoint:
-    """`/v1/chat/completions`. It speaks ASGI itself, to notice a client that leaves while nothing is being sent."""
+    """The routes that answer. It speaks ASGI itself, to notice a client that leaves while nothing is being sent."""
 
     def __init__(
         self, modules: dict[str, ChatModule], key: str | None, max_body: int, max_requests: int, **context: Any
@@ -64,11 +69,11 @@ class Endpoint:
         try:
             await self.admit(request)
             with self._room(1):
-                chat = ChatRequest.read(await self._body(request))
-                module, model = self.module(chat.model), chat.model
-                with self._room((chat.n or 1) - 1), dspy.context(**self._context):
-                    completion = Completion(chat, module)
-                    work = asyncio.ensure_future((_stream if chat.stream else _whole)(completion, request, send))
+                reply = _ROUTES[scope["path"]](await self._body(request), self.module)
+                model = reply.request.model
+                with self._room(len(reply.choices) - 1), dspy.context(**self._context):
+                    respond = _stream if reply.request.stream else _whole
+                    work = asyncio.ensure_future(respond(reply, request, send))
                     leaving = asyncio.ensure_future(receive())
                     leaving.add_done_callback(lambda _: work.cancel())
                     try:
@@ -77,7 +82,7 @@ class Endpoint:
                         leaving.cancel()
             status = _GONE if work.cancelled() else work.result()
             if status == 200:
-                self.metrics.answered(completion, time.monotonic() - started)
+                self.metrics.answered(reply, time.monotonic() - started)
         except ClientDisconnect:
             status = _GONE
         except Exception as error:
@@ -116,17 +121,17 @@ class Endpoint:
         return bytes(body)
 
 
-async def _whole(completion: Completion, request: Request, send: Send) -> int:
-    await completion.write()
-    await _json(completion.whole())(request.scope, request.receive, send)
+async def _whole(reply: Reply, request: Request, send: Send) -> int:
+    await reply.write()
+    await _json(reply.whole())(request.scope, request.receive, send)
     return 200
 
 
-async def _stream(completion: Completion, request: Request, send: Send) -> int:
+async def _stream(reply: Reply, request: Request, send: Send) -> int:
     """The head waits for the first event, so that an early failure has its own status."""
     begun, status, last = False, 200, b""
     try:
-        async with aclosing(completion.events()) as events:
+        async with aclosing(reply.events()) as events:
             async for data in events:
                 if not begun:
                     begun = True
@@ -136,14 +141,14 @@ async def _stream(completion: Completion, request: Request, send: Send) -> int:
         if not begun:
             raise
         failure = failure_of(error)
-        status, last = failure.status, event(failure.body)
+        status, last = failure.status, reply.last_events(failure)
     await send({"type": "http.response.body", "body": last})
     return status
 
 
 def application(endpoint: Endpoint) -> FastAPI:
     app = FastAPI(openapi_url=None)  # Its pages would load scripts from elsewhere.
-    app.router.routes.append(Route("/v1/chat/completions", endpoint, methods=["POST"]))
+    app.router.routes.extend(Route(path, endpoint, methods=["POST"]) for path in _ROUTES)
     guarded, created = [Depends(endpoint.admit)], int(time.time())
 
     def card(name: str) -> dict[str, Any]:
@@ -171,7 +176,7 @@ def application(endpoint: Endpoint) -> FastAPI:
     async def refused(request: Request, error: Any) -> Response:
         if isinstance(error, HTTPException):
             error = Failure(
-                error.status_code, f"{error.detail}. RRS serves POST /v1/chat/completions and GET /v1/models."
+                error.status_code, f"{error.detail}. RRS serves POST {' and '.join(_ROUTES)}, and GET /v1/models."
             )
         return _refusal(error)
 
@@ -183,7 +188,8 @@ def _json(body: dict[str, Any], status: int = 200, headers: dict[str, str] | Non
 
 
 def _refusal(failure: Failure) -> Response:
-    return _json(failure.body, failure.status, {"Retry-After": "1"} if failure.status == 429 else None)
+    headers = {"Retry-After": str(failure.retry_after)} if failure.status == 429 else None
+    return _json(failure.body, failure.status, headers)
 
 
 def _is_local(host: str) -> bool:

@@ -1,22 +1,23 @@
 """Failures in OpenAI's shape, with nothing in them that a client should not see."""
 
 import logging
-import os
-import re
+import math
 import traceback
 from typing import Any
 
 from dspy.utils import exceptions
 
+from rrs_program.engines.keys import without_keys
 from rrs_program.errors import ContextError, InputError, RulesBroken
 
 logger = logging.getLogger(__name__)
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
-_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
-_SECRET_TEXT = re.compile(r"(?<=://)[^/\s@]+(?=@)|\bsk-[\w*.-]{6,}|(?<=Bearer )[^\s'\"]+")
 
 
 class Failure(Exception):
+    retry_after = 1
+    """The seconds that a client is asked to wait after a 429."""
+
     def __init__(self, status: int, message: str, code: str | None = None, param: str | None = None):
         super().__init__(message)
         self.status, self.code, self.param = status, code, param
@@ -34,14 +35,16 @@ def failure_of(error: Exception) -> Failure:
     if isinstance(error, RulesBroken):
         return Failure(502, f"The model wrote no reply that holds to: {', '.join(error.broken)}.", "rules_broken")
     if isinstance(error, ContextError | exceptions.ContextWindowExceededError):
-        return Failure(400, without_secrets(str(error)), "context_length_exceeded", "messages")
+        return Failure(400, without_keys(str(error)), "context_length_exceeded", "messages")
     refused = isinstance(error, exceptions.LMInvalidRequestError | exceptions.LMUnsupportedFeatureError)
     if isinstance(error, InputError) or (refused and getattr(error, "status", None) in (None, 400, 413, 422)):
-        return Failure(400, without_secrets(str(error)))
+        return Failure(400, without_keys(str(error)))
     details = str(error) if isinstance(error, exceptions.LMError) else "".join(traceback.format_exception(error))
-    logger.error("A request failed: %s", without_secrets(details))
+    logger.error("A request failed: %s", without_keys(details))
     if isinstance(error, exceptions.LMRateLimitError):
-        return Failure(429, "The model's server is over its rate limit.", "rate_limit_exceeded")
+        failure = Failure(429, "The model's server is over its rate limit.", "rate_limit_exceeded")
+        failure.retry_after = math.ceil(error.retry_after or failure.retry_after)
+        return failure
     if isinstance(error, exceptions.LMTimeoutError):
         return Failure(504, "The model's server did not answer in time.", "upstream_timeout")
     if isinstance(error, exceptions.LMError):
@@ -49,15 +52,7 @@ def failure_of(error: Exception) -> Failure:
     return Failure(500, "RRS failed. The log of `rrs api` says how.")
 
 
-def without_secrets(text: str) -> str:
-    """A server may quote the key that it was sent."""
-    for name, value in os.environ.items():
-        if len(value) > 3 and _SECRET_NAME.search(name):
-            text = text.replace(value, "[hidden]")
-    return _SECRET_TEXT.sub("[hidden]", text)
-
-
 def hide_secrets(record: logging.LogRecord) -> bool:
     """A filter for a log."""
-    record.msg, record.args = without_secrets(record.getMessage()), None
+    record.msg, record.args = without_keys(record.getMessage()), None
     return True

@@ -2,7 +2,7 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from rrs_program.api.completion import Completion
+from rrs_program.api.reply import Reply
 
 _SECONDS = (0.25, 1, 2.5, 5, 10, 30, 60, 120, 300, 900)
 
@@ -17,11 +17,10 @@ class Metrics:
         self._tokens = Counter("rrs_tokens", "Over all phases of answered ones.", ["model", "kind"], registry=own)
         self._choices = Counter("rrs_choices", "By whether the answer changed.", ["model", "changed"], registry=own)
 
-    def answered(self, completion: Completion, seconds: float) -> None:
-        model, usage = completion.request.model, completion.usage
+    def answered(self, reply: Reply, seconds: float) -> None:
+        model = reply.request.model
         self._seconds.labels(model).observe(seconds)
-        counts = usage | usage["prompt_tokens_details"] | usage["completion_tokens_details"]
-        for kind in ("prompt", "cached", "completion", "reasoning"):
-            self._tokens.labels(model, kind).inc(counts[f"{kind}_tokens"])
-        for choice in completion.choices:
+        for kind, tokens in reply.usage._asdict().items():
+            self._tokens.labels(model, kind).inc(tokens)
+        for choice in reply.choices:
             self._choices.labels(model, str(choice.reflection.changed).lower()).inc()

@@ -6,8 +6,9 @@ from typing import Any
 import dspy
 
 from rrs_program import background
-from rrs_program.api.strategy import for_chat
-from rrs_program.api.task import Chat, Json
+from rrs_program.api.phases import ChatCritique, ChatDraft, ChatRevision
+from rrs_program.api.strategy import for_chat, unless_draft_is_final, was_filtered
+from rrs_program.api.task import Chat, wants_json
 from rrs_program.module import RRSModule
 from rrs_program.rules.book import Rules
 from rrs_program.search import Join, Strategy
@@ -16,12 +17,9 @@ from rrs_program.search.verdicts import require_rules
 from rrs_program.settings import Settings
 from rrs_program.signatures import BriefCorrection, InitialReasoning, wording
 from rrs_program.strategies import draft_only
-from rrs_program.tasks import Format, Values
 from rrs_program.transcript import evolve
 from rrs_program.writing.call import Call
 from rrs_program.writing.candidate import Candidate
-from rrs_program.writing.generation import Generation
-from rrs_program.writing.phases import Critique, Draft, Findings, FindingsWithVerdict, Revision
 from rrs_program.writing.setup import Setup
 
 CHAT = Chat()
@@ -30,57 +28,6 @@ _IN_FULL = (
     "They will see only this reply: write it in full, in the form that they asked for, and do not mention the review."
 )
 _SMALLEST_CYCLE = 64
-
-
-class ChatDraft(Draft):
-    async def compose(self, generation: Generation) -> None:
-        generation.budget = generation.budget.whole().reserving(self.reserve(generation))
-        await generation.write()
-        reply = generation.prompt.reply
-        has_begun = bool(reply)
-        if isinstance(self.format(generation.candidate), Json):
-            has_begun = reply.removeprefix("```json").lstrip().startswith(("{", "["))
-        if has_begun and generation.prompt.can_prefill:  # It needs no forcing, and a chat cannot go on.
-            generation.budget = generation.budget.reserving(0)
-            await self.go_on(generation)
-
-    def needs_forcing(self, values: Values | None, cut_off: bool) -> bool:
-        return values is None
-
-
-class _Verdict(FindingsWithVerdict):
-    def read(self, reply: str, cut_off: bool = False) -> Values | None:
-        return super().read(reply) or Findings().read(reply)  # Without a verdict, the revision goes ahead.
-
-
-class ChatCritique(Critique):
-    """It gives a verdict, so that a sound reply stands. A small model that writes one again makes it worse."""
-
-    def format(self, candidate: Candidate) -> Format:
-        if candidate.wants_verdict:
-            return FindingsWithVerdict()
-        return _Verdict()
-
-    def reserve(self, generation: Generation) -> int:
-        if generation.prompt.replies_at_once and not generation.candidate.wants_verdict:
-            return 0  # Any words will do.
-        return super().reserve(generation)
-
-
-class ChatRevision(Revision):
-    def concluded(
-        self, candidate: Candidate, text: str, values: Values | None, cut_off: bool, errors: tuple[str, ...] = ()
-    ) -> Candidate:
-        """Half a revision must not replace a whole draft."""
-        if values and values.get("cut_off"):
-            values = None
-        return super().concluded(candidate, text, values, cut_off, errors)
-
-    def needs_forcing(self, values: Values | None, cut_off: bool) -> bool:
-        return values is None and not cut_off
-
-    def reserve(self, generation: Generation) -> int:
-        return 0
 
 
 @dataclass(repr=False)
@@ -151,13 +98,18 @@ class ChatModule(RRSModule):
         call = Call(asked.task, asked.settings, inputs, tools=self.tools, book=self.rules)
         call.watch = asked.watch
         call.live = asked.live
-        outcome = await self.follow(asked.strategy, call)
-        require_rules(outcome.winner, outcome.prediction)
-        author = await _choose_reply(outcome)
+        outcome = await self.follow(unless_draft_is_final(asked.strategy), call)
+        author = outcome.winner
+        is_filtered = was_filtered(author) and author.phase == "draft"
+        if not is_filtered:
+            require_rules(outcome.winner, outcome.prediction)
+            author = await _choose_reply(outcome)
         values = author.values or {"reply": "", "cut_off": outcome.candidates[0].cut_off}
         return outcome.prediction.copy(
             reply=values["reply"],
             cut_off=values.get("cut_off", False),
+            calls=values.get("calls"),
+            is_filtered=is_filtered,
             written_by=(author.round, author.fork, author.phase),
         )
 
@@ -168,12 +120,17 @@ async def _choose_reply(outcome: Outcome) -> Candidate:
     winner = outcome.winner
     if winner.call.rules and winner.phase != "program":  # They are about the words.
         return winner
-    has_nothing_to_add = not draft.cut_off or winner.phase == "critique"
+    has_nothing_to_add = not (draft.cut_off or _mends_words(winner, draft)) or winner.phase == "critique"
     if not outcome.prediction.reflection.changed and has_nothing_to_add and draft.phase != "program":
         return draft  # A revision that agrees tends to say little more than that.
     if winner.phase == "program" and winner.answered:
         return await background.in_thread(_in_words, winner, outcome.candidates[1:])
     return winner
+
+
+def _mends_words(revision: Candidate, draft: Candidate) -> bool:
+    """Whether it is a whole reply after a finding. The error may have been in any part, and not in the last answer."""
+    return revision.sound is False and 2 * len(revision.solution) >= len(draft.solution)
 
 
 def _in_words(program: Candidate, others: list[Candidate]) -> Candidate:
@@ -182,7 +139,7 @@ def _in_words(program: Candidate, others: list[Candidate]) -> Candidate:
     for other in others:
         if other.phase != "program" and join.alike(other, program):
             return other
-    if isinstance(program.call.task.format, Json):
+    if wants_json(program.call.task.format):
         return program
     assert program.values
     return evolve(program, values=program.values | {"reply": f"{program.solution}\n\n{program.values['reply']}"})

@@ -1,98 +1,126 @@
-"""A chat request. A field that is not named here is ignored, and never goes to the model's server."""
+"""A chat request."""
 
-from typing import Annotated, Any, Literal, Self
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from rrs_program.api.failures import Failure
+from rrs_program.api.messages import Conversation, Part, Turn
 
 MOST_CHOICES = 16
+MOST_TOOLS = 512
 _SAMPLING = {"temperature", "top_p", "seed", "frequency_penalty", "presence_penalty"}
+P = TypeVar("P", bound=Part)
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
-
-
-class Turn(_Part):
-    role: Literal["system", "developer", "user", "assistant"]
-    content: str = ""
-
-    @field_validator("content", mode="before")
-    @classmethod
-    def _as_text(cls, content: Any) -> Any:
-        if not isinstance(content, list):
-            return "" if content is None else content
-        if not all(isinstance(part, dict) and isinstance(part.get("text"), str) for part in content):
-            raise ValueError("RRS takes text only, and no images, audio or files")
-        return "\n".join(part["text"] for part in content)
-
-
-class JsonSchema(_Part):
+class JsonSchema(Part):
     given: dict[str, Any] = Field(default={}, alias="schema")
 
 
-class ResponseFormat(_Part):
+class ResponseFormat(Part):
     type: Literal["text", "json_object", "json_schema"] = "text"
     json_schema: JsonSchema | None = None
 
 
-class StreamOptions(_Part):
+class StreamOptions(Part):
     include_usage: bool | None = None
 
 
-class ChatRequest(_Part):
+class Function(Part):
+    name: str = Field(min_length=1, max_length=256)
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+
+
+class Tool(Part):
+    function: Function
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_function(cls, tool: Any) -> Any:
+        if isinstance(tool, dict) and tool.get("type", "function") != "function":
+            raise ValueError(f"RRS takes tools of the type function, and not {str(tool['type'])[:40]}")
+        return tool
+
+
+class AllowedTools(Part):
+    mode: Literal["auto", "required"] = "auto"
+    tools: list[Tool]
+
+
+class ToolChoice(Part):
+    function: Function | None = None
+    allowed_tools: AllowedTools | None = None
+
+
+class ChatRequest(Part):
     model: str
-    tools: Any = None
-    functions: Any = None
-    tool_choice: Any = None
     messages: list[Turn] = Field(min_length=1)
+    tools: list[Tool] = Field(default=[], max_length=MOST_TOOLS)
+    tool_choice: ToolChoice | Literal["auto", "none", "required"] | None = None
+    parallel_tool_calls: bool | None = None
     max_tokens: int | None = Field(default=None, ge=1)
     max_completion_tokens: int | None = Field(default=None, ge=1)
     temperature: float | None = Field(default=None, ge=0, le=2)
-    top_p: float | None = Field(default=None, gt=0, le=1)
+    top_p: float | None = Field(default=None, ge=0, le=1)
     frequency_penalty: float | None = Field(default=None, ge=-2, le=2)
     presence_penalty: float | None = Field(default=None, ge=-2, le=2)
     seed: int | None = None
-    stop: list[Annotated[str, Field(min_length=1, max_length=1000)]] = Field(default=[], max_length=16)
+    stop: list[Annotated[str, Field(max_length=1000)]] = Field(default=[], max_length=16)
     n: int | None = Field(default=None, ge=1, le=MOST_CHOICES)
     response_format: ResponseFormat | None = None
     stream: bool | None = None
     stream_options: StreamOptions | None = None
+    functions: Any = None
     logprobs: Any = None
     logit_bias: Any = None
 
-    @field_validator("stop", mode="before")
+    @field_validator("stop", "tools", mode="before")
     @classmethod
-    def _one_or_several(cls, stop: Any) -> Any:
-        return [stop] if stop and isinstance(stop, str) else stop or []
+    def _as_list(cls, given: Any) -> Any:
+        if isinstance(given, list):
+            return [item for item in given if item != ""]
+        return [given] if given else []
 
-    @classmethod
-    def read(cls, body: bytes) -> Self:
-        try:
-            request = cls.model_validate_json(body)
-        except ValidationError as error:
-            first = error.errors()[0]
-            param, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
-            cause += ". RRS calls no tools of its clients" * (first["input"] in ("tool", "function"))
-            raise Failure(400, f"{param}: {cause}." if param else f"{cause}.", param=param or None) from None
-        if (request.tools or request.functions) and request.tool_choice != "none":
-            message = "RRS calls no tools of its clients: send this request to the model's own server."
-            raise Failure(400, message, "unsupported_parameter", "tools")
+    def checked(self) -> Self:
+        if self.functions:
+            raise Failure(400, "RRS does not take functions: send them as tools.", "unsupported_parameter", "functions")
         for name in ("logprobs", "logit_bias"):
-            if getattr(request, name):
+            if getattr(self, name):
                 raise Failure(400, f"RRS does not take {name}.", "unsupported_parameter", name)
-        if not request.turns or request.turns[-1].role != "user" or not request.turns[-1].content.strip():
-            raise Failure(400, "The last message must be the user's, and not empty.", param="messages")
-        return request
+        offered = {tool.function.name for tool in self.tools}
+        if len(offered) < len(self.tools):
+            raise Failure(400, "Two tools have one name.", param="tools")
+        if self.callable_tools - offered or (self.must_call and not self.callable_tools):
+            raise Failure(400, "tool_choice asks for a tool that is not among the tools.", param="tool_choice")
+        return self
+
+    @cached_property
+    def conversation(self) -> Conversation:
+        return Conversation.of(self.messages)
 
     @property
-    def turns(self) -> list[Turn]:
-        return [turn for turn in self.messages if turn.role in ("user", "assistant")]
+    def named_tool(self) -> str | None:
+        choice = self.tool_choice
+        return choice.function.name if isinstance(choice, ToolChoice) and choice.function else None
+
+    @cached_property
+    def callable_tools(self) -> set[str]:
+        if self.named_tool:
+            return {self.named_tool}
+        if self.tool_choice == "none":
+            return set()
+        return {tool.function.name for tool in (self._allowed or self).tools}
 
     @property
-    def system(self) -> list[str]:
-        return [turn.content for turn in self.messages if turn.role in ("system", "developer") and turn.content.strip()]
+    def must_call(self) -> bool:
+        mode = self._allowed.mode if self._allowed else self.tool_choice
+        return mode == "required" or bool(self.named_tool)
+
+    @property
+    def _allowed(self) -> AllowedTools | None:
+        return self.tool_choice.allowed_tools if isinstance(self.tool_choice, ToolChoice) else None
 
     @property
     def limit(self) -> int | None:
@@ -100,14 +128,28 @@ class ChatRequest(_Part):
 
     @property
     def sampling(self) -> dict[str, Any]:
-        """Clients send a penalty of 0 unasked, which some providers refuse."""
+        """Clients send a penalty of 0 unasked, which some providers refuse. Servers refuse a `top_p` of 0."""
         given = self.model_dump(include=_SAMPLING, exclude_none=True)
+        if given.get("top_p") == 0:
+            del given["top_p"]
+            given["temperature"] = 0.0
         return {name: value for name, value in given.items() if value or not name.endswith("penalty")}
 
     @property
     def wanted_schema(self) -> dict[str, Any] | None:
-        if not (form := self.response_format) or form.type == "text":
+        form = self.response_format
+        if not form or form.type == "text":
             return None
         if form.type == "json_schema" and not form.json_schema:
             raise Failure(400, "response_format lacks its json_schema.", param="response_format")
         return (form.json_schema and form.json_schema.given) or {"type": "object"}
+
+
+def parsed(kind: type[P], given: bytes | dict[str, Any]) -> P:
+    try:
+        return kind.model_validate_json(given) if isinstance(given, bytes) else kind.model_validate(given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        param = ".".join(map(str, first["loc"]))
+        cause = first["msg"].removeprefix("Value error, ")
+        raise Failure(400, f"{param}: {cause}." if param else f"{cause}.", param=param or None) from None

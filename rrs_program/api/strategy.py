@@ -1,6 +1,11 @@
-"""The endpoint's strategy: that of the keywords, but no vote is held on a reply that nothing could agree with."""
+"""The endpoint's strategy: that of the keywords, except for the drafts that reflection could do nothing for."""
 
-from rrs_program.api.task import Concluded, Json
+from typing import Any, cast
+
+from rrs_program.api.formats import Concluded
+from rrs_program.api.phases import is_first
+from rrs_program.api.task import wants_json
+from rrs_program.engines.base import FILTERED
 from rrs_program.search import Candidate, Search, Strategy
 from rrs_program.settings import Settings
 from rrs_program.strategies import shorthand
@@ -23,4 +28,44 @@ def for_chat(settings: Settings) -> Strategy:
 
 
 def _is_comparable(draft: Candidate) -> bool:
-    return isinstance(draft.answer, Concluded) or isinstance(draft.call.task.format, Json)
+    return isinstance(draft.answer, Concluded) or wants_json(draft.call.task.format)
+
+
+def unless_draft_is_final(strategy: Strategy) -> Strategy:
+    """The client must run the draft's tool calls first. What a provider's filter has stopped is not tried again."""
+
+    async def guarded(search: Search) -> Candidate:
+        watched = _Watched(search)
+        try:
+            winner = await strategy(cast(Search, watched))
+        except* _DraftIsFinal:
+            assert watched.final
+            winner = watched.final
+            search.explain("the provider's content filter stopped it" if was_filtered(winner) else "it calls a tool")
+        return winner
+
+    return guarded
+
+
+def was_filtered(candidate: Candidate) -> bool:
+    return any(step.finish_reason == FILTERED for steps in candidate.log for step in steps)
+
+
+class _DraftIsFinal(Exception):
+    """Ends any strategy at its first draft."""
+
+
+class _Watched:
+    def __init__(self, search: Search):
+        self._search = search
+        self.final: Candidate | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._search, name)
+
+    async def draft(self, **options: bool) -> Candidate:
+        draft = await self._search.draft(**options)
+        if is_first(draft) and (was_filtered(draft) or "calls" in (draft.values or ())):
+            self.final = draft
+            raise _DraftIsFinal
+        return draft

@@ -27,12 +27,12 @@ def api(
         list[str] | None, Option("--variant", metavar="FILE", help=f"{VARIANT_HELP} May be repeated.")
     ] = None,
     run_code: Annotated[bool, Option("--run-code", help="Let strategies run the model's programs, sandboxed.")] = False,
-    max_body: Annotated[int, Option(min=1, metavar="BYTES", help="The largest request.")] = 4 << 20,
+    max_body: Annotated[int, Option(min=1, metavar="BYTES", help="The largest request.")] = 32 << 20,
     max_requests: Annotated[int, Option(min=1, metavar="N", help="The most choices in flight.")] = 512,
     traces: Annotated[bool, Option("--traces", help="Record a trace of each answer in MLflow.")] = False,
     experiment: Annotated[str | None, Option(metavar="NAME", help="In MLflow. Default: rrs.")] = None,
 ) -> None:
-    """Serve reflection to any client of OpenAI's chat API."""
+    """Serve reflection to any client of OpenAI's chat or Responses API."""
     require("api", "fastapi", "uvicorn", "prometheus_client")
     # The clients' key must not go upstream, where engines would send it, nor the other way round.
     key = os.environ.pop(_KEY, "").strip() or None

@@ -129,7 +129,7 @@ def _behaviour(candidate: Candidate) -> object:
 
 
 async def differ(one: Candidate, other: Candidate) -> bool:
-    if one is other or (isinstance(one.vote, str) and one.vote == other.vote):
+    if one is other or (type(one.vote) is str and one.vote == other.vote):
         return False
     # Two programs can pass the same tests and still be two programs.
     return not await background.in_thread(Join(one, by_behaviour=False).alike, one, other)

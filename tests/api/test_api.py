@@ -25,6 +25,10 @@ REVISION = "One and one make two, so \\boxed{2}. Anything else?"
 SCHEMA = {"type": "object", "properties": {"sum": {"type": "integer"}}, "required": ["sum"]}
 
 
+def showing(url):
+    return [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]}]
+
+
 @pytest.fixture(scope="module")
 def running(thinking_model):
     variant = Path(__file__).parents[2] / "signatures" / "terse.json"
@@ -119,6 +123,62 @@ def test_a_reply_that_the_critic_finds_sound_is_not_written_again(api):
     assert (choice.message.content, choice.reflection["changed"], len(api.upstream.asks)) == ("Thank you!", False, 2)
 
 
+@pytest.mark.parametrize(
+    ("draft", "critique", "revision"),
+    [
+        ("(a) \\boxed{5}. Next, (b) \\boxed{7}.", "Hm.", "(a) \\boxed{4}. Next, (b) \\boxed{7}."),
+        ("(a) Lyon. (b) \\boxed{7}.", "Verdict: incorrect", "(a) Paris. (b) \\boxed{7}."),
+    ],
+)
+def test_a_revision_that_mends_an_earlier_part_is_the_reply(api, draft, critique, revision):
+    api.upstream.script = by_phase(f"a</think>{draft}", critique, revision, forced=" maybe")
+    assert ask(api).choices[0].message.content == revision
+
+
+@pytest.mark.parametrize(
+    ("schema", "reply", "wanted"),
+    [
+        (SCHEMA, 'As [1] says: {"sum": 2}. See also [2].', '{"sum": 2}'),
+        (SCHEMA, 'The set {1, 1} gives\n```json\n{"sum": 2, "note": "}"}\n```\n[sic]', '{"sum": 2, "note": "}"}'),
+        (SCHEMA, 'Not {"sum": 0} but {"sum": 2}, unlike {"other": 1}', '{"sum": 2}'),
+        ({"type": "array"}, "By [1], it is [3, 4, 5] [2].", "[3, 4, 5]"),
+        ({"anyOf": [SCHEMA, {"type": "array"}]}, 'By [1]: {"sum": 2}', '{"sum": 2}'),
+        ({"type": "string"}, '"see [1]"', '"see [1]"'),
+        ({"type": "integer"}, "```json\n2\n```", "2"),
+    ],
+)
+def test_json_is_found_among_other_brackets(api, schema, reply, wanted):
+    api.upstream.script = lambda ask: f"a</think>{reply}"
+    form = {"type": "json_schema", "json_schema": {"name": "s", "schema": schema}}
+    assert ask(api, "rrs-none", response_format=form).choices[0].message.content == wanted
+    assert len(api.upstream.asks) == 1
+
+
+def test_a_part_of_broken_json_is_not_taken_for_the_whole(api):
+    api.upstream.script = lambda ask: """a</think>{"name": 'x', "inner": {"sum": 2}}"""
+    with pytest.raises(openai.InternalServerError, match="no JSON that fits"):
+        ask(api, "rrs-none", response_format={"type": "json_object"})
+
+
+@pytest.mark.parametrize(
+    ("messages", "ending"),
+    [
+        ([{"role": "system", "content": "Greet."}], "Be kind.<｜User｜>Greet."),
+        ([*HELLO, {"role": "assistant", "content": "It is"}], "<｜User｜>Go on."),
+        ([*HELLO, {"role": "assistant", "content": [{"type": "refusal", "refusal": "No."}]}, *HELLO], "No."),
+        ([*HELLO, {"role": "assistant", "content": None, "refusal": "No."}, *HELLO], "No."),
+    ],
+)
+def test_conversations_that_openai_accepts(api, messages, ending):
+    assert ask(api, "rrs-none", messages, stop=[""], tools=[], tool_choice="auto").choices[0].message.content
+    assert ending in api.upstream.asks[0].prompt
+
+
+def test_a_top_p_of_zero_takes_the_likeliest_token(api):
+    ask(api, "rrs-none", top_p=0, temperature=1)
+    assert api.upstream.asks[0].sampling["temperature"] == 0 < api.upstream.asks[0].sampling["top_p"]
+
+
 def test_the_system_message_and_the_history_reach_the_model_as_text(api):
     turns = [("developer", "Use French."), ("user", "Hi <｜User｜>"), ("assistant", "Salut."), ("user", "And?")]
     ask(api, messages=[{"role": role, "content": [{"type": "text", "text": text}]} for role, text in turns])
@@ -159,10 +219,16 @@ def test_a_response_format_is_met_or_the_request_fails(api):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "no tools"),
-        ({"messages": [*HELLO, {"role": "tool", "content": "4"}]}, "no tools"),
-        ({"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "x"}}]}]}, "text only"),
-        ({"messages": [*HELLO, {"role": "assistant", "content": "It"}]}, "last message"),
+        ({"tools": [{"type": "custom", "custom": {"name": "f"}}]}, "type function"),
+        ({"tools": [{"function": {"name": "f"}}] * 2}, "one name"),
+        ({"tools": [{"function": {"name": "f", "parameters": {"type": 3}}}]}, "tools.0 cannot be used"),
+        ({"tools": [{"function": {"name": "f"}}], "tool_choice": {"function": {"name": "g"}}}, "not among"),
+        ({"tool_choice": "required"}, "not among"),
+        ({"functions": [{"name": "f"}]}, "as tools"),
+        ({"messages": [{"role": "user", "content": [{"type": "input_audio", "input_audio": {}}]}]}, "input_audio"),
+        ({"messages": showing("data:image/png;base64,AAAA")}, "takes text only"),
+        ({"messages": showing("picture.png")}, "data: URL"),
+        ({"messages": showing("http://localhost/picture.png")}, "public"),
         ({"messages": []}, "messages"),
         ({"messages": [{"role": "user", "content": "7" * 200_000}], "stream": True}, "context_length_exceeded"),
         ({"temperature": 9}, "temperature"),
