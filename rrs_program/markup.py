@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-_TICKS = re.compile(r"`++|~{3,}+|\n")
+_TICKS = re.compile(r"(?m)^[ \t]*+(?P<tildes>~{3,}+)|(?P<ticks>`++)|\n")
+_AFTER_FENCE = re.compile(r"[\w+#-]*+[ \t\r]*+(?:\n|</|$)")
 
 
 def unquoted(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
@@ -22,14 +23,16 @@ def with_quoting(pattern: re.Pattern[str], text: str) -> Iterator[tuple[re.Match
     at = 0
     for match in pattern.finditer(text):
         for token in _TICKS.finditer(text, at, match.start()):
-            ticks = token[0]
-            if ticks == "\n":
+            ticks = token["tildes"] or token["ticks"]
+            if not ticks:
                 span = ""
-            elif block is not None:
-                block = None if ticks.startswith(fence) else block
+                continue
+            is_fence = len(ticks) >= 3 and bool(_AFTER_FENCE.match(text, token.end()))
+            if block is not None:
+                block = None if is_fence and ticks.startswith(fence) else block
             elif span:
                 span = "" if ticks == span else span
-            elif len(ticks) >= 3:
+            elif is_fence:
                 block = token.start()
                 fence = ticks
             else:

@@ -8,16 +8,16 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any, Literal, TypeVar
 
-from rrs_program.markup import with_quoting
+from rrs_program.thoughts import END_THINK as END_THINK
+from rrs_program.thoughts import THINK as THINK
+from rrs_program.thoughts import end_of_thought
 
 T = TypeVar("T")
-THINK, END_THINK = "<think>", "</think>"
 # Placed inside a control token that is only quoted, so that no tokenizer reads it as one. It is invisible, and
 # engines that take token ids drop it and cut the text there instead.
 BREAK = "\u2060\u2060"
 # A bracket is inert unless a link's target follows it, and the intervals read better with theirs bare.
 _MARKDOWN = re.compile(r"[\\`*_<>|~&$]|(?<=\])[(\[:]|^#(?=[# ])|(?<=\w):(?=//)|(?<=www)\.")
-_THINKING_TAGS = re.compile(f"{THINK}|{END_THINK}")
 _TITLES = {
     "initial": "Draft",
     "critique": "Critique",
@@ -154,29 +154,12 @@ def alternating(messages: Iterable[Message]) -> tuple[Message, ...]:
 def split_thought(text: str, in_thought: bool = False) -> tuple[str, str, bool]:
     """Split generated text into its thinking and its reply, and say whether it ends inside the thought."""
     is_opened = in_thought or text.lstrip().startswith(THINK)
-    end = _end_of_thought(text, is_opened) if END_THINK in text else None
+    end = end_of_thought(text, is_opened) if END_THINK in text else None
     if end is not None:
         return text[:end].lstrip().removeprefix(THINK), text[end + len(END_THINK) :], False
     if is_opened:
         return text.lstrip().removeprefix(THINK), "", True
     return "", text, False
-
-
-def _end_of_thought(text: str, is_opened: bool) -> int | None:
-    """A template may have opened the thought unseen. But a reply that shows the tags, as in code, has none."""
-    opened_in_block = None
-    for tag, block, in_span in with_quoting(_THINKING_TAGS, text):
-        if tag[0] == THINK:
-            if not is_opened:
-                return None
-            opened_in_block = block
-        elif not is_opened and (in_span or block is not None):
-            return None
-        elif block is not None and block == opened_in_block:  # A thought may leave a block open, so it takes a pair.
-            opened_in_block = None
-        elif not (in_span and text[tag.start() - 1] == "`"):
-            return tag.start()
-    return None
 
 
 def as_text(answer: Any) -> str | None:

@@ -19,7 +19,7 @@ async def write_until_calls_end(generation: Generation, tools: Toolset) -> None:
         stop = generation.prompt.stopped_on
         generation.prompt = generation.prompt.past_stop()
         _, calls = read_calls(generation.prompt.reply, ())
-        if generation.prompt.in_thought or not calls or _is_in_string(generation.prompt.reply):
+        if generation.prompt.in_thought or not calls or calls[-1].arguments is None:  # It may be inside a string.
             continue
         if stop != CLOSING or not tools.is_parallel or not await _opens_another(generation):
             generation.prompt = evolve(generation.prompt, cut_off=False)
@@ -27,14 +27,8 @@ async def write_until_calls_end(generation: Generation, tools: Toolset) -> None:
 
 
 async def _opens_another(generation: Generation) -> bool:
-    between = await generation.write((OPENING,), _TO_NEXT_CALL)
-    if not between or not between.stopped_on or between.text.strip():
+    between = await generation.write((OPENING[1:],), _TO_NEXT_CALL)
+    if not between or not between.stopped_on or between.text.strip() not in ("", OPENING[0]):
         return False
     generation.prompt = generation.prompt.past_stop()
     return True
-
-
-def _is_in_string(reply: str) -> bool:
-    """Whether it ends inside an argument of its last call."""
-    call = reply.rpartition(f"{OPENING}\n")[2]
-    return call.replace("\\\\", "").replace('\\"', "").count('"') % 2 == 1

@@ -12,10 +12,13 @@ from rrs_program.transcript import BREAK
 
 OPENING, CLOSING = "<tool_call>", "</tool_call>"
 _MOST_CALLS = 128
-_MARKS = re.compile(r"<tool_call>|<tool_response>")
-_SPACE = re.compile(r"\s*+(?:```\w*+\s*+)?")
-_NAME = re.compile(r"""(?:["']name["']\s*+:\s*+["']|<function=|^\s*+)([\w.-]++)""")
-_FENCED = re.compile(r"(?s)```\w*+\s*+(.*)```")
+_TAG = re.compile(OPENING)
+_START = r"""\{|\[\s*+\{|<function="""
+_OPENED = re.compile(rf"{OPENING}\s*+(?:```\w*+\s*+)?(?={_START})")
+_BETWEEN = re.compile(rf"(?:[\s,;]|```\w*+|<?/?tool_call>)*+(?={_START})")
+"""A token that ends one tag may take the next one's bracket with it."""
+_NAME = re.compile(r"""(?:["']name["']\s*+:\s*+["']|<function=)([\w.-]++)""")
+_FENCES = ("```json", "```xml", "```\n")
 _ARGUMENTS = ("arguments", "parameters", "args")
 
 
@@ -43,58 +46,56 @@ def spelt_result(text: str) -> str:
 
 
 def read_calls(reply: str, names: Collection[str]) -> tuple[str, list[ToolCall]]:
-    """The words before the first call, and the calls. What a model says after them, it has made up."""
+    """The words before the first call, and the calls. From its next words on, a model makes up what came of them."""
     reply = reply.replace(BREAK, "").strip()
-    first = next((mark for mark in unquoted(_MARKS, reply) if mark[0] == OPENING), None)
+    bare = reply
+    if reply.startswith(_FENCES) and reply.endswith("```"):
+        bare = reply.partition("\n")[2].removesuffix("```").strip()
+    if bare.startswith(("{", "[")) and (untagged := _untagged(bare, names)):
+        return "", untagged
+    text = bare if bare.startswith(OPENING) and "```" not in bare else reply
+    first = next(unquoted(_OPENED, text), None)
     if first is None:
-        untagged = _untagged(reply, names)
-        return ("", untagged) if untagged else (reply, [])
-    calls: list[ToolCall] = []
-    mark: re.Match[str] | None = first
-    while mark and mark[0] == OPENING and len(calls) < _MOST_CALLS:
-        found, end = _tagged(reply, mark.end())
-        calls += found
-        mark = _MARKS.search(reply, end)
+        return reply, []
+    calls, _ = _calls_from(text, first.end())
     named = [call for call in calls if call.name]  # A small model closes a call with the opening tag, and rambles on.
-    return reply[: first.start()].rstrip(), (named or calls[:1])[:_MOST_CALLS]
+    return text[: first.start()].rstrip(), named or calls[:1]
 
 
 def surely_words(reply: str) -> str:
     """The beginning of a growing reply that cannot turn out to be a call."""
     start = reply.lstrip()
-    if start.startswith(("{", "[", "```json", "```\n")) or "```json".startswith(start):
+    if start.startswith(("{", "[", *_FENCES)) or any(fence.startswith(start) for fence in _FENCES):
         return ""
-    first = next((mark for mark in unquoted(_MARKS, reply) if mark[0] == OPENING), None)
+    first = next(unquoted(_TAG, reply), None)
     if first:
         return reply[: first.start()]
     begun = max((size for size in range(len(OPENING)) if reply.endswith(OPENING[:size])), default=0)
     return reply[: len(reply) - begun]
 
 
-def _tagged(reply: str, start: int) -> tuple[list[ToolCall], int]:
-    """The calls after an opening tag, and where they end. Their strings may hold a closing tag."""
-    space = _SPACE.match(reply, start)
-    start = space.end() if space else start
-    end = end_of_value(reply, start)
-    try:
-        value = loaded(reply[start:end])
-    except ValueError:
-        body = reply[start:].partition(CLOSING)[0].partition(OPENING)[0]
-        name = _NAME.search(body)
-        return [ToolCall(name[1] if name else "", None)], start + len(body)
-    return [_call(item) for item in _items(value)], end
+def _calls_from(text: str, at: int) -> tuple[list[ToolCall], int]:
+    """Those that follow each other, and where they end. Their strings may hold a closing tag."""
+    calls: list[ToolCall] = []
+    while len(calls) < _MOST_CALLS and (between := _BETWEEN.match(text, at)):
+        start = between.end()
+        at = end_of_value(text, start)
+        try:
+            calls += map(_call, _items(loaded(text[start:at])))
+        except ValueError:
+            body = text[start:].partition(CLOSING)[0].partition(OPENING)[0]
+            name = _NAME.search(body)
+            calls.append(ToolCall(name[1] if name else "", None))
+            at = start + len(body)
+    return calls[:_MOST_CALLS], at
 
 
 def _untagged(reply: str, names: Collection[str]) -> list[ToolCall]:
-    """Llama writes a call as its whole reply."""
-    fenced = _FENCED.fullmatch(reply)
-    try:
-        items = _items(loaded(fenced[1] if fenced else reply))
-    except ValueError:
-        return []
-    calls = [_call(item) for item in items if isinstance(item, dict) and not item.keys().isdisjoint(_ARGUMENTS)]
-    is_all_calls = len(calls) == len(items) and all(call.name in names for call in calls)
-    return calls[:_MOST_CALLS] if is_all_calls else []
+    """Llama writes its calls as the whole reply."""
+    calls, end = _calls_from(reply, 0)
+    has_arguments = any(f'"{key}"' in reply for key in _ARGUMENTS)
+    is_all_calls = end == len(reply) and all(call.name in names for call in calls)
+    return calls if has_arguments and is_all_calls else []
 
 
 def _items(value: Any) -> list[Any]:
@@ -113,4 +114,8 @@ def _call(item: Any) -> ToolCall:
             arguments = loaded(arguments or "{}")
         except ValueError:
             return ToolCall(item["name"], None)
-    return ToolCall(item["name"], {} if arguments is None else arguments)
+    if isinstance(arguments, list) and len(arguments) == 1:
+        arguments = arguments[0]
+    if arguments is None or arguments == []:
+        arguments = {}
+    return ToolCall(item["name"], arguments if isinstance(arguments, dict) else None)

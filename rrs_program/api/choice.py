@@ -40,7 +40,7 @@ class Choice:
         self._request = request
         self._send = send
         self._settings = module.settings_for(request.conversation.system, request.limit)
-        self._strategy = module.strategy_within(request.limit)
+        self._strategy = module.strategy_within(request.limit, bool(request.callable_tools))
         self._is_final = self._strategy is draft_only and not wants_json(task.format) and not module.rules
         """Whether nothing can replace the draft's reply, which may then be sent as it is written."""
         self.content = ""

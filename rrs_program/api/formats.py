@@ -1,6 +1,7 @@
 """What a chat's reply may be: prose, JSON, or beside either of them a call of the client's tools."""
 
 import json
+import re
 from typing import Any, Self
 
 from pydantic_core import from_json
@@ -17,7 +18,9 @@ from rrs_program.tasks.formats import Span
 from rrs_program.transcript import BREAK, END_THINK, THINK
 
 _REPLY = 8192  # The most tokens for a forced one.
-_MOST_OBJECTS = 16
+_MOST_VALUES = 16
+_ASIDE = re.compile(r"\{\s*\}|\[\s*\d{0,3}\s*\]")
+"""An empty value, or a citation."""
 
 
 class Concluded(str):
@@ -81,15 +84,13 @@ class Json(Format):
         """Models put JSON in a code fence, or among sentences that have brackets of their own, such as "[1]"."""
         if reply.startswith('"') and not self._faults(reply):
             return [reply]
-        found = [reply[span] for span in json_spans(reply)]
-        objects = [text for text in reversed(found) if text.startswith("{")][:_MOST_OBJECTS]
-        lists = sorted((text for text in found if text.startswith("[")), key=len)[-1:]
-        kind = self._schema.given.get("type")
-        if kind == "array":
-            objects = []
-        elif kind == "object" or max(map(len, objects), default=0) > sum(map(len, lists)):
-            lists = []
-        return lists + objects or [block.code.strip() for block in fenced_blocks(reply)][-1:] or [reply]
+        openings = {"object": "{", "array": "["}.get(str(self._schema.given.get("type")), "{[")
+        spans = [span for span in json_spans(reply) if reply[span.start] in openings]
+        standing = [span for span in spans if _stands_alone(reply, span)]
+        found = [reply[span] for span in standing or spans]
+        found = [text for text in found if not _ASIDE.fullmatch(text)] or found
+        blocks = [block.code.strip() for block in fenced_blocks(reply)]
+        return found[::-1][:_MOST_VALUES] or blocks[-1:] or [reply]
 
     def _faults(self, text: str) -> list[str]:
         try:
@@ -134,6 +135,7 @@ class WithTools(Format):
             return self.otherwise.read(reply, cut_off)
         if not self._may_call:
             return None
+        calls = list(map(self.tools.respelt, calls))
         if any(map(self.tools.fault, calls)):
             calls = []
         if not self.tools.is_parallel:
@@ -150,3 +152,10 @@ class WithTools(Format):
 
     def write(self, values: Values) -> str:
         return self.otherwise.write(values)
+
+
+def _stands_alone(reply: str, span: slice) -> bool:
+    """Whether it has its lines to itself."""
+    before = reply[max(0, span.start - 80) : span.start].rpartition("\n")[2]
+    after = reply[span.stop : span.stop + 80].partition("\n")[0]
+    return not before.strip() and not after.strip()

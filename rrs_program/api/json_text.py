@@ -5,7 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
-_OPENING = re.compile(r"""\{\s*+(?:["'}]|\w++\s*+:|$)|\[\s*+(?:[-\d"'\[\]{]|(?:true|false|null)\b|$)""")
+_OBJECT = r"""\{\s*+(?:["'}]|\w++\s*+:|$)"""
+_LIST = r"""\[\s*+(?:[-\d"'\[\]{]|(?:true|false|null)\b|$)"""
+_INTERVAL = r"""\[[^][(){}"]{0,40}\)"""
+_OPENING = re.compile(f"{_OBJECT}|(?!{_INTERVAL}){_LIST}")
 _TOKEN = re.compile(r'(?s)"(?:[^"\\]|\\.)*+"?|[][{}]')
 
 

@@ -1,10 +1,10 @@
 """Mend a draft's tool calls. The model is told the fault, and writes only the arguments that have one."""
 
 import json
-from difflib import get_close_matches
+import re
 from typing import Any
 
-from rrs_program.api.calls import ToolCall, read_calls
+from rrs_program.api.calls import ToolCall, read_calls, surely_words
 from rrs_program.api.json_text import json_spans, loaded
 from rrs_program.api.toolset import Toolset
 from rrs_program.engines.constraint import Constraint
@@ -13,49 +13,63 @@ from rrs_program.writing.generation import Generation
 
 _TRIES = 2
 _NAME_TOKENS = 64
-_MISSPELT = 0.75
-"""How like a tool's name an unknown one must be. A grammar would force any other call onto some tool."""
+_REFERS_TO_PROPERTY = re.compile(r'"\$ref": "#(?!/\$defs/|/definitions/)')
 
 
 async def mend_calls(generation: Generation, tools: Toolset) -> None:
     """Afterwards, the reply has the mended calls in the place of those that were written."""
-    draft = generation.prompt
-    words, written = read_calls(draft.reply, tools.schemas)
+    words, written = read_calls(generation.prompt.reply, tools.schemas)
     if not written and not tools.is_required:
         return
     generation.budget = generation.budget.reserving(0)
     if not written:
         generation.candidate.note("the draft called no tool, and was made to")
-        written = [ToolCall("", None)]
-    if not tools.is_parallel:
-        written = [next((call for call in written if call.name in tools.schemas), written[0])]
+        words = surely_words(words)
+    calls = await _mend_each(generation, tools, written)
+    rest = ""
+    if not calls and tools.is_required:
+        calls = [await _mended(generation, tools, ToolCall("", None), list(tools.schemas))]
+    elif not calls:  # A grammar would force it onto some tool. So the model chooses freely, between them and words.
+        fault = f"{tools.fault(written[0])} The only ones are {tools.names}."
+        rest = await _ask(generation, fault, "So here is my reply again:\n", "Reply again.")
+        _, written = read_calls(rest, tools.schemas)
+        calls = await _mend_each(generation, tools, written)
+    cut_off = generation.prompt.cut_off
+    if calls:
+        rest = "\n".join(map(str, calls))
+        cut_off = cut_off and any(map(tools.fault, calls))
+    reply = generation.client.quote(f"{words}\n\n{rest}")
+    generation.prompt = evolve(generation.prompt, written=reply, began_in_thought=False, cut_off=cut_off)
+
+
+async def _mend_each(generation: Generation, tools: Toolset, written: list[ToolCall]) -> list[ToolCall]:
     calls: list[ToolCall] = []
     for call in written:
         meant = _meant(call, tools)
         if not meant:
-            generation.candidate.note("a call of a tool that does not exist was left out")
+            generation.candidate.note("a call of a tool that is not on offer was left out")
             continue
         mended = await _mended(generation, tools, call, meant)
+        if not tools.is_parallel:
+            return [mended]
         if mended == call or mended not in (*calls, *written):  # No mending may have a tool do its work twice.
             calls.append(mended)
-    if not calls and tools.is_required:
-        calls = [await _mended(generation, tools, ToolCall("", None), list(tools.schemas))]
-    if calls:
-        rest = "\n".join(map(str, calls))
-        cut_off = generation.prompt.cut_off and any(map(tools.fault, calls))
-    else:
-        rest = await _ask(generation, tools.fault(written[0]), "My reply without it:\n", "Reply without it.")
-        cut_off = generation.prompt.cut_off
-    reply = f"{words}\n\n{rest}"
-    generation.prompt = evolve(generation.prompt, written=reply, began_in_thought=False, cut_off=cut_off)
+    return calls
 
 
 def _meant(call: ToolCall, tools: Toolset) -> list[str]:
+    """One letter can make another tool, as in `get_user` and `set_user`. So only case and separators may differ."""
     if call.name in tools.schemas:
         return [call.name]
     if not call.name:
         return list(tools.schemas)
-    return get_close_matches(call.name[:200], tools.schemas, cutoff=_MISSPELT)
+    if call.name in tools.listed:
+        return []
+    return [name for name in tools.schemas if _letters(name) == _letters(call.name)]
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.removeprefix("functions.")).lower()
 
 
 async def _mended(generation: Generation, tools: Toolset, call: ToolCall, meant: list[str]) -> ToolCall:
@@ -88,7 +102,7 @@ async def _write_arguments(generation: Generation, tools: Toolset, call: ToolCal
     if at_fault is not None:
         kept = {name: value for name, value in call.arguments.items() if name not in at_fault}
         needed = [name for name in (*known, *schema.get("required", ())) if name in at_fault]
-        if at_fault.issubset(needed):
+        if at_fault.issubset(needed) and not _REFERS_TO_PROPERTY.search(json.dumps(schema)):
             schema = _only(schema, list(dict.fromkeys(needed)))
             wanted = f"{', '.join(f'`{name}`' for name in schema['required'])} for `{call.name}`"
     if known:

@@ -1,5 +1,6 @@
 """`RRSModule` for a chat: the same strategies, with a whole reply as its result."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +17,7 @@ from rrs_program.search.run import Outcome
 from rrs_program.search.verdicts import require_rules
 from rrs_program.settings import Settings
 from rrs_program.signatures import BriefCorrection, InitialReasoning, wording
-from rrs_program.strategies import draft_only
+from rrs_program.strategies import draft_only, shorthand
 from rrs_program.transcript import evolve
 from rrs_program.writing.call import Call
 from rrs_program.writing.candidate import Candidate
@@ -28,6 +29,7 @@ _IN_FULL = (
     "They will see only this reply: write it in full, in the form that they asked for, and do not mention the review."
 )
 _SMALLEST_CYCLE = 64
+_WORD = re.compile(r"\w+")
 
 
 @dataclass(repr=False)
@@ -74,14 +76,19 @@ class ChatModule(RRSModule):
 
     @property
     def chosen_strategy(self) -> Strategy:
-        if self.rules:
-            return super().chosen_strategy
-        return self.strategy or for_chat(self.settings)
+        return self._strategy_for(self.settings)
 
-    def strategy_within(self, limit: int | None) -> Strategy:
+    def strategy_within(self, limit: int | None, has_tools: bool) -> Strategy:
         if limit is not None and limit < _SMALLEST_CYCLE:
             return draft_only
+        if has_tools:  # Only the first draft may call one, so it must not lose a race.
+            return self._strategy_for(self.settings.model_copy(update={"race": 1}))
         return self.chosen_strategy
+
+    def _strategy_for(self, settings: Settings) -> Strategy:
+        if self.rules:
+            return self.strategy or shorthand.strategy_for(settings, has_verifier=False, has_rules=True)
+        return self.strategy or for_chat(settings)
 
     def settings_for(self, system: list[str], limit: int | None) -> Settings:
         """The client's limit can lower the budget, and bounds all branches together."""
@@ -129,8 +136,10 @@ async def _choose_reply(outcome: Outcome) -> Candidate:
 
 
 def _mends_words(revision: Candidate, draft: Candidate) -> bool:
-    """Whether it is a whole reply after a finding. The error may have been in any part, and not in the last answer."""
-    return revision.sound is False and 2 * len(revision.solution) >= len(draft.solution)
+    """Whether it writes the draft again after a finding. The error may have been in any part, not the last answer."""
+    drafted = set(_WORD.findall(draft.solution.lower()))
+    repeated = drafted.intersection(_WORD.findall(revision.solution.lower()))
+    return revision.sound is False and 3 * len(repeated) >= 2 * len(drafted)
 
 
 def _in_words(program: Candidate, others: list[Candidate]) -> Candidate:

@@ -33,6 +33,11 @@ class ChatDraft(Draft):
             generation.prompt = generation.prompt.begun(f"{OPENING}\n")
         write = partial(write_until_calls_end, generation, tools) if tools else generation.write
         await write()
+        if tools and generation.prompt.in_thought and generation.prompt.cut_off and generation.prompt.can_prefill:
+            generation.candidate.note("the draft's thinking was cut short")
+            generation.prompt = generation.prompt.begun(f"{OPENING}\n" if must_call else "")
+            generation.budget = generation.budget.reserving(0)
+            await write()
         if generation.steps and generation.prompt.can_prefill and _has_begun(generation.prompt.reply, form, must_call):
             generation.budget = generation.budget.reserving(0)  # It needs no forcing, and a chat cannot go on.
             if generation.steps[-1].finish_reason == "length" and generation.prompt.cut_off:

@@ -1,5 +1,6 @@
 """`/v1/responses`. The draft and the critique are a reasoning item's summary."""
 
+import json
 import time
 import uuid
 from typing import Any
@@ -56,10 +57,10 @@ class Response(Reply):
             "id": _new_id("resp"),
             "object": "response",
             "created_at": int(time.time()),
-            "tools": asked.tools or [],
+            "tools": _echo(asked.tools or []),
             "tool_choice": asked.tool_choice or "auto",
             "parallel_tool_calls": asked.parallel_tool_calls is not False,
-            "text": {"format": (asked.text and asked.text.format) or {"type": "text"}},
+            "text": {"format": _echo((asked.text and asked.text.format) or {"type": "text"})},
             "store": False,
             "error": None,
             "incomplete_details": None,
@@ -160,3 +161,8 @@ class Response(Reply):
 
 def _new_id(prefix: str) -> str:
     return f"{prefix}_{uuid.uuid4().hex}"
+
+
+def _echo(given: Any) -> orjson.Fragment:
+    """A schema's bounds may be beyond the 64 bits that orjson writes."""
+    return orjson.Fragment(json.dumps(given))

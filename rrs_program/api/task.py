@@ -51,10 +51,8 @@ class Chat(Task):
     def same(self, one: Any, other: Any) -> bool:
         if not (isinstance(one, Concluded) and isinstance(other, Concluded)):
             return bool(one == other)
-        has_same_parts = len(one.boxes) == len(other.boxes)
-        if has_same_parts and not all(map(equivalent, one.boxes[:-1], other.boxes[:-1])):
-            return False
-        return equivalent(one, other)
+        earlier_parts = map(equivalent, reversed(one.boxes[:-1]), reversed(other.boxes[:-1]))
+        return equivalent(one, other) and all(earlier_parts)
 
 
 def wants_json(form: Format) -> bool:

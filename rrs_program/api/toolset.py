@@ -28,6 +28,7 @@ _NO_ARGUMENTS = {"type": "object", "properties": {}}
 class Toolset:
     def __init__(self, request: ChatRequest):
         functions = [tool.function for tool in request.tools]
+        self.listed = {function.name for function in functions}
         self.is_required = request.must_call
         self.is_parallel = request.parallel_tool_calls is not False and not request.named_tool
         self.schemas = {
@@ -37,8 +38,8 @@ class Toolset:
         }
         """Of those that this turn may call."""
         # It lists them all, whatever the turn may call, so that the next turn finds it cached.
-        listed = (json.dumps(function.model_dump(exclude_none=True), ensure_ascii=False) for function in functions)
-        self.legend = _LEGEND % "\n".join(listed)
+        signatures = (json.dumps(function.model_dump(exclude_none=True), ensure_ascii=False) for function in functions)
+        self.legend = _LEGEND % "\n".join(signatures)
         self.request = ""
         if self.is_required:
             self.request = f"Reply with a call of {self.names}."

@@ -117,6 +117,11 @@ def test_a_revision_that_only_agrees_or_is_cut_off_leaves_the_draft(api, revisio
     assert ask(api, max_tokens=1000).choices[0].message.content == DRAFT.partition("</think>")[2]
 
 
+def test_a_revision_that_only_agrees_with_a_critic_who_objects_leaves_the_draft(api):
+    api.upstream.script = by_phase(DRAFT, "Verdict: incorrect", "You are right to ask, and yet it stays \\boxed{1}.")
+    assert ask(api).choices[0].message.content == DRAFT.partition("</think>")[2]
+
+
 def test_a_reply_that_the_critic_finds_sound_is_not_written_again(api):
     api.upstream.script = by_phase("a</think>Thank you!", "It is polite. Verdict: correct")
     choice = ask(api).choices[0]
@@ -127,6 +132,7 @@ def test_a_reply_that_the_critic_finds_sound_is_not_written_again(api):
     ("draft", "critique", "revision"),
     [
         ("(a) \\boxed{5}. Next, (b) \\boxed{7}.", "Hm.", "(a) \\boxed{4}. Next, (b) \\boxed{7}."),
+        ("First \\boxed{12}, so (a) \\boxed{3}. Next, (b) \\boxed{7}.", "Hm.", "(a) \\boxed{4}. Next, (b) \\boxed{7}."),
         ("(a) Lyon. (b) \\boxed{7}.", "Verdict: incorrect", "(a) Paris. (b) \\boxed{7}."),
     ],
 )
@@ -143,6 +149,9 @@ def test_a_revision_that_mends_an_earlier_part_is_the_reply(api, draft, critique
         (SCHEMA, 'Not {"sum": 0} but {"sum": 2}, unlike {"other": 1}', '{"sum": 2}'),
         ({"type": "array"}, "By [1], it is [3, 4, 5] [2].", "[3, 4, 5]"),
         ({"anyOf": [SCHEMA, {"type": "array"}]}, 'By [1]: {"sum": 2}', '{"sum": 2}'),
+        ({"type": "object"}, '{"a": 1}\nNo result would be {}, or {"a": null}.', '{"a": 1}'),
+        ({"type": "object"}, 'In [0, 1) it is {"a": 1}, and not {}.', '{"a": 1}'),
+        ({"type": "array"}, "Of [1, 2, 3, 4], these:\n```json\n[2, 4]\n```", "[2, 4]"),
         ({"type": "string"}, '"see [1]"', '"see [1]"'),
         ({"type": "integer"}, "```json\n2\n```", "2"),
     ],

@@ -17,7 +17,11 @@ from tests.api.served import served
 from tests.scripted import Scripted, by_phase
 
 pytestmark = [pytest.mark.server, pytest.mark.xdist_group("api-tools")]
-ARGUMENTS = {"city": {"type": "string"}, "days": {"type": "integer"}, "unit": {"enum": ["C", "F"]}}
+ARGUMENTS = {
+    "city": {"type": "string"},
+    "days": {"type": "integer", "minimum": -(10**19)},
+    "unit": {"enum": ["C", "F"]},
+}
 PARAMETERS = {"type": "object", "properties": ARGUMENTS, "required": ["city"], "additionalProperties": False}
 FUNCTIONS = [{"name": "get_weather", "parameters": PARAMETERS}, {"name": "delete_all"}]
 TOOLS = [{"type": "function", "function": function} for function in FUNCTIONS]
@@ -92,9 +96,13 @@ def test_calls_that_fit_are_returned_whole_or_streamed(api, model):
         '<tool_call>[{"name": "get_weather", "arguments": "{\\"city\\": \\"Oslo\\"}"}]',
         call(city="Oslo", unit=None),
         '<tool_call>\n{"name": "get_weather", "arguments": {"city": "Oslo"}}\n<tool_call>\n{"city": "Oslo"}',
-        call(city="Oslo") + call("get_wether", city="Oslo"),
-        call("get_wether", city="Oslo"),
+        call(city="Oslo") + call("functions.getWeather", city="Oslo"),
+        call("functions.getWeather", city="Oslo"),
         f"{call(city='Oslo')}<tool_response>Rain.</tool_response>{call('delete_all')}",
+        f"{call(city='Oslo')}\nThe result is rain, so:\n{call('delete_all')}",
+        f"```xml\n{call(city='Oslo')}\n```",
+        f'```python\ns.split("```")\n```\nSure ~~~\n{call(city="Oslo")}',
+        '<tool_call>{"name": "get_weather", "arguments": [{"city": "Oslo"}]}</tool_call>',
         f"{call('send_sms')}{call(city='Oslo')}",
     ],
 )
@@ -112,7 +120,10 @@ def test_only_the_argument_at_fault_is_written_again_under_its_schema(api):
     assert json.loads(mending.sampling["json_schema"])["properties"] == {"unit": ARGUMENTS["unit"]}
 
 
-@pytest.mark.parametrize("reply", [call(), call(town="Oslo"), "<tool_call>{'name': 'get_weather', 'arguments': {"])
+@pytest.mark.parametrize(
+    "reply",
+    [call(), call(town="Oslo"), str(ToolCall("get_weather", 5)), "<tool_call>{'name': 'get_weather', 'arguments': {"],
+)
 def test_a_call_that_cannot_be_read_or_lacks_an_argument_is_mended_or_the_request_fails(api, reply):
     saying(api, reply, '{"city": "Oslo"}')
     assert calls_of(ask(api)) == [OSLO]
@@ -121,10 +132,42 @@ def test_a_call_that_cannot_be_read_or_lacks_an_argument_is_mended_or_the_reques
         ask(api)
 
 
-def test_a_tool_that_does_not_exist_is_not_forced_onto_another(api):
-    saying(api, call("send_sms"), "I cannot send messages.")
+@pytest.mark.parametrize("name", ["send_sms", "delete_al", "undelete_all"])
+def test_a_tool_that_does_not_exist_is_not_taken_for_another(api, name):
+    saying(api, call(name), "I cannot do that.")
     choice = ask(api, "rrs-none")
-    assert (choice.message.content, calls_of(choice)) == ("I cannot send messages.", [])
+    assert (choice.message.content, calls_of(choice)) == ("I cannot do that.", [])
+    saying(api, call(name), call(city="Oslo"))
+    assert calls_of(ask(api)) == [OSLO]
+
+
+def test_words_about_the_tags_call_nothing(api):
+    saying(api, "I call functions within <tool_call></tool_call> tags, but none is needed.")
+    choice = ask(api, "rrs-none", tools=TOOLS[1:])
+    assert choice.message.content.endswith("none is needed.") and not calls_of(choice)
+
+
+def test_an_argument_may_hold_a_thinking_tag(api):
+    saying(api, call(city="a </think> b"))
+    assert calls_of(ask(api)) == [("get_weather", {"city": "a </think> b"})]
+
+
+@pytest.mark.parametrize(
+    "text", ["<tool_call>{0}{0}</tool_call>", "{0}\n{0}", "<tool_call>{0}</tool_call>tool_call>{0}"]
+)
+def test_several_calls_in_any_spelling(text):
+    assert read_calls(text.format('{"name": "f", "arguments": {}}'), ["f"]) == ("", [("f", {})] * 2)
+
+
+def test_a_thought_that_is_cut_short_ends_in_a_mended_call_and_no_draft_races_it(thinking_model):
+    def script(ask):
+        if "</think>" not in ask.prompt:
+            return " ".join(map(str, range(400)))
+        return "" if "</tool_call>" in ask.prompt.rpartition("</think>")[2] else call(city="Oslo", days="3")
+
+    with Scripted(script, model=thinking_model) as upstream, served("--url", upstream.url, "--race", 3) as api:
+        assert calls_of(ask(api, max_tokens=400)) == [("get_weather", {"city": "Oslo", "days": 3})]
+        assert len([each for each in upstream.asks if "</think>" not in each.prompt]) == 1
 
 
 def test_tool_choice(api):

@@ -2,13 +2,12 @@
 
 import json
 import shutil
-from functools import partial
 
 import pytest
 
 from rrs_program import RRSModule
 from rrs_program.engines.templates.template import Template, Turn, unpack
-from tests.scripted import Ask, by_phase
+from tests.scripted import by_phase
 from tests.thinkers import BOS, EOS, HYBRID, OPENS, thinker
 
 ASK = "1+1?\n\nPlease reason step by step. Put your final answer within \\boxed{}."
@@ -140,8 +139,7 @@ def test_recorded_thinking_goes_through_the_cycle(scripted, thinking_model, shar
     finished = cut = 0
     for row in rows:
         output = row["output"].removeprefix("<think>\n")
-        rest = partial(Ask.rest_of, text=output)
-        server.script = by_phase(rest, "Hm.</think>Fine.", rest, forced="77}")
+        server.script = by_phase(output, "Hm.</think>Fine.", output, forced="77}")
         server.asks.clear()
         closes = "</think>" in output and "\\boxed" in output.partition("</think>")[2]
         # An output that never closes its thought was cut off, so the budget ends it here too.

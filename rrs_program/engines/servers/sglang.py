@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 _INTERVAL = 512
 """The tokens between two events of a stream that nobody reads."""
 # By default each event holds everything so far. So a long job goes in legs, which keeps its cost linear.
-_LIVE_LEG, _QUIET_LEG = 1024, 16 * _INTERVAL
+_LIVE_LEG, _QUIET_LEG = 1024, 64 * _INTERVAL
 # The router drops `stream_interval`. There a job is not streamed, and a loop is noticed between its legs.
 _UNSTREAMED_LEG = 2048
 _HAS_INTERVALS = Version("0.5.23")
