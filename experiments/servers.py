@@ -141,7 +141,7 @@ def _ollama():
 
 def _program(package, name):
     """From conda-forge. Each has a folder of its own, since Ollama would load llama.cpp's libraries and crash."""
-    create = ["micromamba", "create", "--quiet", "--yes", "--channel", "conda-forge", f"{package}=cpu*", "--prefix"]
+    create = [sys.executable, "-P", Path(__file__).with_name("conda_forge.py"), package.replace("=", " ==") + " cpu*"]
     return _made(package.replace("=", "-"), lambda folder: [*create, folder]) / "bin" / name
 
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -78,8 +77,8 @@ class Real:
 
 
 def needs_conda():
-    if servers.UNSUPPORTED or not shutil.which("micromamba"):
-        pytest.skip("llama.cpp and Ollama are installed with micromamba, on Linux")
+    if servers.UNSUPPORTED:
+        pytest.skip("the tests install llama.cpp and Ollama only on Linux")
 
 
 @pytest.fixture(scope="module")
