@@ -9,8 +9,9 @@ from rich.table import Column, Table
 from typer import Argument, Option
 
 from rrs_program.cli import source_options as options
-from rrs_program.cli.terminal import out, plain, progress_bar
+from rrs_program.cli.terminal import out, plain
 from rrs_program.errors import InputError
+from rrs_program.progress import ProgressBar
 
 
 def grade(
@@ -47,7 +48,7 @@ def grade(
     listed = load_problems(problems, release=release) if problems else None
     records = read_recorded(file, listed, encoding=encoding, last_block=last_block)
     results = grade_recorded(records, tolerance=tolerance, sandbox=not no_sandbox)
-    with progress_bar() as progress:
+    with ProgressBar(transient=True) as progress:
         graded = list(progress.track(results, total=len(records), description="Grading"))
     if as_json:
         for result in graded:

@@ -8,8 +8,9 @@ from typing import Annotated, Any
 from typer import Option
 
 from rrs_program.cli import model_options as options
-from rrs_program.cli.terminal import err, out, plain, progress_bar, say
+from rrs_program.cli.terminal import err, out, plain, say
 from rrs_program.errors import InputError, RRSError, require
+from rrs_program.progress import ProgressBar
 
 
 def judge(
@@ -59,7 +60,7 @@ def judge(
     if temperature is None and lm.kwargs.get("temperature") is not None:
         lm = lm.copy(temperature=0.0)
     rater = Judge(lm, max_tokens=max_tokens, context=context)
-    with progress_bar() as progress:
+    with ProgressBar(transient=True) as progress:
         bar = progress.add_task("Judging", total=None)
         tally = judge_run(
             run,

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 
 import typer
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
 from rrs_program.errors import InputError
 
@@ -26,11 +25,6 @@ def plain(text: str) -> str:
 def say(text: str, console: Console = out) -> None:
     """Print a message unbroken, so that a path or a command in it can be copied."""
     console.print(plain(text), soft_wrap=True)
-
-
-def progress_bar() -> Progress:
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    return Progress(*columns, console=err, transient=True, disable=not err.is_terminal)
 
 
 @contextmanager

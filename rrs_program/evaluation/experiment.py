@@ -24,11 +24,12 @@ from rrs_program.evaluation.regrade import regrade
 from rrs_program.evaluation.runs import Result, Run, arm_name, identity
 from rrs_program.evaluation.runs.alike import grade_alike
 from rrs_program.evaluation.runs.calibration import calibrate
-from rrs_program.evaluation.runs.progress import Tally, progress_bar
+from rrs_program.evaluation.runs.progress import Tally
 from rrs_program.evaluation.runs.runner import Runner, Work, default_concurrency
 from rrs_program.evaluation.runs.writer import open_run, record
 from rrs_program.migrations.defaults import TODAY, Defaults
 from rrs_program.module import RRSModule
+from rrs_program.progress import ProgressBar
 from rrs_program.settings import Settings
 from rrs_program.tasks import MATHEMATICS, Grading, Metric, OwnTask, require_graders, task_of
 from rrs_program.tasks.metric import named_metrics
@@ -194,7 +195,7 @@ def _take_up(
 
 
 def _do(runner: Runner, work: list[Work], examples: list[dspy.Example], settings: Settings, progress: bool) -> None:
-    with progress_bar(progress and bool(work)) as bar:
+    with ProgressBar(progress and bool(work)) as bar:
         tally = Tally(bar, sum(len(item.methods) for item in work), runner.writer.run.results())
         runner.writer.recorder.on_request = tally.count
         try:

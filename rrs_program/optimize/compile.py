@@ -14,7 +14,6 @@ from rrs_program.errors import InputError, require
 from rrs_program.evaluation.data.examples import Asking, Problems
 from rrs_program.evaluation.methods.catalogue import for_run
 from rrs_program.evaluation.runs import Unit, identity
-from rrs_program.evaluation.runs.progress import progress_bar
 from rrs_program.evaluation.runs.runner import default_concurrency
 from rrs_program.evaluation.runs.writer import open_run
 from rrs_program.integrations.tracking import Tracker
@@ -26,6 +25,7 @@ from rrs_program.optimize.optimizers import OF_DSPY
 from rrs_program.optimize.posing import asked_as, posed, starting_module
 from rrs_program.optimize.proposer import Proposer
 from rrs_program.optimize.wording import Tuning, Wording
+from rrs_program.progress import ProgressBar
 from rrs_program.settings import Settings
 from rrs_program.tasks import Grading, Metric, OwnTask, Verifier, require_graders, task_of
 from rrs_program.writing.replay import Replay
@@ -150,7 +150,7 @@ def compile_wording(
     folder = out.with_suffix(".drafts") / f"{derive(naming(settings, lm)):08x}"
     tuning = Tuning(tune_draft, tune_instructions, tune_strategy)
 
-    with open_run(folder, lm, naming(settings, lm), [], []) as writer, progress_bar(progress) as bar:
+    with open_run(folder, lm, naming(settings, lm), [], []) as writer, ProgressBar(progress) as bar:
         bar.console.file = bar.console.file  # Fixed now, since DSPy's optimisers send standard error to their log.
         if stored:
             writer.run.info.date = identity.date_of(stored, lm)

@@ -7,9 +7,9 @@ from rrs_program.evaluation.analysis.story import moves_in
 from rrs_program.evaluation.dashboard.results import Results
 from rrs_program.evaluation.runs import Result
 from rrs_program.evaluation.runs.digests import digest
-from rrs_program.evaluation.runs.progress import progress_bar
 from rrs_program.evaluation.runs.records import CheckRecord
 from rrs_program.integrations.tracking import Assessment, Trace, Tracker
+from rrs_program.progress import ProgressBar
 
 _RESULT, _GRADES = "rrs.result", "rrs.grades"
 
@@ -20,7 +20,7 @@ def record_traces(
     """Only what is missing or has changed is written."""
     stored = tracker.traces_by(_RESULT, filter(None, children.values())) or {}
     total = sum(row.scored + row.errors for row in results.summary.rows if row.benchmark is not None)
-    with tracker.writing_traces(), progress_bar(progress) as bar:
+    with tracker.writing_traces(), ProgressBar(progress) as bar:
         for result in bar.track(results.run.results(), total, description="Tracing"):
             if not tracker.enabled:
                 return

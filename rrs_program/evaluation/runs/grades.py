@@ -12,10 +12,10 @@ from rrs_program.errors import RRSError, changed_model
 from rrs_program.evaluation.grading import grade, metric
 from rrs_program.evaluation.methods import METHODS
 from rrs_program.evaluation.runs.digests import digest
-from rrs_program.evaluation.runs.progress import progress_bar
 from rrs_program.evaluation.runs.records import Result
 from rrs_program.evaluation.runs.requests import Unit
 from rrs_program.evaluation.runs.store import Run
+from rrs_program.progress import ProgressBar
 from rrs_program.tasks import Grade, Grading, MetricError, OwnTask, Values, task_of
 from rrs_program.tasks.values import plain
 from rrs_program.transcript import excerpt
@@ -133,5 +133,5 @@ def mark_again(
             yield from chain.from_iterable(pool.map(again, batch))
 
     total = sum(1 for _ in run.results())
-    with ThreadPoolExecutor(min(concurrency, _MOST_THREADS)) as pool, progress_bar(progress) as bar:
+    with ThreadPoolExecutor(min(concurrency, _MOST_THREADS)) as pool, ProgressBar(progress) as bar:
         yield from bar.track(pairs(), total, description="Grading")

@@ -4,9 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
-from rich.table import Column
+from rich.progress import Progress
 
 from rrs_program.evaluation.runs.records import Result
 from rrs_program.transcript import Step
@@ -14,22 +12,6 @@ from rrs_program.transcript import Step
 logger = logging.getLogger(__name__)
 _ENOUGH = 10  # Phases to see before a warning.
 _NOUNS = {"critique": "critiques", "revise": "revisions"}
-
-
-def progress_bar(shown: bool) -> Progress:
-    return Progress(
-        BarColumn(bar_width=16),
-        MofNCompleteColumn(),
-        TimeElapsedColumn(),
-        TimeRemainingColumn(),
-        TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, overflow="ellipsis", ratio=1)),
-        console=Console(stderr=True),
-        disable=not shown,
-        expand=True,
-        redirect_stdout=False,
-        refresh_per_second=2,
-        speed_estimate_period=1800,  # Results come minutes apart, and in bursts.
-    )
 
 
 class Tally:
@@ -52,10 +34,6 @@ class Tally:
         self.errors += result.status == "error"
         self.done += 1
         self._show()
-        # A log file cannot show a moving bar, so it gets a line for each tenth.
-        tenth = self.done * 10 // self.total > (self.done - 1) * 10 // self.total
-        if tenth and self.done < self.total and not (self.bar.disable or self.bar.console.is_terminal):
-            self.bar.console.print(self.bar.get_renderable())
         if result.status == "ok":
             self._inspect(result)
 
