@@ -13,6 +13,10 @@ from rrs_program.writing.generation import Generation
 
 _TRIES = 2
 _NAME_TOKENS = 64
+_ADMITS_OTHERS = (
+    *("additionalProperties", "patternProperties", "unevaluatedProperties", "propertyNames", "minProperties"),
+    *("allOf", "anyOf", "oneOf", "if", "dependentSchemas", "dependentRequired", "dependencies", "$ref"),
+)
 _REFERS_TO_PROPERTY = re.compile(r'"\$ref": "#(?!/\$defs/|/definitions/)')
 
 
@@ -101,6 +105,8 @@ async def _write_arguments(generation: Generation, tools: Toolset, call: ToolCal
     wanted = f"the arguments of `{call.name}`"
     if at_fault is not None:
         kept = {name: value for name, value in call.arguments.items() if name not in at_fault}
+        if known and schema.keys().isdisjoint(_ADMITS_OTHERS):  # A confused model copies the schema's own keys.
+            kept = {name: value for name, value in kept.items() if name in (*known, *schema.get("required", ()))}
         needed = [name for name in (*known, *schema.get("required", ())) if name in at_fault]
         if at_fault.issubset(needed) and not _REFERS_TO_PROPERTY.search(json.dumps(schema)):
             schema = _only(schema, list(dict.fromkeys(needed)))

@@ -67,7 +67,7 @@ def test_a_schema_is_met_by_a_model_that_could_not_meet_it_alone(api):
 def test_openais_client_calls_a_tool_by_chat_and_by_responses(api):
     options = {"model": "rrs-none", "temperature": 0, "tools": [{"type": "function", "function": WEATHER}]}
     create = api.client.chat.completions.create
-    message = create(messages=[QUESTION], tool_choice="required", max_tokens=64, **options).choices[0].message
+    message = create(messages=[QUESTION], tool_choice="required", max_tokens=200, **options).choices[0].message
     call = message.tool_calls[0]
     assert json.loads(call.function.arguments) in ({"city": "Paris"}, {"city": "Rome"})
     result = {"role": "tool", "tool_call_id": call.id, "content": "Sunny."}
@@ -77,11 +77,12 @@ def test_openais_client_calls_a_tool_by_chat_and_by_responses(api):
         .message.content
     )
 
-    options |= {"tools": [{"type": "function"} | WEATHER], "max_output_tokens": 64}
+    options |= {"tools": [{"type": "function"} | WEATHER], "max_output_tokens": 200}
     with api.client.responses.stream(input=[QUESTION], tool_choice="required", **options) as stream:
         call = stream.get_final_response().output[-1]
     assert json.loads(call.arguments) in ({"city": "Paris"}, {"city": "Rome"})
     result = {"type": "function_call_output", "call_id": call.call_id, "output": "Sunny."}
+    options["max_output_tokens"] = 16
     assert api.client.responses.create(input=[QUESTION, call, result], tool_choice="none", **options).output_text
 
 
@@ -89,16 +90,16 @@ def test_dspy_calls_a_tool(api):
     lm = dspy.LM("openai/rrs", api_base=f"{api.url}/v1", api_key="none", cache=False, num_retries=0)
     tools = (lm15.FunctionTool(**WEATHER),)
 
-    def asked(mode, *messages):
-        config = lm15.Config(temperature=0, max_tokens=63, tool_choice=lm15.ToolChoice(mode=mode))
+    def asked(mode, limit, *messages):
+        config = lm15.Config(temperature=0, max_tokens=limit, tool_choice=lm15.ToolChoice(mode=mode))
         return lm(
             lm15.Request(lm.model, (lm15.Message.user(QUESTION["content"]), *messages), tools=tools, config=config)
         )
 
-    message = asked("required").message
+    message = asked("required", 200).message
     call = message.parts[-1]
     assert call.name == "weather" and call.input["city"] in ("Paris", "Rome")
-    answer = asked("none", message, lm15.Message.tool(call.id, "Sunny.")).message
+    answer = asked("none", 16, message, lm15.Message.tool(call.id, "Sunny.")).message
     assert answer.parts[-1].text
 
 
@@ -115,7 +116,9 @@ def test_an_agent_of_pydantic_ai(api, route):
         return "Sunny."
 
     def settings(context):
-        return {"temperature": 0, "max_tokens": 63, "tool_choice": "none" if asked else "required"}
+        if asked:
+            return {"temperature": 0, "max_tokens": 16, "tool_choice": "none"}
+        return {"temperature": 0, "max_tokens": 200, "tool_choice": "required"}
 
     model = getattr(openai, route)("rrs", provider=OpenAIProvider(base_url=f"{api.url}/v1", api_key="none"))
     result = Agent(model, tools=[weather], model_settings=settings).run_sync(QUESTION["content"])

@@ -289,3 +289,11 @@ def test_what_a_stream_sends_is_never_taken_back(reply, size):
 def test_calls_are_read_as_they_are_spelt(arguments):
     calls = [ToolCall("f", each) for each in arguments]
     assert read_calls("So:\n" + "\n".join(map(str, calls)), ["f"]) == ("So:", calls)
+
+
+@pytest.mark.parametrize("others, kept", [({}, {}), ({"additionalProperties": True}, {"type": "object"})])
+def test_a_mended_call_loses_the_arguments_that_its_schema_does_not_provide_for(api, others, kept):
+    parameters = {"type": "object", "properties": ARGUMENTS, "required": ["city"]} | others
+    tools = [{"type": "function", "function": {"name": "get_weather", "parameters": parameters}}]
+    saying(api, call(type="object", days=2), '{"city": "Oslo"}')
+    assert calls_of(ask(api, tools=tools)) == [("get_weather", {"city": "Oslo", "days": 2} | kept)]
