@@ -33,6 +33,8 @@ REPLACED = {
     r"\blimit=\d\b": "limit=2",
     r"\blimit=\d\d+": "limit=6",
     r"\bmax_trials=\d+": "max_trials=4, limit=6",
+    r"\bminutes=\d+": "max_trials=12, limit=6, optimizer='library'",  # test_compile.py runs a real proposer.
+    r"\btune_instructions=True": "tune_instructions=True, max_trials=4",
     r"\bmax_tokens=\d+": "max_tokens=16",
 }
 APPENDED = {  # The last of a repeated flag counts.
