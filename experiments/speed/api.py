@@ -42,8 +42,9 @@ async def compare(url, api, repeats):
         async def through(problem):
             body = {"model": "rrs", "stream": True, "messages": [{"role": "user", "content": problem}]}
             async with session.post(f"{api.url}/v1/chat/completions", json=body) as response:
-                if not (await response.read()).endswith(b"[DONE]\n\n"):
-                    raise RuntimeError("a stream broke off")
+                sent = await response.read()
+            if not sent.endswith(b"[DONE]\n\n"):
+                raise RuntimeError(f"a stream broke off: {sent[-300:]!r}")
 
         pairs = [[await rate(side, CYCLES) for side in (through, directly)] for _ in range(repeats + 1)][1:]
         sizes = [psutil.Process(api.process.pid).memory_info().rss]

@@ -67,9 +67,12 @@ def serve(port, draft_tokens):
         return b"".join(lines) + b"data: [DONE]\n\n"
 
     async def generate(request):
-        sampling = orjson.loads(await request.read())["sampling_params"]
+        body = orjson.loads(await request.read())
+        if not body.get("stream"):  # RRS asks whether the temperature scales log-probabilities.
+            return web.json_response({"meta_info": {}})
+        sampling = body["sampling_params"]
         phase = {"[REVISE]": "critique", "\n[CRITIQUE]": "answer"}.get(sampling.get("stop", [""])[0], "draft")
-        return web.Response(body=events(phase, sampling["stream_interval"]), content_type="text/event-stream")
+        return web.Response(body=events(phase, sampling.get("stream_interval", 1)), content_type="text/event-stream")
 
     async def chat(request):
         system = orjson.loads(await request.read())["messages"][0]["content"]
