@@ -151,6 +151,12 @@ def alternating(messages: Iterable[Message]) -> tuple[Message, ...]:
     return tuple(turns)
 
 
+def begun_length(text: str, marks: Iterable[str]) -> int:
+    """How many of a growing text's last characters may yet turn out to start one of these."""
+    sizes = (size for mark in marks for size in range(1, len(mark)) if text.endswith(mark[:size]))
+    return max(sizes, default=0)
+
+
 def split_thought(text: str, in_thought: bool = False) -> tuple[str, str, bool]:
     """Split generated text into its thinking and its reply, and say whether it ends inside the thought."""
     is_opened = in_thought or text.lstrip().startswith(THINK)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from rrs_program.api.json_text import end_of_value, loaded
 from rrs_program.engines.templates.template import as_control
 from rrs_program.markup import unquoted
-from rrs_program.transcript import BREAK
+from rrs_program.transcript import BREAK, begun_length
 
 OPENING, CLOSING = "<tool_call>", "</tool_call>"
 _MOST_CALLS = 128
@@ -70,8 +70,7 @@ def surely_words(reply: str) -> str:
     first = next(unquoted(_TAG, reply), None)
     if first:
         return reply[: first.start()]
-    begun = max((size for size in range(len(OPENING)) if reply.endswith(OPENING[:size])), default=0)
-    return reply[: len(reply) - begun]
+    return reply[: len(reply) - begun_length(reply, [OPENING])]
 
 
 def _calls_from(text: str, at: int) -> tuple[list[ToolCall], int]:

@@ -12,8 +12,9 @@ from rrs_program.api.failures import Failure
 from rrs_program.api.reply import Modules, Reply
 from rrs_program.api.request import parsed
 from rrs_program.api.responses_request import Item, ResponsesRequest
+from rrs_program.engines.base import FILTERED
 
-_INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
+_INCOMPLETE = {"length": "max_output_tokens", FILTERED: "content_filter"}
 _ECHOED = {"model", "instructions", "temperature", "top_p", "max_output_tokens", "metadata"}
 
 

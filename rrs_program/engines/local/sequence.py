@@ -9,6 +9,7 @@ import numpy as np
 from rrs_program.engines.base import TAIL, Completion, Job
 from rrs_program.engines.local.grammar import Grammar
 from rrs_program.engines.templates.template import pack
+from rrs_program.transcript import begun_length
 
 EXTRAS = {"min_p": (0, 1), "frequency_penalty": (-2, 2), "presence_penalty": (-2, 2), "ignore_eos": (False, True)}
 """The further sampling parameters and their ranges. The names and meanings are SGLang's."""
@@ -87,8 +88,7 @@ class TokenSequence:
 
     def _settled_text(self) -> str:
         """The text without an ending that may yet turn out to start a stop string."""
-        starts = (size for stop in self._stops for size in range(1, len(stop)) if self._text.endswith(stop[:size]))
-        return self._text[: len(self._text) - max(starts, default=0)]
+        return self._text[: len(self._text) - begun_length(self._text, self._stops)]
 
     def _publish(self, text: str, finish_reason: str | None = None, stopped_on: str = "") -> None:
         if finish_reason:

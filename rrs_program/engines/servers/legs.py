@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from rrs_program.engines.base import TAIL, Completion, Job
 from rrs_program.engines.templates.template import Template, unpack
+from rrs_program.transcript import begun_length
 
 _LATER_INTERVAL = 16
 """Who has read a whole leg as it came no longer waits for each token."""
@@ -23,7 +24,8 @@ async def in_legs(job: Job, size: int, send: Send, template: Template) -> AsyncG
     done = Completion()
     while True:
         left = job.max_tokens - done.completion_tokens
-        tokens = 1 if _may_be_stopping(done.text, job.stop) else min(left, size)
+        # The server would miss a stop string that an earlier leg has begun. So RRS then looks after each token.
+        tokens = 1 if begun_length(done.text, job.stop) else min(left, size)
         async with aclosing(send(job, job.ids + done.ids, tokens)) as parts:
             async for part in parts:
                 if not part.finish_reason:
@@ -32,14 +34,9 @@ async def in_legs(job: Job, size: int, send: Send, template: Template) -> AsyncG
         if done.finish_reason != "length" or tokens == left or part.completion_tokens < tokens:
             yield done
             return
-        if not _may_be_stopping(done.text, job.stop):
+        if not begun_length(done.text, job.stop):
             yield replace(done, finish_reason=None)
         job = replace(job, interval=max(job.interval or 0, _LATER_INTERVAL))
-
-
-def _may_be_stopping(text: str, stops: tuple[str, ...]) -> bool:
-    """The server would miss a stop string that an earlier leg has begun. So RRS looks after each token."""
-    return any(text.endswith(stop[:size]) for stop in stops for size in range(1, len(stop)))
 
 
 def _joined(done: Completion, part: Completion, job: Job, template: Template, has_ended: bool) -> Completion:

@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from rrs_program.transcript import BREAK, END_THINK, THINK
+from rrs_program.transcript import BREAK, END_THINK, THINK, begun_length
 
 _EMPTY = re.compile(rf"{THINK}\s*{END_THINK}")
 
@@ -49,8 +49,7 @@ class Dialect:
         """The model's text without a mark that it has only begun."""
         if text.endswith(self.marks):
             return text
-        begun = (size for mark in self.marks for size in range(1, len(mark)) if text.endswith(mark[:size]))
-        return text[: len(text) - max(begun, default=0)]
+        return text[: len(text) - begun_length(text, self.marks)]
 
 
 PLAIN = Dialect(THINK, END_THINK)
