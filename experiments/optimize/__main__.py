@@ -2,6 +2,7 @@
 
     python -m experiments.optimize run FOLDER clapnq    # Or sql.
     python -m experiments.optimize table
+    python -m experiments.optimize cost FOLDER          # A search's tokens, beside those of DSPy's optimisers.
 
 `run` compiles with SmolLM3 as its own proposer, and keeps its requests under runs/optimize. It writes what it found to
 experiments/results/optimize-TASK.json, which `table` sums up.
@@ -12,6 +13,7 @@ import json
 from pathlib import Path
 from statistics import fmean
 
+from experiments.optimize import cost
 from experiments.optimize.tasks import TASKS
 from experiments.servers import THINKING_MODEL
 from rrs_program import compile_wording, connect
@@ -61,6 +63,12 @@ def table(args: argparse.Namespace) -> None:
     print(f"pooled, {seen.problems} problems: {100 * seen.value:+.1f} [{100 * seen.low:+.1f}, {100 * seen.high:+.1f}]")
 
 
+def compare_cost(args: argparse.Namespace) -> None:
+    found = cost.measure(args.folder, connect(THINKING_MODEL, precision="int8", thinking=False, seed=0))
+    (RESULTS / "search-cost.json").write_text(json.dumps(found, indent=1) + "\n", encoding="utf-8")
+    print(found)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     commands = parser.add_subparsers(required=True)
@@ -70,6 +78,9 @@ if __name__ == "__main__":
     command.add_argument("--minutes", type=float, default=55)
     command.add_argument("--out", type=Path, default=Path("runs/optimize"))
     command.set_defaults(action=run)
+    command = commands.add_parser("cost")
+    command.add_argument("folder", type=Path)
+    command.set_defaults(action=compare_cost)
     commands.add_parser("table").set_defaults(action=table)
     arguments = parser.parse_args()
     arguments.action(arguments)
