@@ -10,12 +10,14 @@ import argparse
 import os
 from contextlib import ExitStack
 from importlib import import_module
+from pathlib import Path
 
 import rrs_program  # noqa: F401  (switches the libraries' calls home off)
 from experiments import servers
 
 ROWS = ("cache", "prefill", "throughput", "frontend", "client", "local", "votes", "scale", "api", "service")
-INT8_ROWS = ("llama", "memory", "divergence", "speculation", "products")  # For SmolLM3-3B. Only when named.
+WAITING_ROWS = ("checked", "probes", "speculation", "prefix", "grammar", "busy", "start")
+INT8_ROWS = (*WAITING_ROWS, "llama", "memory", "divergence", "products")  # For SmolLM3-3B. Only when named.
 
 os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -27,7 +29,9 @@ parser.add_argument("--problems", type=int, default=16)
 parser.add_argument("--repeats", type=int, default=5)
 parser.add_argument("--seed", type=int)
 parser.add_argument("--votes", help="a JSON Lines file with `model`, `benchmark`, `gold`, `answers` and `tokens`")
-parser.add_argument("--gguf", help="for the row `llama`: SmolLM3-3B in Q8_0")
+parser.add_argument("--gguf", help="for the rows `llama` and `start`: SmolLM3-3B in Q8_0")
+parser.add_argument("--tasks", type=Path, help="for the row `checked`: a folder with ifeval.jsonl")
+parser.add_argument("--users", type=int, default=1, help="for the row `checked`: the calls at once")
 options = parser.parse_args()
 if unknown := set(options.rows) - {*ROWS, *INT8_ROWS}:
     parser.error(f"there is no row {unknown.pop()}")

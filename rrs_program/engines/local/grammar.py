@@ -24,6 +24,10 @@ class Grammar:
         allowed = torch.frombuffer(bytearray(self._matcher.compute_logit_bias()), dtype=torch.uint8)
         logits.masked_fill_(allowed[: len(logits)].to(logits.device) == 0, -torch.inf)
 
+    def fixed(self) -> list[int]:
+        """The next tokens, as far as there is no choice."""
+        return self._matcher.compute_ff_tokens()
+
     def take(self, token: int) -> None:
         self._matcher.consume_token(token)
 

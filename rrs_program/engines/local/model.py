@@ -1,5 +1,6 @@
 """Load a transformers model on the best device, and run it on the new tokens of many sequences at once."""
 
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from transformers.utils import logging as transformers_logging
 
 from rrs_program.engines.local.architectures import require_known, take_over_attention
 from rrs_program.engines.local.attention import Batch, Span
+from rrs_program.engines.local.cores import Threads
 from rrs_program.engines.local.int8 import kernels
 from rrs_program.engines.local.int8.attention import KernelBatch, takes_width
 from rrs_program.engines.local.int8.loading import load_network
@@ -36,6 +38,9 @@ class Model:
         )
         if dtype == torch.int8 and self.device.type != "cpu":
             raise InputError(f"the precision int8 is for a CPU, and this model would run on {self.device.type}")
+        adapts = self.device.type == "cpu" and "OMP_NUM_THREADS" not in os.environ
+        self.threads = Threads() if adapts else None
+        """It watches from now on, so that even the first step knows how busy the machine is."""
         self.network = self._load(dtype or ("auto" if self._has_bfloat16() else torch.float32))
         self.precision = str(dtype or self.network.dtype).removeprefix("torch.")
         self.default_precision = self._default_precision if dtype else self.precision

@@ -20,6 +20,7 @@ _PREFILL_TOKENS = {"cpu": 256, "mps": 256, "cuda": 1024}
 _RETAINED_BYTES = 1 << 30
 # A step of fewer tokens than this waits for the weights to come from memory, so guessed tokens cost it little.
 _SPARE_ROWS = 8
+_FIXED_ROWS = 16  # Of one sequence in one step. Each takes a row of logits.
 
 
 class Scheduler:
@@ -29,6 +30,7 @@ class Scheduler:
         self._cache = PrefixCache(capacity, retained, model.short_context)
         self.speculates = model.is_exact
         """Only where it cannot change the text."""
+        self._threads = model.threads
         self._inbox: queue.SimpleQueue[TokenSequence | None] = queue.SimpleQueue()
         self._waiting: list[TokenSequence] = []
         self._running: dict[TokenSequence, Entry] = {}
@@ -56,11 +58,16 @@ class Scheduler:
                 if self._running:
                     self._step()
                 else:
-                    dismiss_workers()
+                    self._rest()
             except Exception as error:
                 self._fail(list(self._running), error)
         for sequence in [*self._waiting, *self._running]:
             sequence.fail(lm15.ConfigurationError("the local engine has stopped"))
+
+    def _rest(self) -> None:
+        if self._threads:
+            self._threads.restore()
+        dismiss_workers()
 
     def _receive(self) -> bool:
         """Take in new sequences, and wait for one when idle. False once closed."""
@@ -108,19 +115,31 @@ class Scheduler:
         spare = _SPARE_ROWS - sum(map(len, pieces.values())) if self.speculates else 0
         spans = {}
         for sequence, tokens in pieces.items():
-            entry, guessed = self._running[sequence], []
-            if spare > 0 and entry.computed + len(tokens) == entry.length:
-                end = sequence.max_length - 1
-                if not entry.is_long:
-                    end = min(end, self._cache.short_context)
-                guessed = guess(entry.ids[: entry.length], min(spare, end - entry.length))
-                spare -= len(guessed)
-            tokens += guessed
+            entry, ahead = self._running[sequence], []
+            if entry.computed + len(tokens) == entry.length:
+                ahead = self._ahead(sequence, spare)
+                spare -= len(ahead)
+            tokens += ahead
             slots = self._cache.grow(entry, entry.computed + len(tokens))
-            spans[sequence] = Span(tokens, slots, 1 + len(guessed), entry.is_long)
+            spans[sequence] = Span(tokens, slots, 1 + len(ahead), entry.is_long)
         return spans
 
+    def _ahead(self, sequence: TokenSequence, spare: int) -> list[int]:
+        """The tokens to compute before they are drawn: those that its grammar fixes, or else a guess."""
+        entry = self._running[sequence]
+        end = sequence.max_length - 1
+        if not entry.is_long:
+            end = min(end, self._cache.short_context)
+        room = end - entry.length
+        if room <= 0:
+            return []
+        if sequence.grammar and (fixed := sequence.grammar.fixed()):
+            return fixed[: min(room, _FIXED_ROWS)]
+        return guess(entry.ids[: entry.length], min(room, spare)) if spare > 0 else []
+
     def _step(self) -> None:
+        if self._threads:
+            self._threads.adapt()
         spans = self._plan()
         logits = self._model.forward(list(spans.values()), self._states)
         ready: dict[TokenSequence, int] = {}  # By its next row of logits.

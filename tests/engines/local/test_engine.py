@@ -18,6 +18,7 @@ from experiments.servers import MODEL
 from rrs_program import background
 from rrs_program.engines.constraint import Constraint, literally
 from rrs_program.engines.local import LocalEngine
+from rrs_program.engines.local.grammar import Grammar
 from rrs_program.engines.local.model import Model
 from rrs_program.engines.local.sampling import sample
 from rrs_program.engines.local.sequence import TokenSequence
@@ -323,3 +324,20 @@ def test_choices_bind_only_their_own_sequence_in_a_batch(engine):
     first, *rest = together(engine, free, *bound)
     assert {(completion.text, completion.finish_reason) for completion in rest} == {(c, "stop") for c in choices}
     assert first.text == alone(engine, free).text
+
+
+@pytest.mark.parametrize("limit", [1, 5, 80])
+def test_tokens_that_a_grammar_fixes_share_a_step_and_change_nothing(tiny, steps, monkeypatch, limit):
+    pattern = "The parcel left the depot on (Monday|Friday), and it reached the harbour after [2-9] days of rain"
+    bound = job(noise(10), limit, temperature=1, seed=3, logprobs=True, constraint=Constraint(pattern))
+    engine = LocalEngine(tiny, precision="float32")
+    ahead = alone(engine, bound)
+    assert len(steps) <= 7
+    later = job(bound.ids + ahead.ids + pack([7]), 4)
+    monkeypatch.setattr(Grammar, "fixed", lambda self: [])
+    plain = LocalEngine(tiny, precision="float32")
+    singly = alone(plain, bound)
+    assert (ahead.text, ahead.ids, ahead.finish_reason) == (singly.text, singly.ids, singly.finish_reason)
+    assert ahead.completion_tokens == limit or ahead.text.endswith("days of rain")
+    assert dict(ahead.logprobs) == pytest.approx(dict(singly.logprobs), abs=1e-3)
+    assert alone(engine, later).ids == alone(plain, later).ids

@@ -53,6 +53,13 @@ def test_products_are_close_and_the_same_in_any_batch(library, outputs, inputs):
         layer(rows.half())
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_weights_of_16_bits_are_packed_as_their_float32_values(library, dtype):
+    torch.manual_seed(0)
+    weight, rows = torch.randn(1041, 700).to(dtype), torch.randn(3, 700)
+    assert torch.equal(KernelLinear(weight, None, library)(rows), KernelLinear(weight.float(), None, library)(rows))
+
+
 def test_vnni_gives_the_same_bits_as_avx2(library, fresh_kernels, monkeypatch):
     # On a CPU without VNNI, this compares two builds for AVX2.
     monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: False)

@@ -38,7 +38,7 @@ class Heads(ctypes.Structure):
 _ARGUMENTS = {
     "weights_size": [c_int64, c_int64],
     "activations_size": [c_int64],
-    "pack": [c_void_p, c_int64, c_int64, c_void_p, c_int64],
+    "pack": [c_void_p, c_int64, c_int64, c_int64, c_void_p, c_int64],
     "multiply": [c_void_p, c_int64, c_int64, c_void_p, c_int64, c_void_p, c_void_p, c_int64],
     "attend": [
         *[Heads] * 3,

@@ -20,10 +20,13 @@ class KernelLinear(torch.nn.Module):
         # NumPy, unlike torch, asks the system for huge pages.
         self._packed = np.zeros(kernels.weights_size(self.outputs, self.inputs) + 64, np.uint8)
         self._address = self._packed.ctypes.data + -self._packed.ctypes.data % 64
+        is_bfloat16 = weight.dtype == torch.bfloat16
         for first in range(0, self.outputs, _ROWS):
-            rows = weight[first : first + _ROWS].float().contiguous()
+            rows = weight[first : first + _ROWS].contiguous()
+            if not is_bfloat16:
+                rows = rows.float()
             into = self._address + kernels.weights_size(first, self.inputs)
-            kernels.pack(rows.data_ptr(), len(rows), self.inputs, into, torch.get_num_threads())
+            kernels.pack(rows.data_ptr(), is_bfloat16, len(rows), self.inputs, into, torch.get_num_threads())
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         if inputs.dtype != torch.float32 or inputs.shape[-1] != self.inputs:  # C would read whatever lies there.

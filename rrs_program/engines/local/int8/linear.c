@@ -106,17 +106,27 @@ static inline float quantise(const float *source, int64_t count, float norm, int
     return scale;
 }
 
+/* One block of weights, which are float32 or else bfloat16. */
+static inline const float *read_block(const void *weights, int64_t is_bfloat16, int64_t first, int64_t count,
+                                      uint32_t widened[BLOCK]) {
+    if (!is_bfloat16) return (const float *)weights + first;
+    if (count > BLOCK) count = BLOCK;
+    for (int64_t i = 0; i < count; i++) widened[i] = (uint32_t)((const uint16_t *)weights)[first + i] << 16;
+    return (const float *)widened;
+}
+
 /* `packed` must be zeroed, and start on a cache line. */
-void pack(const float *weights, int64_t outputs, int64_t inputs, Weights *packed, int64_t threads) {
+void pack(const void *weights, int64_t is_bfloat16, int64_t outputs, int64_t inputs, Weights *packed, int64_t threads) {
     int64_t blocks = ceiling(inputs, BLOCK);
 #pragma omp parallel for num_threads(threads)
     for (int64_t output = 0; output < outputs; output++)
         for (int64_t block = 0; block < blocks; block++) {
-            int8_t values[BLOCK];
+            uint32_t widened[BLOCK], fours[BLOCK / 4];
+            int64_t count = inputs - block * BLOCK;
             Weights *into = packed + output / PANEL * blocks + block;
-            const float *source = weights + output * inputs + block * BLOCK;
-            into->scales[output % PANEL] = quantise(source, inputs - block * BLOCK, WEIGHT_NORM, 0, values) / BLOCK;
-            for (int i = 0; i < BLOCK; i++) into->values[i / 4][output % PANEL][i % 4] = values[i] + 128;
+            const float *source = read_block(weights, is_bfloat16, output * inputs + block * BLOCK, count, widened);
+            into->scales[output % PANEL] = quantise(source, count, WEIGHT_NORM, 0, (int8_t *)fours) / BLOCK;
+            for (int i = 0; i < BLOCK / 4; i++) *(uint32_t *)into->values[i][output % PANEL] = fours[i] ^ 0x80808080;
         }
 }
 
