@@ -1,47 +1,78 @@
-"""One cycle at a time on the 8-bit engine, with and without guessed tokens. Both must write the same text."""
+"""Each phase by itself, with its prompt cached, with and without guessed tokens. Both must write the same text."""
 
-import time
-from collections import Counter
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+from unittest.mock import patch
 
 import dspy
-from dspy.utils.callback import BaseCallback
 
-from experiments.servers import THINKING_MODEL
-from rrs_program import RRSModule, connect, load_problems
-from rrs_program.engines.bridge import engine_of
-from rrs_program.engines.local.prefixes import PrefixCache
-from rrs_program.writing.phase import Phase
+from experiments.speed.bench import loaded
+from rrs_program import RRSModule, load_problems
+from rrs_program.engines.base import Job
+from rrs_program.engines.templates.template import unpack
 
-
-class Clock(BaseCallback):
-    """The seconds of each phase, its prefill included."""
-
-    def __init__(self):
-        self.seconds, self._began = Counter(), {}
-
-    def on_module_start(self, call_id, instance, inputs):
-        if isinstance(instance, Phase):
-            self._began[call_id] = instance.noun, time.perf_counter()
-
-    def on_module_end(self, call_id, outputs, exception=None):
-        if call_id in self._began:
-            noun, start = self._began.pop(call_id)
-            self.seconds[noun] += time.perf_counter() - start
+RUN, MOSTLY = 4, 0.9
+OTHER_PHASES = 2
 
 
-def measure(options):
-    lm = connect(THINKING_MODEL, precision="int8", thinking=False, seed=0)
-    scheduler, clocks, tokens = engine_of(lm)._scheduler, {True: Clock(), False: Clock()}, 0
-    for example in load_problems("practice")[5:7]:
-        texts = []
-        for scheduler.speculates, clock in clocks.items():
-            time.sleep(0.1)  # The scheduler retires a request just after it reports it.
-            scheduler._cache = PrefixCache(4096, 4096)
-            with dspy.context(lm=lm, callbacks=[clock]):
-                reflection = RRSModule(budget=1024)(problem=example.problem).reflection
-            texts.append([step.text for step in reflection.steps])
-        assert texts[0] == texts[1]
-        tokens += reflection.tokens
-    on, off = (clock.seconds for clock in clocks.values())
-    yield from (f"{noun}: {off[noun] / on[noun]:.2f} times as fast" for noun in on)
-    yield f"whole cycles: {tokens / on.total():.1f} and {tokens / off.total():.1f} tokens/s, over {tokens} tokens"
+class Pair(NamedTuple):
+    guessing: float
+    plain: float
+    tokens: int
+    copied: int
+    """The tokens that stand in a run of four that the prompt has too."""
+
+
+def cycles(count: int) -> list[Job]:
+    bench = loaded()
+    batch = [{"problem": example.problem} for example in load_problems("practice", limit=count)]
+    with dspy.context(lm=bench.lm), patch.object(bench.scheduler, "submit", wraps=bench.scheduler.submit) as submit:
+        RRSModule(budget=1024).batch(batch, num_threads=count, disable_progress_bar=True, timeout=0)
+    jobs = [call.args[0].job for call in submit.call_args_list]
+    return sorted((job for job in jobs if not job.constraint), key=lambda job: job.ids)
+
+
+def phase_of(job: Job) -> str:
+    text = loaded().engine.template.decode(unpack(job.ids))
+    if "[REVISE]" in text:
+        return "revision"
+    return "critique" if "[CRITIQUE]" in text else "draft"
+
+
+def compared(job: Job) -> Pair:
+    bench = loaded()
+    bench.timed(replace(job, max_tokens=1))
+    guessing = bench.timed(job)
+    with bench.guessing(False):
+        plain = bench.timed(job)
+    written = plain.completions[0].ids
+    assert guessing.completions[0].ids == written
+    return Pair(guessing.seconds, plain.seconds, plain.tokens, copied(unpack(job.ids), unpack(written)))
+
+
+def copied(prompt: list[int], written: list[int]) -> int:
+    known = {tuple(prompt[at : at + RUN]) for at in range(len(prompt) - RUN + 1)}
+    starts = [at for at in range(len(written)) if tuple(written[at : at + RUN]) in known]
+    return len({at + step for at in starts for step in range(RUN)})
+
+
+def summary(name: str, pairs: Sequence[Pair]) -> str:
+    if not pairs:
+        return f"{name}: none"
+    total = Pair(*map(sum, zip(*pairs, strict=True)))
+    rates = f"{total.tokens / total.guessing:.1f} and {total.tokens / total.plain:.1f} tokens/s"
+    size = f"{len(pairs)} of them, {total.tokens} tokens, {total.copied / total.tokens:.0%} copied"
+    return f"{name}: {total.plain / total.guessing:.2f} times as fast ({size}; {rates})"
+
+
+def measure(options: Namespace) -> Iterator[str]:
+    jobs = cycles(options.problems)
+    revisions = [compared(job) for job in jobs if phase_of(job) == "revision"]
+    copies = [pair for pair in revisions if pair.copied >= MOSTLY * pair.tokens]
+    yield summary(f"revisions that copy {MOSTLY:.0%} or more", copies)
+    yield summary("all revisions", revisions)
+    for phase in ("draft", "critique"):
+        chosen = [job for job in jobs if phase_of(job) == phase][:OTHER_PHASES]
+        yield summary(f"{phase}s", [compared(job) for job in chosen])

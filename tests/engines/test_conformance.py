@@ -18,9 +18,11 @@ from pydantic import BaseModel, Field
 
 from experiments import servers
 from rrs_program import RRSError, RRSModule, background, connect, evaluate
+from rrs_program.engines.base import Job
 from rrs_program.engines.bridge import engine_of
 from rrs_program.engines.templates.template import Turn
 from rrs_program.serving.check import Check
+from tests.engines.local.jobs import alone
 from tests.scripted import eventually, tokenizer_of
 
 pytestmark = [pytest.mark.server, pytest.mark.model]
@@ -289,6 +291,19 @@ def test_llama_cpp_with_a_bos_and_a_shifting_context():
         usage = lm.history[-1]["usage"]
     assert usage["prompt_tokens"] == len(tokenizer_of(servers.MODEL).encode(text))  # Its template begins with its BOS.
     assert 250 < usage["total_tokens"] <= 256
+
+
+@on("llama.cpp")
+def test_llama_cpps_guessed_tokens_give_the_same_text_and_no_scores_with_gaps(llama_cpp):
+    def written(server, text):
+        return alone(engine_of(connect(url=server.url)), Job(text, b"", 20, temperature=0, logprobs=True))
+
+    repeated = " The ferry leaves the north pier at nine and returns before noon, unless the fog is thick." * 4
+    with servers.llama_cpp("--spec-type", "ngram-simple") as guessing:
+        copied, fresh = (written(guessing, text) for text in (repeated, "Once upon a time"))
+    plain = written(llama_cpp, repeated)
+    assert copied.text == plain.text
+    assert (len(plain.logprobs), len(fresh.logprobs), len(copied.logprobs)) == (20, 20, 0)
 
 
 @on("ollama")

@@ -12,7 +12,7 @@ from rrs_program.engines.local.openmp import dismiss_workers
 from rrs_program.engines.local.prefixes import Entry, PrefixCache
 from rrs_program.engines.local.sampling import logprobs_of, sample
 from rrs_program.engines.local.sequence import TokenSequence
-from rrs_program.engines.local.speculation import guess
+from rrs_program.engines.local.speculation import LONGEST_GUESS, guess
 
 _MAX_RUNNING = 64
 # Prompts go through in pieces, which bounds a step's memory, and how long an abort or an exit waits for it.
@@ -112,7 +112,9 @@ class Scheduler:
                     continue
                 allowance -= size
             pieces[sequence] = entry.ids[entry.computed :][:size].tolist()
-        spare = _SPARE_ROWS - sum(map(len, pieces.values())) if self.speculates else 0
+        spare = _SPARE_ROWS - sum(map(len, pieces.values()))
+        if len(self._running) == 1:  # Nobody else waits for a long guess.
+            spare = LONGEST_GUESS
         spans = {}
         for sequence, tokens in pieces.items():
             entry, ahead = self._running[sequence], []
@@ -135,7 +137,9 @@ class Scheduler:
             return []
         if sequence.grammar and (fixed := sequence.grammar.fixed()):
             return fixed[: min(room, _FIXED_ROWS)]
-        return guess(entry.ids[: entry.length], min(room, spare)) if spare > 0 else []
+        if self.speculates and spare > 0:
+            return guess(entry.ids[: entry.length], min(room, spare))
+        return []
 
     def _step(self) -> None:
         if self._threads:

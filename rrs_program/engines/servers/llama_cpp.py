@@ -103,7 +103,9 @@ class LlamaCppEngine(TextServerEngine):
                     finish_reason=finish,
                     stopped_on=event.get("stopping_word", ""),
                 )
-                yield Piece(event["content"], event.get("completion_probabilities", ()), counts)
+                scored = event.get("completion_probabilities", ())
+                # The server scores no token that it has guessed.
+                yield Piece(event["content"], scored, counts, lacks_scores=len(scored) < len(event["tokens"]))
 
 
 def _own_tokens(events: list[tuple[str, list[int], int]]) -> tuple[str, Spelling]:

@@ -25,6 +25,8 @@ class Piece(NamedTuple):
     """Its tokens, each with `token` and `logprob`."""
     counts: Completion
     """So far, and at the end why it ended."""
+    lacks_scores: bool = False
+    """Whether the server has left some of its tokens unscored."""
 
 
 class TextServerEngine(Engine):
@@ -47,12 +49,16 @@ class TextServerEngine(Engine):
 
     async def generate(self, job: Job) -> AsyncGenerator[Completion, None]:
         text, logprobs = "", deque[tuple[str, float]](maxlen=TAIL)
+        whole_from = 0  # The scores that remain beside a gap would pass for those of the whole ending.
         async with aclosing(self.pieces(job, self.template.for_text_server(job.text, self.adds_bos))) as pieces:
             async for piece in pieces:
                 text += piece.text
                 logprobs += ((token["token"], token["logprob"]) for token in piece.scored)
+                if piece.lacks_scores:
+                    whole_from = piece.counts.completion_tokens + TAIL
                 if piece.counts.finish_reason:
-                    yield replace(piece.counts, text=text, logprobs=tuple(logprobs))
+                    is_whole = piece.counts.completion_tokens >= whole_from
+                    yield replace(piece.counts, text=text, logprobs=tuple(logprobs) if is_whole else ())
                     return
                 if job.live or piece.counts.completion_tokens % _INTERVAL == 0:
                     yield replace(piece.counts, text=text)
