@@ -82,7 +82,8 @@ class Trials:
                 start = time.perf_counter()
                 result = module(**example.inputs(), lm=lm, config={"seed": 0})
                 seconds = time.perf_counter() - start
-                yield Outcome(name, example.id, sql.is_right(example, result), result.reflection.tokens, seconds)
+                is_right = result.reflection.answered and sql.is_right(example, result)
+                yield Outcome(name, example.id, is_right, result.reflection.tokens, seconds)
 
     def _evaluated(self, name: str, problems: list[dspy.Example], **options: Any) -> Iterator[Outcome]:
         evaluate(problems, self.out / name, seed=0, concurrency=40, track=False, **options)
