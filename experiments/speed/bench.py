@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 from experiments.servers import THINKING_MODEL
 from rrs_program import background, connect
-from rrs_program.engines.base import Completion, Job
+from rrs_program.engines.base import Completion, Engine, Job
 from rrs_program.engines.bridge import engine_of
 from rrs_program.engines.local.prefixes import PrefixCache
 from rrs_program.engines.templates.template import Turn
@@ -28,6 +28,19 @@ class Timed(NamedTuple):
     @property
     def rate(self) -> float:
         return self.tokens / self.seconds
+
+
+def run_together(engine: Engine, jobs: Sequence[Job]) -> Timed:
+    async def one(job: Job) -> Completion:
+        snapshots = [completion async for completion in engine.generate(job)]
+        return snapshots[-1]
+
+    async def together() -> list[Completion]:
+        return await asyncio.gather(*map(one, jobs))
+
+    start = time.perf_counter()
+    completions = background.run(together())
+    return Timed(time.perf_counter() - start, completions)
 
 
 class Bench:
@@ -67,16 +80,7 @@ class Bench:
             counts["tokens written"] += sequence._generated
 
     def timed(self, *jobs: Job) -> Timed:
-        async def one(job: Job) -> Completion:
-            snapshots = [completion async for completion in self.engine.generate(job)]
-            return snapshots[-1]
-
-        async def together() -> list[Completion]:
-            return await asyncio.gather(*map(one, jobs))
-
-        start = time.perf_counter()
-        completions = background.run(together())
-        return Timed(time.perf_counter() - start, completions)
+        return run_together(self.engine, jobs)
 
 
 @cache

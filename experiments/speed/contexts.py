@@ -1,13 +1,13 @@
 """Drive the 8-bit engine at a chosen batch and context, for the rows `llama` and `memory`."""
 
-import asyncio
 import time
 
 import numpy as np
 import torch
 
 from experiments.servers import THINKING_MODEL
-from rrs_program import background, connect, load_problems
+from experiments.speed.bench import run_together
+from rrs_program import connect, load_problems
 from rrs_program.engines.base import Job
 from rrs_program.engines.bridge import engine_of
 from rrs_program.engines.local.openmp import dismiss_workers
@@ -48,17 +48,10 @@ class Contexts:
         return [self.ids[0] + number, *self.ids[1:context]]
 
     def _timed(self, prompts, steps, cached):
-        async def one(prompt):
-            job = Job("", pack(prompt), steps, temperature=0.6, top_p=0.95, extra={"ignore_eos": True})
-            return [completion async for completion in self.engine.generate(job)][-1]
-
-        async def together():
-            return await asyncio.gather(*map(one, prompts))
-
+        sampling = {"temperature": 0.6, "top_p": 0.95, "extra": {"ignore_eos": True}}
+        jobs = [Job("", pack(prompt), steps, **sampling) for prompt in prompts]
         dismiss_workers()  # Those of the copying above, or of llama.cpp.
-        start = time.perf_counter()
-        completions = background.run(together())
-        seconds = time.perf_counter() - start
+        seconds, completions = run_together(self.engine, jobs)
         assert all(
             cached <= done.cached_tokens <= cached + 1 and done.completion_tokens == steps for done in completions
         )
