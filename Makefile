@@ -13,10 +13,10 @@ demo: .venv/demo-installed
 
 # Two workers share the cores, so a model's threads must not spin while they wait.
 test: .venv/dev-installed system-packages
-	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadgroup -m "not thinking"
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadgroup -m "not thinking and not cuda"
 
 quick: .venv/dev-installed system-packages
-	HF_HUB_OFFLINE=1 $(BIN)/pytest --numprocesses 2 -m "not model and not server and not thinking"
+	HF_HUB_OFFLINE=1 $(BIN)/pytest --numprocesses 2 -m "not model and not server and not thinking and not cuda"
 
 test-thinking: .venv/dev-installed
 	$(BIN)/pytest -m thinking tests/test_thinking_model.py

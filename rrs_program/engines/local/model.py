@@ -83,7 +83,10 @@ class Model:
                 if dtype == torch.int8:
                     network = load_network(self.name, config)
                 else:
-                    network = AutoModelForCausalLM.from_pretrained(self.name, dtype=dtype, device_map=self.device)
+                    # On a GPU, transformers would otherwise download kernels from the Hub and run them.
+                    network = AutoModelForCausalLM.from_pretrained(
+                        self.name, dtype=dtype, device_map=self.device, use_kernels=False
+                    )
         except EngineError:
             raise
         except Exception as error:  # The Hub, safetensors, quantisers and the device each raise kinds of their own.

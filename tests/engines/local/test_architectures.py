@@ -80,7 +80,7 @@ def generated(model, waves, monkeypatch):
 
     def recording(logits, sequences):
         for row, sequence in zip(logits, sequences, strict=True):
-            rows.setdefault(sequence, []).append(row.clone())
+            rows.setdefault(sequence, []).append(row.to("cpu", copy=True))
         return sample(logits, sequences)
 
     monkeypatch.setattr(scheduler, "sample", recording)

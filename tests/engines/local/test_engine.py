@@ -292,6 +292,10 @@ def test_a_model_that_cannot_run_is_one_clear_error(make_tiny, tokenizer, tmp_pa
             LocalEngine(folder)
 
 
+def test_loading_asks_for_no_kernels_from_the_hub(tiny):
+    assert Model(tiny).network.use_kernels is False
+
+
 def test_a_dropped_engine_ends_its_thread(tiny):
     before = set(threading.enumerate())
     engine = LocalEngine(tiny)
