@@ -65,6 +65,9 @@ def line_of(task: Task) -> str:
         line += f" of {task.total:,.0f}"
     line += f" after {timedelta(seconds=round(elapsed))}"
     if task.total and task.completed:
-        left = elapsed * (task.total - task.completed) / task.completed
+        # What runs at once is half done in the mean. Without that, the first estimate is many times too long.
+        others = min(task.fields.get("at_once", 1), task.total - task.completed) - 1
+        done = task.completed + max(others, 0) / 2
+        left = elapsed * (task.total - done) / done
         line += f", about {timedelta(seconds=round(left))} left"
     return f"{line}. {task.description}".strip()

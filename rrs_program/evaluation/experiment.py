@@ -196,7 +196,8 @@ def _take_up(
 
 def _do(runner: Runner, work: list[Work], examples: list[dspy.Example], settings: Settings, progress: bool) -> None:
     with ProgressBar(progress and bool(work)) as bar:
-        tally = Tally(bar, sum(len(item.methods) for item in work), runner.writer.run.results())
+        sizes = [len(item.methods) for item in work]
+        tally = Tally(bar, sum(sizes), sum(sizes[: runner.concurrency]), runner.writer.run.results())
         runner.writer.recorder.on_request = tally.count
         try:
             if any(method.name == "alpha1" for item in work for method in item.methods):

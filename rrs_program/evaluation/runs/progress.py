@@ -17,8 +17,9 @@ _NOUNS = {"critique": "critiques", "revise": "revisions"}
 class Tally:
     """The running mean score of each method."""
 
-    def __init__(self, bar: Progress, total: int, stored: Iterable[Result]):
-        self.bar, self.task, self.total = bar, bar.add_task("", total=total), total
+    def __init__(self, bar: Progress, total: int, at_once: int, stored: Iterable[Result]):
+        self.bar, self.total = bar, total
+        self.task = bar.add_task("", total=total, at_once=at_once)
         self.scores: defaultdict[str, float] = defaultdict(float)
         self.style = ".0%"
         self.graded: Counter[str] = Counter()
