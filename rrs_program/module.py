@@ -211,6 +211,7 @@ class RRSModule(dspy.Module):
             has_verifier=verified or bool(self.verifier),
             has_same=bool(self.same),
             critic_has_help=bool(self.tools or self.critique.lm),
+            has_own_tools=bool(self.tools and self.tools.has_own),
             has_rules=has_rules,
         )
         return self.with_options(**chosen | options)

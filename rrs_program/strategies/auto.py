@@ -3,7 +3,7 @@
     The task has                       It stops at the draft if   Otherwise it tries, in order
     rules                              they hold                  the moves of `repair.py`
     a verifier                         the verifier passes it     a program, a critique, a retry
-    a verifier, and a helped critic    the verifier passes it     a critique, a program, a retry
+    a verifier, and the user's tools   the verifier passes it     a critique, a program, a retry
     a helped critic                    never                      a critique
     answers that can be compared       never                      a program or else a fresh draft, then a fresh draft
     one output, of free text           the picked rules hold      the moves of `repair.py`
@@ -34,7 +34,14 @@ MIN_CONFIDENCE = 0.99
 
 
 def choose(
-    task: Task, settings: Settings, *, has_verifier: bool, has_same: bool, critic_has_help: bool, has_rules: bool | None
+    task: Task,
+    settings: Settings,
+    *,
+    has_verifier: bool,
+    has_same: bool,
+    critic_has_help: bool,
+    has_own_tools: bool,
+    has_rules: bool | None,
 ) -> dict[str, Any]:
     """Keywords for `RRSModule`. They are plain settings, so a saved module keeps this choice.
 
@@ -52,7 +59,7 @@ def choose(
 
     min_confidence = MIN_CONFIDENCE
     steps: list[Evidence]
-    if has_verifier and critic_has_help:
+    if has_verifier and has_own_tools:  # They may know what no program could work out.
         steps = ["critique", *program, "retry"]
     elif has_verifier:
         steps = [*first, *program, "critique", "retry"]

@@ -45,6 +45,11 @@ class Toolbox:
         return self  # A tool may hold a connection.
 
     @property
+    def has_own(self) -> bool:
+        """Whether there is more than the sandbox."""
+        return bool(self._tools)
+
+    @property
     def functions(self) -> dict[str, Any]:
         functions: dict[str, Any] = {name: tool.func for name, tool in self._tools.items()}
         if self._python:

@@ -262,6 +262,12 @@ class TestAuto:
             ("problem -> answer", {}, ("program-first", "program", "draft")),
             ("problem -> answer", {"verifier": is_42}, ("program-first", "program", "critique", "retry")),
             ("problem -> answer", {"tools": [len]}, ("critique",)),
+            ("problem -> answer", {"verifier": is_42, "tools": [len]}, ("critique", "program", "retry")),
+            (
+                "problem -> answer",
+                {"verifier": is_42, "tools": "python"},
+                ("program-first", "program", "critique", "retry"),
+            ),
             ("problem -> answer: dspy.Code", {"verifier": is_42}, ("critique", "retry")),
             ("text -> summary", {}, ()),
             ("text -> summary", {"rules": []}, ("critique",)),
