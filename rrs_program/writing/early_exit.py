@@ -4,7 +4,7 @@ import dspy
 
 from rrs_program.tasks import Format
 from rrs_program.writing.generation import Generation
-from rrs_program.writing.probability import per_token
+from rrs_program.writing.probability import before, per_token
 
 PAUSE = "Wait"
 """Where a thinking model turns to doubt what it has found."""
@@ -38,7 +38,8 @@ async def _probe(generation: Generation, form: Format, exit_at: float) -> bool:
     if not probe:
         return False
     whole = probe.finish_reason == "stop" and form.read(form.open_lead + probe.text + form.close) is not None
-    sure = whole and is_sure(per_token(probe.logprobs), exit_at)
+    answer = before(probe.logprobs, form.close.strip())
+    sure = whole and is_sure(per_token(answer), exit_at)
     if sure:
         if form.read(generation.prompt.reply) is None:  # The stop string was its closing.
             generation.prompt = generation.prompt.past_stop()

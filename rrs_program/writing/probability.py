@@ -14,6 +14,15 @@ def per_token(logprobs: Logprobs) -> float | None:
     return math.exp(fmean(score for _, score in logprobs))
 
 
+def before(logprobs: Logprobs, closing: str) -> Logprobs:
+    """The tokens before the last `closing`. Its own tell only how the model ends a line: `}`, `}.` or `}\\n`."""
+    start = "".join(text for text, _ in logprobs).rfind(closing) if closing else -1
+    if start < 0:
+        return logprobs
+    ends = accumulate(len(text) for text, _ in logprobs)
+    return logprobs[: sum(end <= start for end in ends)]
+
+
 def of_solution(logprobs: Logprobs, answer: str) -> float | None:
     """The probability of the answer's least likely token, times that of an average token on the way to it.
 

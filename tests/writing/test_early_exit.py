@@ -35,6 +35,15 @@ def test_the_first_sure_probe_ends_the_draft(scripted, thinking_model):
     assert found.tokens == sum(len(ask.output_ids) for ask in server.asks)
 
 
+@pytest.mark.parametrize("written", ["{6}\n\n", "{6} miles\n\n", "{6}.", "{\\frac{12}{2}}\n\n"])
+def test_doubt_about_what_follows_the_answer_is_no_doubt_about_it(scripted, thinking_model, written):
+    server = scripted(lambda ask: written if ask.forced else ask.rest_of(THOUGHT), model=thinking_model)
+    is_sure = {"{", "6", "{\\", "frac", "1", "2", "}{"}
+    server.logprob = lambda ask, token: 0.0 if token in is_sure else -0.5
+    found = RRSModule(exit_at=0.999, **ALONE)(problem="Which?").reflection
+    assert "stopped thinking early" in found.notes[0] and len(server.asks) == 2
+
+
 def test_without_a_sure_probe_the_draft_is_whole_and_its_reply_is_not_probed(scripted, thinking_model):
     server = thinking(scripted, thinking_model, None)
     found = RRSModule(exit_at=0.999)(problem="Which?").reflection
