@@ -65,8 +65,9 @@ class Trials:
         yield from self._evaluated("thinking", sql.examples(self.folder, "tune"), **task, **options)
 
     def exit(self) -> Iterator[Outcome]:
-        methods = {"exit": RRSModule(strategy=draft_only, exit_at=EXIT_AT, budget=2048)}
-        methods["whole"] = RRSModule(strategy=draft_only, budget=2048)
+        """A draft that pauses draws other tokens than one that does not. So `same draft` pauses, and is never sure."""
+        thresholds = {"exit": EXIT_AT, "same draft": 1.0, "whole": None}
+        methods = {name: RRSModule(strategy=draft_only, exit_at=at, budget=2048) for name, at in thresholds.items()}
         problems = load_problems(self.gsm8k, limit=16)
         yield from self._evaluated("exit", problems, lm=_smollm3(thinking=True), budget=2048, methods=methods)
 
