@@ -64,7 +64,8 @@ def table(args: argparse.Namespace) -> None:
 
 
 def compare_cost(args: argparse.Namespace) -> None:
-    found = cost.measure(args.folder, connect(THINKING_MODEL, precision="int8", thinking=False, seed=0))
+    lm = connect(THINKING_MODEL, precision="int8", thinking=False, seed=0)
+    found = cost.measure(args.folder, lm, args.out)
     (RESULTS / "search-cost.json").write_text(json.dumps(found, indent=1) + "\n", encoding="utf-8")
     print(found)
 
@@ -80,6 +81,7 @@ if __name__ == "__main__":
     command.set_defaults(action=run)
     command = commands.add_parser("cost")
     command.add_argument("folder", type=Path)
+    command.add_argument("--out", type=Path, default=Path("runs/search-cost"))
     command.set_defaults(action=compare_cost)
     commands.add_parser("table").set_defaults(action=table)
     arguments = parser.parse_args()
