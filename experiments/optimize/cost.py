@@ -7,11 +7,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import dspy
-from transformers import AutoTokenizer
 
+from experiments import servers
 from experiments.optimize.peers import PEERS, Examples, Texts, try_on_test
 from experiments.rules import sql
-from experiments.servers import THINKING_MODEL
 from rrs_program import compile_wording
 from rrs_program.optimize.changes import from_library
 
@@ -65,5 +64,5 @@ def _tokens_of(peer: str, lm: dspy.LM, candidates: list[Texts], parts: dict[str,
         winner = PEERS[peer](candidates, parts["train"], parts["validation"])
         try_on_test(winner, parts["test"])
     replies = {str(entry["messages"]): entry["outputs"][0] for entry in own.history}
-    tokenizer = AutoTokenizer.from_pretrained(THINKING_MODEL)  # A reply from the cache has no count.
+    tokenizer = servers.tokenizer_of(servers.THINKING_MODEL)  # A reply from the cache has no count.
     return sum(len(tokenizer.tokenize(reply)) for reply in replies.values())

@@ -24,18 +24,18 @@ def tokenizer():
 @pytest.fixture(scope="module")
 def make_tiny(tmp_path_factory, tokenizer):
     def make(kind, **settings):
-        config = transformers.AutoConfig.for_model(
-            kind,
-            vocab_size=len(tokenizer),
-            hidden_size=48,
-            intermediate_size=64,
-            num_hidden_layers=2,
-            num_attention_heads=6,
-            num_key_value_heads=2,
-            max_position_embeddings=4096,
-            initializer_range=0.3,  # Large enough for every earlier token to sway the next.
-            **{"head_dim": 8} | settings,
-        )
+        tiny = {
+            "vocab_size": len(tokenizer),
+            "hidden_size": 48,
+            "intermediate_size": 64,
+            "num_hidden_layers": 2,
+            "num_attention_heads": 6,
+            "num_key_value_heads": 2,
+            "head_dim": 8,
+            "max_position_embeddings": 4096,
+            "initializer_range": 0.3,  # Large enough for every earlier token to sway the next.
+        }
+        config = transformers.AutoConfig.for_model(kind, **tiny | settings)
         torch.manual_seed(0)
         folder = tmp_path_factory.mktemp(kind)
         transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)

@@ -22,25 +22,23 @@ SHARES = (1, 1, 1)  # Random weights never end a draft.
 
 
 @pytest.fixture(scope="module")
-def wide(tmp_path_factory, tokenizer):
+def wide(make_tiny, tokenizer):
     """SmolLM3's heads, which are wide enough for CUDA's fused attention kernels."""
-    config = transformers.AutoConfig.for_model(
+    return make_tiny(
         "smollm3",
-        vocab_size=len(tokenizer),
         hidden_size=2048,
         intermediate_size=1024,
         num_hidden_layers=4,
         num_attention_heads=16,
         num_key_value_heads=4,
+        head_dim=128,
+        max_position_embeddings=32768,
+        initializer_range=0.02,
+        dtype="bfloat16",
         pad_token_id=None,
         bos_token_id=None,
         eos_token_id=tokenizer.eos_token_id,
     )
-    torch.manual_seed(0)
-    folder = tmp_path_factory.mktemp("wide")
-    transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    return str(folder)
 
 
 def test_a_model_goes_to_the_gpu_in_its_own_precision(wide):
