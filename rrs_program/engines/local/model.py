@@ -13,6 +13,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.utils import logging as transformers_logging
+from transformers.utils import resolve_revision
 
 from rrs_program.engines.local.architectures import require_known, take_over_attention
 from rrs_program.engines.local.attention import Batch, Span
@@ -75,17 +76,19 @@ class Model:
 
     def _load(self, dtype: Any) -> Any:
         try:
-            config = AutoConfig.from_pretrained(self.name)
+            # All files then come from one commit, and the Hub is not asked about each.
+            revision = resolve_revision(self.name)
+            config = AutoConfig.from_pretrained(self.name, revision=revision)
             own = config.dtype if self._has_bfloat16() else None
             self._default_precision = str(own or torch.float32).removeprefix("torch.")
             require_known(self.name, config)
             with _bars_on_terminals_only():
                 if dtype == torch.int8:
-                    network = load_network(self.name, config)
+                    network = load_network(self.name, revision, config)
                 else:
                     # On a GPU, transformers would otherwise download kernels from the Hub and run them.
                     network = AutoModelForCausalLM.from_pretrained(
-                        self.name, dtype=dtype, device_map=self.device, use_kernels=False
+                        self.name, revision=revision, dtype=dtype, device_map=self.device, use_kernels=False
                     )
         except EngineError:
             raise

@@ -33,7 +33,7 @@ def _files_in(folder: Path) -> frozenset[tuple[Path, int, int]]:
 
 @lru_cache(maxsize=8)
 def _load(name: str, files: frozenset[tuple[Path, int, int]]) -> Loaded:
-    from transformers import AutoTokenizer
+    from transformers import AutoTokenizer, PreTrainedTokenizerFast
     from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
     try:
@@ -43,7 +43,8 @@ def _load(name: str, files: frozenset[tuple[Path, int, int]]) -> Loaded:
             f"cannot load the model {name!r}: it is neither a model's folder nor a Hugging Face model that can be "
             f"reached from here ({str(error).strip().splitlines()[0]})"
         ) from error
-    _obey_tokenizer_file(tokenizer, name)
+    if type(tokenizer) is not PreTrainedTokenizerFast:  # That class takes the file as it is.
+        _obey_tokenizer_file(tokenizer, name)
     return Loaded(tokenizer, bool(get_tokenizer_config(name).get("add_bos_token")))
 
 

@@ -1,7 +1,10 @@
 """8-bit inference, against float32."""
 
+import shutil
+
 import pytest
 import torch
+from huggingface_hub import constants
 from safetensors.torch import load_file, save_file
 from torch.nn.functional import kl_div
 
@@ -156,3 +159,18 @@ def test_a_checkpoint_that_lacks_a_tensor_is_refused(make_tiny):
     save_file(tensors, f"{folder}/model.safetensors")
     with pytest.raises(RRSError, match=r"has no model\.norm\.weight"):
         connect(folder, precision="int8")
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.float32])
+def test_all_files_come_from_the_commit_that_was_the_latest_at_first(tiny, tmp_path, monkeypatch, dtype):
+    first, later = "a" * 40, "b" * 40
+    repository = tmp_path / "models--someone--tiny"
+    shutil.copytree(tiny, repository / "snapshots" / first)
+    (repository / "snapshots" / later).mkdir()
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text(later)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("rrs_program.engines.local.model.resolve_revision", lambda name: first)
+    loaded = Model("someone/tiny", dtype).network.get_input_embeddings().weight
+    assert torch.equal(loaded, load_file(f"{tiny}/model.safetensors")["model.embed_tokens.weight"])

@@ -21,8 +21,10 @@ class KernelLinear(torch.nn.Module):
         self._packed = np.zeros(kernels.weights_size(self.outputs, self.inputs) + 64, np.uint8)
         self._address = self._packed.ctypes.data + -self._packed.ctypes.data % 64
         is_bfloat16 = weight.dtype == torch.bfloat16
-        for first in range(0, self.outputs, _ROWS):
-            rows = weight[first : first + _ROWS].contiguous()
+        # What needs no widening goes in one piece. In small pieces, the threads would wait for the same fresh page.
+        step = self.outputs if is_bfloat16 else _ROWS
+        for first in range(0, self.outputs, step):
+            rows = weight[first : first + step].contiguous()
             if not is_bfloat16:
                 rows = rows.float()
             into = self._address + kernels.weights_size(first, self.inputs)

@@ -19,16 +19,16 @@ from rrs_program.errors import EngineError
 logger = logging.getLogger(__name__)
 
 
-def load_network(name: str, config: Any) -> Any:
+def load_network(name: str, revision: str | None, config: Any) -> Any:
     if getattr(config, "quantization_config", None):
         raise EngineError(f"{name} is quantised already: leave out the precision, or name the original model")
     if isinstance(library := kernels.load(), str):
         logger.warning("int8 saves memory here but is slow, since %s.", library)
-    files = _files(name)
+    files = _files(name, revision)
     with init_empty_weights(include_buffers=False):
         network = AutoModelForCausalLM.from_config(config, dtype=torch.float32).eval()
-    if _find(name, GENERATION_CONFIG_NAME):
-        network.generation_config = GenerationConfig.from_pretrained(name)
+    if _find(name, revision, GENERATION_CONFIG_NAME):
+        network.generation_config = GenerationConfig.from_pretrained(name, revision=revision)
     tied = network.all_tied_weights_keys
 
     def read(key: str) -> torch.Tensor:
@@ -57,17 +57,17 @@ def load_network(name: str, config: Any) -> Any:
     return network
 
 
-def _find(name: str, file: str) -> str | None:
-    return cached_file(name, file, _raise_exceptions_for_missing_entries=False)
+def _find(name: str, revision: str | None, file: str) -> str | None:
+    return cached_file(name, file, revision=revision, _raise_exceptions_for_missing_entries=False)
 
 
-def _files(name: str) -> dict[str, str]:
+def _files(name: str, revision: str | None) -> dict[str, str]:
     """The file that holds each tensor."""
-    if index := _find(name, SAFE_WEIGHTS_INDEX_NAME):
+    if index := _find(name, revision, SAFE_WEIGHTS_INDEX_NAME):
         shards = json.loads(Path(index).read_bytes())["weight_map"]
-        paths = {shard: cached_file(name, shard) for shard in set(shards.values())}
+        paths = {shard: cached_file(name, shard, revision=revision) for shard in set(shards.values())}
         return {key: paths[shard] for key, shard in shards.items()}
-    if not (path := _find(name, SAFE_WEIGHTS_NAME)):
+    if not (path := _find(name, revision, SAFE_WEIGHTS_NAME)):
         raise EngineError(f"{name} cannot run in int8, as it has no safetensors weights")
     with safe_open(path, "pt") as file:
         return dict.fromkeys(file.keys(), path)
