@@ -13,6 +13,7 @@ from experiments.servers import THINKING_MODEL
 from rrs_program import background, connect
 from rrs_program.engines.base import Completion, Engine, Job
 from rrs_program.engines.bridge import engine_of
+from rrs_program.engines.local.attention import Span
 from rrs_program.engines.local.prefixes import PrefixCache
 from rrs_program.engines.templates.template import Turn
 
@@ -41,6 +42,13 @@ def run_together(engine: Engine, jobs: Sequence[Job]) -> Timed:
     start = time.perf_counter()
     completions = background.run(together())
     return Timed(time.perf_counter() - start, completions)
+
+
+class Pass(NamedTuple):
+    """One step of the model."""
+
+    rows: int
+    seconds: float
 
 
 class Bench:
@@ -78,6 +86,20 @@ class Bench:
             counts["requests"] += 1
             counts["tokens read"] += len(sequence.prompt) - sequence.cached_tokens
             counts["tokens written"] += sequence._generated
+
+    @contextmanager
+    def profiled(self) -> Iterator[list[Pass]]:
+        passes: list[Pass] = []
+        forward = self.scheduler._model.forward
+
+        def timed_forward(spans: Sequence[Span], states: Any) -> Any:
+            start = time.perf_counter()
+            logits = forward(spans, states)
+            passes.append(Pass(sum(len(span.tokens) for span in spans), time.perf_counter() - start))
+            return logits
+
+        with patch.object(self.scheduler._model, "forward", timed_forward):
+            yield passes
 
     def timed(self, *jobs: Job) -> Timed:
         return run_together(self.engine, jobs)

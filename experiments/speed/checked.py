@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any, NamedTuple
 
 import dspy
@@ -25,6 +25,7 @@ from experiments.rules import ifeval
 from experiments.rules.cases import Case
 from experiments.rules.methods import module_for
 from experiments.speed.bench import loaded
+from rrs_program import Check
 
 ATTEMPTS = 3
 Method = Callable[[Case], str | None]
@@ -36,8 +37,9 @@ class Outcome(NamedTuple):
 
 
 def findings(case: Case, response: str) -> list[str]:
-    checks = [rule(case.inputs, dspy.Prediction(response=response)) for rule in case.rules]
-    return [check[1] for check in checks if not check[0]]
+    results = [rule(case.inputs, dspy.Prediction(response=response)) for rule in case.rules]
+    checks = [Check(*result) if isinstance(result, tuple) else result for result in results]
+    return [check.feedback for check in checks if not check]
 
 
 def with_rrs(method: str, case: Case) -> str | None:
@@ -118,7 +120,8 @@ def measure(options: Namespace) -> Iterator[str]:
         lm = bench.lm.copy(max_tokens=cases[0].budget) if name in ("Instructor", "dspy.Refine") else bench.lm
         with bench.counted() as counts, ThreadPoolExecutor(options.users) as pool:
             outcomes = list(pool.map(partial(attempt, method, lm), cases))
-        seconds = fmean(outcome.seconds for outcome in outcomes)
+        seconds = [outcome.seconds for outcome in outcomes]
         right = sum(outcome.right for outcome in outcomes)
         means = ", ".join(f"{count / len(cases):.1f} {what}" for what, count in counts.items())
-        yield f"{name}: {right} of {len(cases)} right; in the mean {seconds:.1f} s, {means}"
+        times = f"median {median(seconds):.1f} s; in the mean {fmean(seconds):.1f} s"
+        yield f"{name}: {right} of {len(cases)} right; {times}, {means}"

@@ -8,13 +8,22 @@ from unittest.mock import patch
 
 import dspy
 
-from experiments.speed.bench import loaded
-from rrs_program import RRSModule, load_problems
+from experiments.speed.bench import Pass, loaded
+from rrs_program import RRSModule, load_problems, rules
 from rrs_program.engines.base import Job
 from rrs_program.engines.templates.template import unpack
+from rrs_program.strategies import cycle
 
 RUN, MOSTLY = 4, 0.9
 OTHER_PHASES = 2
+LETTERS = (
+    "Write a letter of about 200 words to a customer whose bicycle will be delivered two weeks late.",
+    "Write a letter of about 200 words that tells the tenants of a house about repairs to its roof.",
+    "Write a letter of about 200 words that thanks the volunteers of a village library.",
+)
+NOTICE = "Our office is closed on Monday"
+"""No request asks for it, so each draft lacks it."""
+STEP_SIZES = (range(1, 2), range(2, 9), range(9, 33))
 
 
 class Pair(NamedTuple):
@@ -23,13 +32,14 @@ class Pair(NamedTuple):
     tokens: int
     copied: int
     """The tokens that stand in a run of four that the prompt has too."""
+    passes: list[Pass]
+    """Those with guessing."""
 
 
-def cycles(count: int) -> list[Job]:
+def jobs_of(module: RRSModule, batch: list[dict[str, str]]) -> list[Job]:
     bench = loaded()
-    batch = [{"problem": example.problem} for example in load_problems("practice", limit=count)]
     with dspy.context(lm=bench.lm), patch.object(bench.scheduler, "submit", wraps=bench.scheduler.submit) as submit:
-        RRSModule(budget=1024).batch(batch, num_threads=count, disable_progress_bar=True, timeout=0)
+        module.batch(batch, num_threads=len(batch), disable_progress_bar=True, timeout=0)
     jobs = [call.args[0].job for call in submit.call_args_list]
     return sorted((job for job in jobs if not job.constraint), key=lambda job: job.ids)
 
@@ -44,12 +54,13 @@ def phase_of(job: Job) -> str:
 def compared(job: Job) -> Pair:
     bench = loaded()
     bench.timed(replace(job, max_tokens=1))
-    guessing = bench.timed(job)
+    with bench.profiled() as passes:
+        guessing = bench.timed(job)
     with bench.guessing(False):
         plain = bench.timed(job)
     written = plain.completions[0].ids
     assert guessing.completions[0].ids == written
-    return Pair(guessing.seconds, plain.seconds, plain.tokens, copied(unpack(job.ids), unpack(written)))
+    return Pair(guessing.seconds, plain.seconds, plain.tokens, copied(unpack(job.ids), unpack(written)), passes)
 
 
 def copied(prompt: list[int], written: list[int]) -> int:
@@ -61,18 +72,38 @@ def copied(prompt: list[int], written: list[int]) -> int:
 def summary(name: str, pairs: Sequence[Pair]) -> str:
     if not pairs:
         return f"{name}: none"
-    total = Pair(*map(sum, zip(*pairs, strict=True)))
-    rates = f"{total.tokens / total.guessing:.1f} and {total.tokens / total.plain:.1f} tokens/s"
-    size = f"{len(pairs)} of them, {total.tokens} tokens, {total.copied / total.tokens:.0%} copied"
-    return f"{name}: {total.plain / total.guessing:.2f} times as fast ({size}; {rates})"
+    tokens = sum(pair.tokens for pair in pairs)
+    guessing = sum(pair.guessing for pair in pairs)
+    plain = sum(pair.plain for pair in pairs)
+    share = sum(pair.copied for pair in pairs) / tokens
+    rates = f"{tokens / guessing:.1f} and {tokens / plain:.1f} tokens/s"
+    return f"{name}: {plain / guessing:.2f} times as fast ({len(pairs)}, {tokens} tokens, {share:.0%} copied; {rates})"
+
+
+def profile(pairs: Sequence[Pair]) -> Iterator[str]:
+    for sizes in STEP_SIZES:
+        steps = [step for pair in pairs for step in pair.passes if step.rows in sizes]
+        rows = sum(step.rows for step in steps)
+        seconds = sum(step.seconds for step in steps)
+        yield f"  {len(steps)} steps of {sizes[0]} to {sizes[-1]} rows: {rows} rows in {seconds:.2f} s"
+    yield f"  with sampling and the rest: {sum(pair.guessing for pair in pairs):.2f} s"
+
+
+def revisions(kind: str, jobs: Sequence[Job]) -> Iterator[str]:
+    pairs = [compared(job) for job in jobs if phase_of(job) == "revision"]
+    copies = [pair for pair in pairs if pair.copied >= MOSTLY * pair.tokens]
+    yield summary(f"revisions of {kind} that copy {MOSTLY:.0%} or more", copies)
+    yield from profile(copies)
+    yield summary(f"all revisions of {kind}", pairs)
 
 
 def measure(options: Namespace) -> Iterator[str]:
-    jobs = cycles(options.problems)
-    revisions = [compared(job) for job in jobs if phase_of(job) == "revision"]
-    copies = [pair for pair in revisions if pair.copied >= MOSTLY * pair.tokens]
-    yield summary(f"revisions that copy {MOSTLY:.0%} or more", copies)
-    yield summary("all revisions", revisions)
+    checks = [rules.includes(NOTICE)]
+    writer = RRSModule("request -> response", strategy=cycle, rules=checks, on_fail="best", budget=1024)
+    yield from revisions("letters", jobs_of(writer, [{"request": request} for request in LETTERS]))
+    problems = [{"problem": example.problem} for example in load_problems("practice", limit=options.problems)]
+    jobs = jobs_of(RRSModule(budget=1024), problems)
+    yield from revisions("sums", jobs)
     for phase in ("draft", "critique"):
         chosen = [job for job in jobs if phase_of(job) == phase][:OTHER_PHASES]
         yield summary(f"{phase}s", [compared(job) for job in chosen])
