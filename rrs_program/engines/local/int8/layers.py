@@ -21,7 +21,7 @@ class KernelLinear(torch.nn.Module):
         self._packed = np.zeros(kernels.weights_size(self.outputs, self.inputs) + 64, np.uint8)
         self._address = self._packed.ctypes.data + -self._packed.ctypes.data % 64
         is_bfloat16 = weight.dtype == torch.bfloat16
-        # What needs no widening goes in one piece. In small pieces, the threads would wait for the same fresh page.
+        # Pieces only bound the memory that widening takes, and bfloat16 needs none.
         step = self.outputs if is_bfloat16 else _ROWS
         for first in range(0, self.outputs, step):
             rows = weight[first : first + step].contiguous()
